@@ -38,22 +38,32 @@ COLUMN_OF = {phase: column for column in COLUMNS for phase in column.phases}
 
 
 class EditTask(api.TaskEdit):
+    """Change a task's wording, kind or priority. Its coder and its reviewers get the new wording."""
+
     task_id: str
 
 
 class LinkTask(api.Link):
+    """Make a pending task wait for another, or mark two as related."""
+
     task_id: str
 
 
 class UnlinkTask(api.Link):
+    """Take a link away."""
+
     task_id: str
 
 
 class CommentOnTask(api.NewComment):
+    """Leave a note for other people. No agent reads it."""
+
     task_id: str
 
 
 class MoveTask(api.Move):
+    """Start a task next, send it back to its coder, approve it or cancel it. Any other move is refused."""
+
     task_id: str
 
 

@@ -20,19 +20,21 @@ from wakeline.contracts.validation import explain
 
 
 class AnswerGate(api.Answer):
+    """Approve or reject a plan or a change, or answer a question in `comment`."""
+
     gate_id: str
 
 
 class SendMessage(api.NewMessage):
-    pass
+    """Tell the agents something. Unless `may_answer` is false, it answers their one open question."""
 
 
 class Pause(api.Steering):
-    pass
+    """Pause a session or a task, after the current step."""
 
 
 class Unpause(api.Steering):
-    pass
+    """Lift one task's pause, or every pause, in a session that is still live."""
 
 
 class Cancel(api.Steering):
@@ -45,6 +47,8 @@ class Intervene(api.NewIntervention):
 
 
 class AcceptDiscovery(api.Signed):
+    """Make a proposed discovery a task."""
+
     discovery_id: str
 
 

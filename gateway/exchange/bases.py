@@ -16,7 +16,7 @@ LINE_BYTES = 100
 @dataclass(frozen=True)
 class Bases:
     listings: dict[str, str] = field(default_factory=dict)
-    """By each base's commit or tree, the digest of the blob that lists its files."""
+    """Maps each base's commit or tree to the digest of the blob that lists its files."""
     blobs: dict[str, bytes] = field(default_factory=dict)
 
 
@@ -49,7 +49,7 @@ class _LeftOut(Exception):
 async def _blobs(log: Log, base: Base, known: Mapping[str, bytes], room: int) -> tuple[dict[str, bytes], int]:
     named = (base.digest, *base.listing.pages, *(each.content for each in await objects_of(log, base.listing)))
     digests = [digest for digest in dict.fromkeys(named) if digest not in known]
-    contents, room = [], room - 2 * LINE_BYTES  # For its place in the header.
+    contents, room = [], room - 2 * LINE_BYTES  # For the base's entry in the archive's header.
     async for batch in get_all(log, digests):
         if any(each.is_purged for each in batch):
             raise _LeftOut("a secret was purged from them")
@@ -69,7 +69,7 @@ def from_archive(listings: Mapping[str, str], blobs: Mapping[str, bytes]) -> Bas
 
 
 def files(bases: Bases) -> set[tuple[str, str]]:
-    """The path and the digest of each version of each file. A commit counts as one, for its message."""
+    """The path and the digest of each version of each file. A commit is included, for its message."""
     objects = _objects(bases.listings, bases.blobs)
     return {(each.path or "a base's commit", each.content) for each in objects if each.kind != "tree"}
 

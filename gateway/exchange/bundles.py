@@ -46,7 +46,7 @@ class SessionBundle:
 
 
 def check_event(envelope: Envelope) -> None:
-    """Raises `ValueError`, like the other checks here."""
+    """Raise `ValueError` for an event that must not be stored."""
     for kind, name in (("a session's", envelope.session_id), ("an event's", envelope.id)):
         if not _TOKEN.fullmatch(name):
             raise ValueError(f"{name[:80]!r} cannot be {kind} id")

@@ -22,7 +22,7 @@ _BLOB_LINE = b'{"blob":'
 
 
 class ExportFilter:
-    """Takes the lines of an export that was asked for with `files`, and adds to what its report found."""
+    """Searches an export's lines for the client's secrets. The export must be asked for with `files`."""
 
     def __init__(self, report: ExportReport, secrets: Secrets, *, as_atif: bool) -> None:
         self.exposed_paths = set(map(secrets.mask_known, report.exposed_paths))

@@ -25,7 +25,7 @@ from wakeline.gateway.views.sessions import BEGINNINGS
 
 PURGED = "purged"
 Export = tuple[ExportReport, Iterable[bytes]]
-"""With the lines of the file."""
+"""The report, and the lines of the file."""
 
 
 async def export(log: Log, request: NewExport) -> Export:
@@ -60,9 +60,8 @@ async def _as_archive(log: Log, session_ids: Sequence[str], request: NewExport) 
     envelopes = [envelope for bundle in marked for envelope in bundle.envelopes]
     gathered, notes = await bases.gather(log, envelopes, files.MAX_BYTES - size)
     report = await _examine(log, len(bundles), envelopes, blobs, gathered)
-    return report.model_copy(update={"left_out": tuple(left_out), "notes": tuple(notes)}), archive.pack(
-        marked, gathered
-    )
+    report = report.model_copy(update={"left_out": tuple(left_out), "notes": tuple(notes)})
+    return report, archive.pack(marked, gathered)
 
 
 async def _as_atif(log: Log, session_ids: Sequence[str], request: NewExport) -> Export:
@@ -78,6 +77,7 @@ async def _as_atif(log: Log, session_ids: Sequence[str], request: NewExport) -> 
 
 
 async def _lineage(log: Log, session_id: str, head: int, blobs: dict[str, bytes]) -> dict[str, SessionBundle]:
+    """The bundles of a session and its ancestors, by id. Adds the blobs that it reads to `blobs`."""
     envelopes = tuple([envelope async for envelope in log.read(session_id=session_id, until=head)])
     if not envelopes:
         raise no_such_session(session_id)
@@ -114,7 +114,7 @@ def _check_size(size: int) -> None:
 
 
 async def _trajectory(log: Log, session_id: str, history: Sequence[Envelope]) -> bytes:
-    """Masked again, for what was recorded before its secret could be recognised."""
+    """A session as one line of ATIF. It is masked again, since a secret may have become known after it was stored."""
     if not history:
         raise no_such_session(session_id)
     if isinstance(run := history[0].event, RunImported):

@@ -57,7 +57,7 @@ def at(place: str) -> Iterator[None]:
 
 
 def read(path: Path) -> File:
-    """Stops just past the limit, which `parse` then refuses."""
+    """Read at most one byte past the limit, which is enough for `parse` to refuse the file."""
     try:
         with path.open("rb") as file:
             return File(os.fsencode(path).decode(errors="replace"), file.read(MAX_BYTES + 1))
@@ -139,7 +139,7 @@ def as_trajectory(data: Any) -> atif.Trajectory:
 
 
 def storable(data: Any) -> Any:
-    """With U+FFFD in place of NUL and lone surrogates, which the store cannot hold."""
+    """The data with U+FFFD in place of NUL and lone surrogates, which the store cannot hold."""
     return each_text(data, lambda text: _UNSTORABLE.sub("\ufffd", text))
 
 

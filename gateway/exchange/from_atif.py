@@ -198,7 +198,7 @@ class _Transcript:
 
 
 def _match(step: atif.Step) -> tuple[list[list[atif.Result]], list[atif.Result]]:
-    """Each call's results, and those of no call. One that names no call is given to a call only beyond doubt."""
+    """Each call's results, and the rest. A result with no call id is matched only if that is unambiguous."""
     calls = step.tool_calls or ()
     answers: list[list[atif.Result]] = [[] for _ in calls]
     by_id: dict[str, list[list[atif.Result]]] = {}

@@ -76,7 +76,7 @@ async def _stored(log: Log, session_id: str) -> list[Envelope]:
 
 
 def distinct(bundles: Iterable[SessionBundle], secrets: Secrets) -> list[SessionBundle]:
-    """Of several copies of a session, the longest."""
+    """One bundle for each session: the longest copy. Copies that disagree are refused."""
     kept: dict[str, SessionBundle] = {}
     for bundle in bundles:
         other = kept.setdefault(bundle.session_id, bundle)
@@ -104,7 +104,7 @@ def _check_same(bundle: SessionBundle, here: Sequence[Envelope], secrets: Secret
 
 
 def _difference(arriving: Sequence[Envelope], held: Sequence[Envelope], secrets: Secrets) -> Envelope | None:
-    """The first held event that differs, as far as both copies go."""
+    """The first event of `held` that differs from `arriving`. The longer copy's extra events are ignored."""
     if arriving[0].id == held[0].id and isinstance(held[0].event, RunImported):
         return None  # That id is a hash of the whole run, while times and masks depend on where it was imported.
     for ours, theirs in zip(held, arriving, strict=False):
@@ -137,7 +137,7 @@ async def _check_parent(log: Log, bundle: SessionBundle, known: dict[str, Sequen
 
 
 def secret_in_blobs(bundle: SessionBundle, secrets: Secrets) -> Refused | None:
-    """The log masks events, but a blob is named by its hash and cannot be changed."""
+    """The refusal for a blob that holds a secret. A blob is named by its hash, so it cannot be masked."""
     for digest, content in bundle.blobs.items():
         if any(secrets.spans(content)):
             return Refused(
@@ -149,7 +149,7 @@ def secret_in_blobs(bundle: SessionBundle, secrets: Secrets) -> Refused | None:
 
 
 def _in_sequence(bundles: Iterable[SessionBundle]) -> list[Envelope]:
-    """Each file numbers its events in its own way."""
+    """All the events, numbered again from 1, because the `seq` of different files may overlap."""
     envelopes: list[Envelope] = []
     ids = set()
     for bundle in bundles:

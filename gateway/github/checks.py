@@ -51,8 +51,8 @@ class FailedChecks:
         remarks += await self._with_logs([job for job in jobs if _check_id(job) not in known])
         with self._noting("the checks of apps other than Actions (a fine-grained token never can)"):
             runs = await self._failures(f"commits/{self._commit}/check-runs", "check_runs")
-            told = set(map(_check_id, jobs))
-            remarks += [_check_run(run, self._secrets) for run in runs if f"check-{run['id']}" not in told]
+            covered = set(map(_check_id, jobs))
+            remarks += [_check_run(run, self._secrets) for run in runs if f"check-{run['id']}" not in covered]
         with self._noting("the commit statuses"):
             remarks += map(_status, await self._failures(f"commits/{self._commit}/status", "statuses", "state"))
         return remarks
@@ -99,7 +99,7 @@ def _failed_step(job: dict[str, Any]) -> dict[str, Any]:
 
 
 def _without_log(job: dict[str, Any]) -> Remark:
-    """It has an id of its own, so that a later pull can still bring the log."""
+    """A remark with no log. Its id is not the check's, so a later `pull-feedback` can still fetch the log."""
     name = " / ".join(filter(None, (job.get("workflow_name"), job["name"])))
     place = f", at the step: {step['name']}" if (step := _failed_step(job)) else ""
     return Remark(f"job-{job['id']}", f"Failed job: {name}{place}", "(Its log was not read.)")

@@ -34,7 +34,7 @@ def pull_request(session: SessionView, ending: SessionEnded) -> str:
 
 
 def check_summary(session: SessionView, ending: SessionEnded) -> str:
-    """For a CI job's summary."""
+    """The result of `wakeline check`, for a CI job's summary."""
     parts = [f"## Wakeline: {ending.outcome}", _code_span(session.goal), _evidence(ending)]
     return "\n\n".join([*parts, _block("\n".join(_other_reasons(ending)))])
 

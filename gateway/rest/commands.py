@@ -3,15 +3,17 @@
 import uuid
 from dataclasses import replace
 
+from pydantic.alias_generators import to_snake
+
 from wakeline.contracts import gateway as api
-from wakeline.contracts.base import Event, Refused
+from wakeline.contracts.base import Event, Message, Refused
 from wakeline.contracts.board import BOARD_STREAM
 from wakeline.contracts.conductor import GateAnswered
 from wakeline.contracts.guardian import SteeringIssued
 from wakeline.contracts.model import board, commands
 from wakeline.event_store.retry import TryAgain, retry
 from wakeline.gateway.rest import starting
-from wakeline.gateway.rest.endpoint import Gateway
+from wakeline.gateway.rest.endpoint import Endpoint, Gateway
 from wakeline.gateway.views import sessions
 
 SOURCE = "gateway"
@@ -19,7 +21,7 @@ TRIES = 10
 
 
 async def submit(gateway: Gateway, session_id: str, command: commands.Command) -> api.Recorded:
-    """Decides on the session as it stands, and again if what the decision rests on changes before it is stored."""
+    """Decide the command and store its events. If a stream that the decision read changes first, decide again."""
 
     async def attempt() -> api.Recorded:
         state = (await gateway.sessions.session(session_id)).state
@@ -73,59 +75,9 @@ async def cancel(gateway: Gateway, body: api.Cancellation, session_id: str) -> a
     return recorded
 
 
-async def pause(gateway: Gateway, body: api.Steering, session_id: str) -> api.Recorded:
-    """Pause a session or a task, after the current step."""
-    return await submit(gateway, session_id, commands.Pause(**dict(body)))
-
-
-async def unpause(gateway: Gateway, body: api.Steering, session_id: str) -> api.Recorded:
-    """Lift one task's pause, or every pause, in a session that is still live."""
-    return await submit(gateway, session_id, commands.Unpause(**dict(body)))
-
-
-async def send_message(gateway: Gateway, body: api.NewMessage, session_id: str) -> api.Recorded:
-    """Tell the agents something. Unless `may_answer` is false, it answers their one open question."""
-    return await submit(gateway, session_id, commands.SendMessage(**dict(body)))
-
-
-async def answer_gate(gateway: Gateway, body: api.Answer, session_id: str, gate_id: str) -> api.Recorded:
-    """Approve or reject a plan or a change, or answer a question in `comment`."""
-    return await submit(gateway, session_id, commands.AnswerGate(**dict(body), gate_id=gate_id))
-
-
 async def intervene(gateway: Gateway, body: api.NewIntervention, session_id: str) -> api.Recorded:
     """Steer a task's coder, which reads this before its next model call."""
     return await submit(gateway, session_id, commands.Intervene(**dict(body), unique=uuid.uuid4().hex[:12]))
-
-
-async def accept_discovery(gateway: Gateway, body: api.Signed, session_id: str, discovery_id: str) -> api.Recorded:
-    """Make a proposed discovery a task."""
-    return await submit(gateway, session_id, commands.AcceptDiscovery(by=body.by, discovery_id=discovery_id))
-
-
-async def edit_task(gateway: Gateway, body: api.TaskEdit, task: str) -> api.Recorded:
-    """Change a task's wording, kind or priority. Its coder and its reviewers get the new wording."""
-    return await _submit_for_task(gateway, task, board.EditTask, body)
-
-
-async def link_task(gateway: Gateway, body: api.Link, task: str) -> api.Recorded:
-    """Make a pending task wait for another, or mark two as related."""
-    return await _submit_for_task(gateway, task, board.LinkTask, body)
-
-
-async def unlink_task(gateway: Gateway, body: api.Link, task: str) -> api.Recorded:
-    """Take a link away."""
-    return await _submit_for_task(gateway, task, board.UnlinkTask, body)
-
-
-async def comment_on_task(gateway: Gateway, body: api.NewComment, task: str) -> api.Recorded:
-    """Leave a note for other people. No agent reads it."""
-    return await _submit_for_task(gateway, task, board.CommentOnTask, body)
-
-
-async def move_task(gateway: Gateway, body: api.Move, task: str) -> api.Recorded:
-    """Start a task next, send it back to its coder, approve it or cancel it. Any other move is refused."""
-    return await _submit_for_task(gateway, task, board.MoveTask, body)
 
 
 async def message_sandbox(gateway: Gateway, body: api.SandboxMessage, sandbox: str) -> api.Recorded:
@@ -138,7 +90,19 @@ async def fail_sandbox(gateway: Gateway, body: api.Signed, sandbox: str) -> api.
     return await _submit_for_task(gateway, sandbox, commands.Cancel, body)
 
 
-async def _submit_for_task(gateway: Gateway, name: str, kind: type[commands.Command], body: api.Signed) -> api.Recorded:
-    """`name` is `SESSION.TASK`. No task's id is as long as the part of it that is kept."""
+async def _submit_for_task(gateway: Gateway, name: str, kind: type[commands.Command], body: Message) -> api.Recorded:
+    """`name` is `SESSION.TASK`. A task's id is cut to the length that a command takes, which no real one reaches."""
     session_id, _, task_id = name.partition(".")
     return await submit(gateway, session_id, kind.model_validate(dict(body) | {"task_id": task_id[:200]}))
+
+
+def endpoint(path: str, takes: type[Message], kind: type[commands.Command]) -> Endpoint:
+    """A POST that submits `kind`, made of the body and the path. The OpenAPI takes the name and docstring of `kind`."""
+
+    async def handle(gateway: Gateway, body: Message, session_id: str = "", task: str = "", **ids: str) -> api.Recorded:
+        if task:
+            return await _submit_for_task(gateway, task, kind, body)
+        return await submit(gateway, session_id, kind.model_validate(dict(body) | ids))
+
+    handle.__name__, handle.__doc__ = to_snake(kind.__name__), kind.__doc__
+    return Endpoint("POST", path, takes, api.Recorded, handle)

@@ -4,6 +4,8 @@ from wakeline.contracts import gateway as api
 from wakeline.contracts.ask import Ask, Asked, NewFollowUp, NewProfile
 from wakeline.contracts.gateway import DiscoveryPage
 from wakeline.contracts.health import Health, HealthQuery
+from wakeline.contracts.model import board
+from wakeline.contracts.model import commands as model
 from wakeline.gateway.audit import service as audit
 from wakeline.gateway.memory import endpoints as memory
 from wakeline.gateway.rest import ask, commands, exchange, github, history, log, sessions, starting
@@ -25,12 +27,12 @@ ENDPOINTS = (
     Endpoint("POST", SESSION + "/profile", NewProfile, api.Recorded, ask.change_profile),
     Endpoint("POST", "/ask", Ask, Asked, ask.ask, idempotent=True),
     Endpoint("POST", SESSION + "/cancel", api.Cancellation, api.Recorded, commands.cancel),
-    Endpoint("POST", SESSION + "/pause", api.Steering, api.Recorded, commands.pause),
-    Endpoint("POST", SESSION + "/unpause", api.Steering, api.Recorded, commands.unpause),
-    Endpoint("POST", SESSION + "/messages", api.NewMessage, api.Recorded, commands.send_message),
-    Endpoint("POST", SESSION + "/gates/{gate_id:path}/answer", api.Answer, api.Recorded, commands.answer_gate),
+    commands.endpoint(SESSION + "/pause", api.Steering, model.Pause),
+    commands.endpoint(SESSION + "/unpause", api.Steering, model.Unpause),
+    commands.endpoint(SESSION + "/messages", api.NewMessage, model.SendMessage),
+    commands.endpoint(SESSION + "/gates/{gate_id:path}/answer", api.Answer, model.AnswerGate),
     Endpoint("POST", SESSION + "/interventions", api.NewIntervention, api.Recorded, commands.intervene),
-    Endpoint("POST", DISCOVERY + "/accept", api.Signed, api.Recorded, commands.accept_discovery),
+    commands.endpoint(DISCOVERY + "/accept", api.Signed, model.AcceptDiscovery),
     Endpoint("GET", "/discoveries", api.DiscoveryQuery, DiscoveryPage, sessions.list_discoveries),
     Endpoint("GET", "/health", HealthQuery, Health, sessions.get_health),
     Endpoint("GET", "/tasks", api.TaskQuery, api.TaskPage, sessions.list_tasks),
@@ -47,10 +49,10 @@ ENDPOINTS = (
     *github.ENDPOINTS,
     *audit.ENDPOINTS,
     *history.ENDPOINTS,
-    Endpoint("POST", "/tasks/{task}/edit", api.TaskEdit, api.Recorded, commands.edit_task),
-    Endpoint("POST", "/tasks/{task}/link", api.Link, api.Recorded, commands.link_task),
-    Endpoint("POST", "/tasks/{task}/unlink", api.Link, api.Recorded, commands.unlink_task),
-    Endpoint("POST", "/tasks/{task}/comments", api.NewComment, api.Recorded, commands.comment_on_task),
-    Endpoint("POST", "/tasks/{task}/move", api.Move, api.Recorded, commands.move_task),
+    commands.endpoint("/tasks/{task}/edit", api.TaskEdit, board.EditTask),
+    commands.endpoint("/tasks/{task}/link", api.Link, board.LinkTask),
+    commands.endpoint("/tasks/{task}/unlink", api.Link, board.UnlinkTask),
+    commands.endpoint("/tasks/{task}/comments", api.NewComment, board.CommentOnTask),
+    commands.endpoint("/tasks/{task}/move", api.Move, board.MoveTask),
     *memory.ENDPOINTS,
 )

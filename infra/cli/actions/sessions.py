@@ -6,7 +6,6 @@ A person's words are masked before they are sent, because the gateway may not kn
 import shlex
 from contextlib import AbstractAsyncContextManager, aclosing
 from functools import partial
-from typing import NamedTuple
 
 from pydantic import JsonValue, TypeAdapter, ValidationError
 
@@ -201,10 +200,8 @@ def confirm(session: SessionSummary, recorded: Recorded, words: str, as_json: bo
         screen.note(f"The session is not running. Continue it with: wakeline resume {session.session_id}")
 
 
-class CallFlags(NamedTuple):
-    run: str | None
-    tool: str | None
-    input: str | None
+CallFlags = tuple[str | None, str | None, str | None]
+"""The values of --run, --tool and --input."""
 
 
 async def steer(prefix: str, kind: str, text: str, task_id: str | None, flags: CallFlags, *, as_json: bool) -> None:

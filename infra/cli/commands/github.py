@@ -15,8 +15,8 @@ from wakeline.cli.commands.shared import (
     Sandbox,
     Session,
     Yes,
-    chosen,
     execute,
+    request_fields,
 )
 
 commands = typer.Typer()
@@ -40,8 +40,7 @@ def pull_feedback(
     as_json: Json = False,
 ) -> None:
     """Start a follow-up from a pull request's review comments and failed checks."""
-    choices = chosen(model=model, sandbox=sandbox, gates=gates, budget=budget, yes=yes)
-    execute(actions.github.pull_feedback(session, choices, pr=pr, as_json=as_json))
+    execute(actions.github.pull_feedback(session, request_fields(locals(), omit=["pr"]), pr=pr, as_json=as_json))
 
 
 @commands.command()

@@ -29,8 +29,8 @@ from wakeline.cli.commands.shared import (
     Test,
     Uncommitted,
     Yes,
-    chosen,
     execute,
+    request_fields,
 )
 
 commands = typer.Typer()
@@ -62,13 +62,9 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Plan, code, test and review a goal, and deliver a branch."""
-    choices = chosen(
-        model=model, edit_mode=edit_mode, sandbox=sandbox, gates=gates, repeat=repeat, budget=budget, yes=yes
-    )
-    order = {"goal": goal, "repo": repo, "base": base, "test": test, "include_uncommitted": include_uncommitted}
-    choices |= {"label": label, "profile": profile, "kind": kind}
+    fields = request_fields(locals(), omit=("issue", "image", "pr", "detach"))
     action = actions.run.detach if detach else actions.run.run
-    execute(action(order | choices, issue=issue, images=image or (), pr=pr, as_json=as_json))
+    execute(action(fields, issue=issue, images=image or (), pr=pr, as_json=as_json))
 
 
 @commands.command()
@@ -87,8 +83,8 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Judge anyone's branch by experiment, with no model and no key."""
-    flags = {"ref": ref, "base": base, "repo": str(repo.absolute()), "test": test, "kind": kind, "repeat": repeat}
-    execute(actions.run.check(flags | {"sandbox": sandbox, "label": label}, as_json=as_json, as_markdown=as_markdown))
+    fields = request_fields(locals(), omit=["as_markdown"]) | {"repo": str(repo.absolute())}
+    execute(actions.run.check(fields, as_json=as_json, as_markdown=as_markdown))
 
 
 @commands.command()
@@ -109,12 +105,7 @@ def resume(
     as_json: Json = False,
 ) -> None:
     """Continue a session that is waiting or was interrupted, and hand back the files that you took over."""
-    choices = chosen(
-        model=model, edit_mode=edit_mode, sandbox=sandbox, gates=gates, repeat=repeat, budget=budget, yes=yes, repo=repo
-    )
-    execute(
-        actions.run.resume(session, task, choices | {"label": label, "profile": profile, "test": test}, as_json=as_json)
-    )
+    execute(actions.run.resume(session, task, request_fields(locals(), omit=["task"]), as_json=as_json))
 
 
 @commands.command()
@@ -135,14 +126,7 @@ def fork(
     as_json: Json = False,
 ) -> None:
     """Start a new session from an event, with the conversations and files as they were."""
-    choices = chosen(
-        model=model, edit_mode=edit_mode, sandbox=sandbox, gates=gates, repeat=repeat, budget=budget, yes=yes, repo=repo
-    )
-    execute(
-        actions.run.fork(
-            session, choices | {"at": at, "message": message, "label": label, "test": test}, as_json=as_json
-        )
-    )
+    execute(actions.run.fork(session, request_fields(locals()), as_json=as_json))
 
 
 @commands.command()
@@ -161,10 +145,7 @@ def sync(
     as_json: Json = False,
 ) -> None:
     """Merge a finished session's work onto a base that has moved, check it, and deliver a new branch."""
-    choices = chosen(
-        model=model, edit_mode=edit_mode, sandbox=sandbox, gates=gates, repeat=repeat, budget=budget, yes=yes, repo=repo
-    )
-    execute(actions.run.sync(session, choices | {"onto": onto, "test": test}, as_json=as_json))
+    execute(actions.run.sync(session, request_fields(locals()), as_json=as_json))
 
 
 @commands.command()
@@ -185,15 +166,7 @@ def ask(
     as_json: Json = False,
 ) -> None:
     """Route free text to code, research, status or resume."""
-    order = {
-        "text": text,
-        "repo": str(repo.resolve()),
-        "intent": intent,
-        "test": test,
-        "include_uncommitted": include_uncommitted,
-    }
-    choices = chosen(profile=profile, model=model, sandbox=sandbox, gates=gates, budget=budget, yes=yes)
-    execute(actions.ask.ask(order | choices, as_json=as_json))
+    execute(actions.ask.ask(request_fields(locals()) | {"repo": str(repo.resolve())}, as_json=as_json))
 
 
 @commands.command("follow-up")
@@ -211,8 +184,8 @@ def follow_up(
     as_json: Json = False,
 ) -> None:
     """Ask more of a session that has ended, on the same branch."""
-    choices = chosen(profile=profile, model=model, sandbox=sandbox, gates=gates, budget=budget, yes=yes, repo=repo)
-    execute(actions.ask.follow_up(session, choices | {"message": text, "test": test}, as_json=as_json))
+    fields = request_fields(locals(), omit=["text"]) | {"message": text}
+    execute(actions.ask.follow_up(session, fields, as_json=as_json))
 
 
 @commands.command()
@@ -229,5 +202,4 @@ def chat(
     """Work with several sessions at once, in the terminal."""
     from wakeline.cli.chat import app
 
-    choices = chosen(profile=profile, model=model, sandbox=sandbox, gates=gates, budget=budget, yes=yes)
-    execute(app.chat(str(repo.resolve()), test, choices))
+    execute(app.chat(str(repo.resolve()), test, request_fields(locals(), omit=("repo", "test", "app"))))

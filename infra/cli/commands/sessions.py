@@ -1,7 +1,6 @@
 """The commands that show and steer sessions. None of them calls a model."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal, get_args
 
 import typer
 
@@ -12,14 +11,7 @@ commands = typer.Typer()
 
 Gate = Annotated[str | None, typer.Argument(help="A gate's id, or its task's. Needed when several are open.")]
 Comment = Annotated[str, typer.Option("--comment", "-m", metavar="TEXT", help="Words that go with the answer.")]
-
-
-class SteeringKind(StrEnum):
-    prioritize = "prioritize"
-    stop = "stop"
-    refocus = "refocus"
-    add_constraint = "add_constraint"
-    inject_tool_call = "inject_tool_call"
+SteeringKind = Literal["prioritize", "stop", "refocus", "add_constraint", "inject_tool_call"]
 
 
 @commands.command()
@@ -98,7 +90,7 @@ def profile(
 @commands.command()
 def steer(
     session: Session,
-    kind: Annotated[SteeringKind, typer.Argument(metavar="KIND", help=f"One of {', '.join(SteeringKind)}.")],
+    kind: Annotated[SteeringKind, typer.Argument(metavar="KIND", help=f"One of {', '.join(get_args(SteeringKind))}.")],
     text: str,
     *,
     task: Annotated[str | None, typer.Option(metavar="ID", help="Needed when several tasks are unfinished.")] = None,
@@ -110,9 +102,7 @@ def steer(
     as_json: Json = False,
 ) -> None:
     """Steer a task's coder before its next model call."""
-    execute(
-        actions.sessions.steer(session, kind, text, task, actions.sessions.CallFlags(run, tool, given), as_json=as_json)
-    )
+    execute(actions.sessions.steer(session, kind, text, task, (run, tool, given), as_json=as_json))
 
 
 @commands.command()

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, NoReturn
 
@@ -62,15 +62,19 @@ Uncommitted = Annotated[
 ]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Pass the plan, task and final gates without asking.")]
 BAD_USAGE = 2
+_FIELD_NAMES = {"budget": "budget_usd", "yes": "auto_approve"}
 _READ_VARIABLES = re.compile(r"WAKELINE_\w+|\w+_(API_KEY|API_BASE|BASE_URL|API_VERSION)")
 
 
-def chosen(
-    *, gates: str | None, budget: float | None, yes: bool, repo: Path | None = None, **others: str | int | None
-) -> dict[str, Any]:
-    """A session's flags as the fields of `RunOptions`. The `others` have the same names there."""
-    names = None if gates is None else [name for name in gates.replace(",", " ").split() if name != "none"]
-    return {"gates": names, "budget_usd": budget, "auto_approve": yes, **others} | ({"repo": str(repo)} if repo else {})
+def request_fields(parameters: Mapping[str, Any], *, omit: Iterable[str] = ()) -> dict[str, Any]:
+    """A command's parameters (its `locals()`) as the fields of the request that starts or continues a session."""
+    omitted = {*omit, "session", "as_json"}
+    fields = {_FIELD_NAMES.get(name, name): value for name, value in parameters.items() if name not in omitted}
+    if fields.get("gates") is not None:
+        fields["gates"] = [name for name in fields["gates"].replace(",", " ").split() if name != "none"]
+    if (repo := fields.pop("repo", None)) is not None:
+        fields["repo"] = str(repo)
+    return fields
 
 
 def execute(action: Coroutine[Any, Any, int | None]) -> NoReturn:

@@ -1,8 +1,7 @@
 """The commands for the log as a whole: SQL, export and import, and the care of the store."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -10,11 +9,6 @@ from wakeline.cli import actions
 from wakeline.cli.commands.shared import Json, execute
 
 commands = typer.Typer()
-
-
-class Format(StrEnum):
-    ARCHIVE = "archive"
-    ATIF = "atif"
 
 
 @commands.command()
@@ -52,14 +46,13 @@ def export(
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Gzipped if it ends in .gz. Default: stdout.")
     ] = None,
     form: Annotated[
-        Format, typer.Option("--format", help="An archive loses nothing. ATIF holds transcripts, for other tools.")
-    ] = Format.ARCHIVE,
+        Literal["archive", "atif"],
+        typer.Option("--format", help="An archive loses nothing. ATIF holds transcripts, for other tools."),
+    ] = "archive",
     force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
 ) -> None:
     """Write sessions as an archive or as ATIF."""
-    execute(
-        actions.export.export(sessions or [], output, everything=everything, as_atif=form is Format.ATIF, force=force)
-    )
+    execute(actions.export.export(sessions or [], output, everything=everything, as_atif=form == "atif", force=force))
 
 
 @commands.command("import")
