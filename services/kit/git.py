@@ -85,9 +85,9 @@ class Git:
             raise GitFailed(f"git cannot be started: {' '.join(str(error).split())[:300]}") from error
         # GitPython can only add to this process's variables, so `env` removes those that git must not have.
         unset = [f"-u{name}" for name in os.environ if name and name not in self.environ]
-        command = [*(["/usr/bin/env", *unset] if unset else []), "git", "-C", str(self.folder.absolute())]
+        command = [*(["/usr/bin/env", *unset] if unset else []), *self._command(args)]
         running = git.Git("/").execute(
-            [*command, *_OPTIONS, *args], istream=stdin, as_process=True, env=self.environ, start_new_session=detached
+            command, istream=stdin, as_process=True, env=self.environ, start_new_session=detached
         )
         assert running.proc
         with running.proc as process:
@@ -101,6 +101,16 @@ class Git:
     def run(self, *args: str, stdin: bytes | BinaryIO = b"", ok: tuple[int, ...] = (0,)) -> bytes:
         with self.start(*args, stdin=PIPE if isinstance(stdin, bytes) else stdin) as process:
             return _finish(process, stdin, ok)
+
+    def run_directly(self, *args: str) -> bytes:
+        """Like `run`, but without GitPython, which would slow down each step in which an agent changes a file."""
+        with Popen(
+            self._command(args), env=self.environ, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True
+        ) as process:
+            return _finish(process, b"", (0,))
+
+    def _command(self, args: Sequence[str]) -> list[str]:
+        return ["git", "-C", str(self.folder.absolute()), *_OPTIONS, *args]
 
     def write_to(self, file: BinaryIO, *args: str, stdin: bytes | BinaryIO) -> None:
         """Write output that may not fit in memory to a file, and rewind the file."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from wakeline.contracts.agent import ModelRequested, ToolCompleted, ToolUse
+from wakeline.contracts.agent import ContextCompacted, ModelRequested, ToolCompleted, ToolUse, UserMessage
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import (
     CommandsAdopted,
@@ -13,6 +13,7 @@ from wakeline.contracts.conductor import (
     GateOpened,
     GateWithdrawn,
     MergeRequested,
+    TaskCreated,
     WorkspaceRequested,
 )
 from wakeline.contracts.envelope import Envelope
@@ -27,6 +28,7 @@ from wakeline.contracts.workspace import (
     ChecksCompleted,
     ChecksRequested,
     ChecksUnderway,
+    FileProblems,
     FilesEdited,
     MergePrepared,
     SandboxSpawned,
@@ -35,8 +37,9 @@ from wakeline.contracts.workspace import (
 from wakeline.services.kit.decider import UNPAIRED, Decider
 from wakeline.services.workspace.effects import Call, Check, Deliver, Effect, Merge, Prepare, Release, StoreBase
 from wakeline.services.workspace.network.hosts import HostGates, echo_answers, evolve_gates
-from wakeline.services.workspace.snapshots.notes import FileNotes, evolve_notes
+from wakeline.services.workspace.snapshots.placeholders import ANY_CLIP, shown_in
 
+Key = TypeVar("Key")
 Value = TypeVar("Value")
 
 
@@ -63,7 +66,10 @@ class State:
     """Each requested check by its id, or None once it has its result."""
     merges: Mapping[str, Merge] = field(default_factory=dict)
     delivery: Deliver | None = None
-    files: FileNotes = field(default_factory=FileNotes)
+    unsettled: Mapping[str | None, FileProblems] = field(default_factory=dict)
+    """The lost and the broken files of each task."""
+    shown: frozenset[str] = frozenset()
+    """The placeholders that agents have read."""
     hosts: HostGates = field(default_factory=HostGates)
     earlier_approvals: int = 0
     """How many of the approved host gates are from before the latest claim."""
@@ -76,9 +82,8 @@ class State:
 
 
 def evolve(state: State, envelope: Envelope, session: Session) -> State:
-    """Until the last line, `state.session` is the session before the event."""
-    files = evolve_notes(state.files, envelope.event)
-    return replace(_evolve(state, envelope), session=session, files=files)
+    """In the functions below, `state.session` is still the session before the event."""
+    return replace(_evolve(state, envelope), session=session)
 
 
 def _evolve(state: State, envelope: Envelope) -> State:
@@ -87,6 +92,10 @@ def _evolve(state: State, envelope: Envelope) -> State:
             return _called(state, event, workspace_id, envelope.seq)
         case ToolCompleted():
             return _completed(state, event)
+        case ContextCompacted() if event.result_chars:
+            return _shown(state, {ANY_CLIP})
+        case UserMessage():
+            return _shown(state, shown_in(event.text))
         case ModelRequested():
             return state if state.is_under_way else replace(state, is_under_way=True)
         case SessionForked():
@@ -115,6 +124,8 @@ def _evolve(state: State, envelope: Envelope) -> State:
 
 def _evolve_requests(state: State, envelope: Envelope) -> State:
     match event := envelope.event:
+        case TaskCreated():
+            return replace(state, unsettled=_without(state.unsettled, event.task_id))
         case ChecksRequested() if event.check_id not in state.checks:
             return replace(state, checks={**state.checks, event.check_id: Check(event)})
         case ChecksCompleted():
@@ -193,7 +204,13 @@ def _completed(state: State, event: ToolCompleted) -> State:
     call = state.calls.get(event.agent_id)
     if call and call.use.call_id == event.call_id:
         state = replace(state, calls=_without(state.calls, event.agent_id))
-    return _with_snapshot(state, event.snapshot)
+    if event.unsettled:
+        state = replace(state, unsettled={**state.unsettled, event.task_id: event.unsettled})
+    return _with_snapshot(_shown(state, shown_in(event.output)), event.snapshot)
+
+
+def _shown(state: State, placeholders: set[str]) -> State:
+    return state if placeholders <= state.shown else replace(state, shown=state.shown | placeholders)
 
 
 def _with_snapshot(state: State, snapshot: Snapshot | None) -> State:
@@ -203,7 +220,7 @@ def _with_snapshot(state: State, snapshot: Snapshot | None) -> State:
     return replace(state, snapshots={**state.snapshots, snapshot.tree: snapshot})
 
 
-def _without(mapping: Mapping[str, Value], key: str) -> dict[str, Value]:
+def _without(mapping: Mapping[Key, Value], key: Key) -> dict[Key, Value]:
     return {other: value for other, value in mapping.items() if other != key}
 
 

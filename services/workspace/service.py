@@ -25,7 +25,6 @@ from wakeline.services.workspace.environments import setup_commands
 from wakeline.services.workspace.environments.environments import AskForHosts
 from wakeline.services.workspace.environments.manifests.inference import is_manifest
 from wakeline.services.workspace.environments.setup_commands import NotReady
-from wakeline.services.workspace.git import uploaded_repository
 from wakeline.services.workspace.git.delivery import deliver, pack_delivery
 from wakeline.services.workspace.git.merges import merge
 from wakeline.services.workspace.network.previews import PreviewRelay
@@ -33,6 +32,7 @@ from wakeline.services.workspace.reads import Reads
 from wakeline.services.workspace.sandboxes.confinement import DEFAULT_KIND, Confinement
 from wakeline.services.workspace.sandboxes.progress import report_slow_commands
 from wakeline.services.workspace.session_resources import SessionResources
+from wakeline.services.workspace.snapshots.clone_setup import upload_in_use
 from wakeline.services.workspace.tools import calls
 from wakeline.services.workspace.workspace import Workspace
 
@@ -71,7 +71,7 @@ async def _open_handler(
     async with AsyncExitStack() as stack:
         await asyncio.to_thread(folders.free_leftovers, cache)
         stack.enter_context(folders.occupied(resources.folder))
-        stack.enter_context(uploaded_repository.in_use(resources.clone, resources.settings.limits.retention_days))
+        stack.enter_context(upload_in_use(resources.clone, resources.settings.limits.retention_days))
         resources.permissions.mark_open_gates()
         stack.push_async_callback(asyncio.to_thread, check_cache.prune)
         stack.push_async_callback(resources.close)
@@ -182,7 +182,7 @@ class _Handler:
             self._begun.add(call.seq)
             limits, env = self._resources.settings.limits, setup_commands.variables(state.session.commands)
             use = calls.with_current_root(call.use, state.former_roots, self._clone.repository.root)
-            result, edits = await calls.run_call(use, state, workspace, self._clone, self._log.secrets, limits, env)
+            result, edits = await calls.run_call(use, state, workspace, self._clone, limits, workspace.environ(env))
             self._begun.remove(call.seq)
             return await self._with_notes(use, result, edits, workspace, state)
 

@@ -1,15 +1,19 @@
-"""Gets a session's clone ready: from the user's repository where that has the base, and else from the store."""
+"""Gets a session's clone ready: from the user's checkout or upload if that has the base, or else from the store."""
 
 import asyncio
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.repository import Repository
 from wakeline.event_store.bases import Base, find_base
 from wakeline.event_store.client import Log
+from wakeline.services.kit.git import Git, GitFailed
 from wakeline.services.kit.text import one_line
-from wakeline.services.workspace.git import uploaded_repository
+from wakeline.services.workspace import folders
+from wakeline.services.workspace.git import repair
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.snapshots.bases import restore_base
 
@@ -38,9 +42,9 @@ def refuse_to_run_with(gaps: Iterable[Gap]) -> None:
 
 async def prepare_clone(log: Log, clone: Clone, *, thoroughly: bool = False) -> list[Gap]:
     """Returns the files that cannot be had. `thoroughly` checks every cached object, not only the recent ones."""
-    own, is_intact = clone.repository, uploaded_repository.is_intact
-    if own.pack and not await asyncio.to_thread(is_intact, clone, thoroughly=thoroughly):
-        await asyncio.to_thread(uploaded_repository.unpack, clone, await log.get(own.pack))
+    own = clone.repository
+    if own.pack and not await asyncio.to_thread(_is_upload_intact, clone, thoroughly=thoroughly):
+        await asyncio.to_thread(_unpack_upload, clone, await log.get(own.pack))
     digests = [base.included.pack for base in clone.bases if base.included and not base.pack]
     digests += [base.candidate.pack for base in clone.bases if base.candidate and base.candidate.pack]
     packs = {digest: await _unpurged_pack(log, digest) for digest in digests}
@@ -76,3 +80,52 @@ async def _unpurged_pack(log: Log, digest: str) -> bytes:
     if await log.is_purged(digest):
         raise Refused("conflict", "a secret was purged from the changes that this session started from")
     return await log.get(digest)
+
+
+@contextmanager
+def upload_in_use(clone: Clone, retention_days: int) -> Iterator[None]:
+    """Keep an upload's folder while the block runs. Afterwards, delete those that no session has used lately."""
+    if clone.repository.pack is None:
+        yield
+        return
+    folder = clone.path.parent
+    with folders.occupied(folder):
+        yield
+    folders.prune(folder.parent, retention_days, folder)
+
+
+def _is_upload_intact(clone: Clone, *, thoroughly: bool = False) -> bool:
+    with folders.lock_file(clone.user.folder.with_suffix(".lock")):
+        return _check_upload(clone, thoroughly=thoroughly)
+
+
+def _check_upload(clone: Clone, *, thoroughly: bool = False) -> bool:
+    own = clone.user.folder / ".git"
+    if not (own / repair.INVENTORY).exists() or repair.discard_damaged(own, clone.object_format, thoroughly=thoroughly):
+        return False
+    try:
+        Git.private(own).run("ls-files", "--unmerged")
+    except GitFailed:
+        return False
+    return (own / "index").exists()
+
+
+def _unpack_upload(clone: Clone, pack: bytes) -> None:
+    """An uploaded repository has no checkout here, so one with its base commit and no files takes its place."""
+    folder, repository = clone.user.folder, clone.repository
+    with folders.lock_file(clone.user.folder.with_suffix(".lock")):
+        if _check_upload(clone):
+            return
+        folders.remove_folder(folder)
+        folder.mkdir()
+        git = Git.private(folder).using(GIT_DIR=str(folder / ".git"), GIT_WORK_TREE=str(folder))
+        git.run("init", "--template=", f"--object-format={clone.object_format}")
+        git.run("index-pack", "--stdin", stdin=pack)
+        objects = git.text("cat-file", "--batch-all-objects", "--batch-check=%(objecttype) %(objectname)")
+        repair.set_shallow_commits(folder / ".git", frozenset(re.findall(r"(?m)^commit (\w+)", objects)))
+        base = repository.base_commit
+        if base and git.resolve(f"{base}^{{tree}}") != repository.base_tree:
+            raise GitFailed(f"the pack that was sent does not hold the base commit {base[:12]}")
+        # git finds a tree's attributes in the index when there are no files.
+        git.run("read-tree", base or "--empty")
+        repair.take_inventory(folder / ".git")

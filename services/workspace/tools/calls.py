@@ -14,7 +14,6 @@ from wakeline.contracts.model import session as model
 from wakeline.contracts.settings import Limits
 from wakeline.contracts.tools import TOOLS, Bash, Edit, Finish, Tool, Write
 from wakeline.contracts.workspace import FileDiff, FileProblems
-from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import clip, one_line
 from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.environments import layers
@@ -35,6 +34,7 @@ INTERRUPTED = (
     "This command was interrupted: Wakeline stopped while it ran, and it was not run again. Its changes to files were "
     "rolled back, except to files that git ignores, and background jobs have ended. Run it again if you still need it."
 )
+SANDBOX_FAILED = "The sandbox failed during this call ({}). The files are back as they were before it."
 NOT_ASKED = (
     "Do without it. For a package that the task needs, run the package manager's install command in the foreground, "
     "with nothing after it: if it fails, a person is asked, once for each host."
@@ -91,32 +91,26 @@ async def run_call(
     state: State,
     workspace: Workspace,
     clone: Clone,
-    secrets: Secrets,
     limits: Limits,
-    env: Mapping[str, str],
+    environ: Mapping[str, str],
 ) -> tuple[ToolCompleted, list[FileEdited]]:
-    started = time.monotonic()
+    started, secrets = time.monotonic(), workspace.log.secrets
     recorded, jobs = state.session.workspaces[use.workspace_id or ""], state.jobs.get(use.workspace_id or "", 0)
     places = Path(clone.repository.root), workspace.launch.root
-    placeholders = workspace.placeholders(state.files.shown, secrets)
-    toolbox = Toolbox(
-        workspace.log, workspace.sandbox, workspace.environ(env), secrets, limits, *places, jobs, placeholders
-    )
-    before = unsettled = state.files.unsettled.get(recorded.task_id) or FileProblems()
+    placeholders = workspace.placeholders(state.shown, secrets)
+    toolbox = Toolbox(workspace.log, workspace.sandbox, environ, secrets, limits, *places, jobs, placeholders)
+    before = unsettled = state.unsettled.get(recorded.task_id) or FileProblems()
     try:
         tool = TOOLS[use.tool].arguments.model_validate(use.input)
         if TOOLS[use.tool].read_only:
             answer, changes = await toolbox.use(tool), StepChanges()
         else:
             await workspace.omissions.start(before)
-            is_read = state.session.settings.coder_calls_tools
-            wanted = state.files.description_of(recorded.task_id)
-            answer, changes = await _change_files(tool, toolbox, workspace, wanted, result_is_read=is_read)
+            answer, changes = await _change_files(tool, toolbox, workspace, state.session, recorded.task_id)
             unsettled = workspace.omissions.unsettled(secrets)
     except (SandboxLost, Declined) as error:
         await workspace.stop()
-        words = f"The sandbox failed during this call ({error}). The files are back as they were before it."
-        answer, changes = ToolOutput(words, is_error=True), StepChanges()
+        answer, changes = ToolOutput(SANDBOX_FAILED.format(error), is_error=True), StepChanges()
     result = use.result(
         answer.text.encode(errors="replace").decode(),
         output_kind=answer.kind,
@@ -133,17 +127,19 @@ async def run_call(
 
 
 async def _change_files(
-    tool: Tool, toolbox: Toolbox, workspace: Workspace, wanted: str, *, result_is_read: bool
+    tool: Tool, toolbox: Toolbox, workspace: Workspace, session: model.Session, task_id: str | None
 ) -> tuple[ToolOutput, StepChanges]:
     omissions, is_an_edit = workspace.omissions, isinstance(tool, Write | Edit)
-    written = _written_paths(tool, toolbox, workspace)
+    written, wanted = _written_paths(tool, toolbox, workspace), session.start.goal
+    if task := session.tasks.get(task_id or ""):
+        wanted = "\n".join([wanted, task.spec.title, task.spec.description, *task.spec.acceptance, *task.spec.files])
     for path, is_forced in written:
         if is_an_edit or is_forced or not has_a_byproducts_name(path):
             await omissions.watch(path, is_forced=is_forced, is_scratch=not is_forced and is_scratch(path, wanted))
     answer = await toolbox.use(tool)
     if not answer.is_error:
         omissions.rewritten(each.path for each in written)
-    elif written and not result_is_read:
+    elif written and not session.settings.coder_calls_tools:
         # In whole-file mode the model reads no results, so the failed write is recorded as a loss.
         omissions.refused(written[0].path, one_line(answer.text, 400))
     if isinstance(tool, Finish) or (isinstance(tool, Bash) and "git" in tool.command):
