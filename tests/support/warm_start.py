@@ -9,7 +9,7 @@ from wakeline.launcher.garbage_collector import collect_less_often
 from wakeline.services.kit.models.litellm_import import import_litellm
 
 collect_less_often()
-for name in ("up", "hosting.nats_setup", "cluster.process", "hosting.hosted"):
+for name in ("up", "hosting.nats_setup", "cluster", "hosting.hosted"):
     import_module(f"wakeline.launcher.{name}")
 for module in pkgutil.iter_modules(actions.__path__):
     import_module(f"{actions.__name__}.{module.name}")

@@ -85,12 +85,12 @@ def service(
     """Run one service, on the bus at WAKELINE_NATS_URL."""
     if name != "workspace" and (label is not None or sandbox):
         raise typer.BadParameter("--label and --sandbox are for the workspace service")
-    from wakeline.launcher.cluster import process
+    from wakeline.launcher import cluster
 
     port = DEFAULT_PORT if port is None and name == "gateway" else port
     names = tuple(each for given in host_name or () for each in given.replace(",", " ").split())
     flags = {"name": name, "port": port, "host": host, "host_names": names, "label": label, "sandbox": sandbox}
-    execute(process.serve(flags))
+    execute(cluster.serve(flags))
 
 
 @commands.command()

@@ -1,29 +1,38 @@
-"""What each of a cluster's nine processes serves, once it is connected to the bus."""
+"""`wakeline service NAME`: one service as a process of its own, which shares nothing with the others but the bus."""
 
+import asyncio
 import logging
 import os
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from starlette.routing import Route
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route, Router
 
-from wakeline.contracts.base import Done, Refused, Token
+from wakeline.contracts.base import Done, Refused, Token, Unavailable
 from wakeline.contracts.session import Claim
 from wakeline.contracts.settings import SandboxKind, Section
+from wakeline.contracts.store import ReadEvents
 from wakeline.contracts.worker import CLUSTER, FindWorkspace
+from wakeline.event_store.bus import Bus
+from wakeline.event_store.bus_options import BusOptions
 from wakeline.event_store.client import Log
+from wakeline.event_store.secrets import Secrets
 from wakeline.event_store.service import serve_store
 from wakeline.gateway.audit.service import serve_audit
 from wakeline.gateway.rest.endpoint import Gateway
-from wakeline.gateway.server import LOOPBACK, serve_gateway
+from wakeline.gateway.server import LOOPBACK, serve_app, serve_gateway
 from wakeline.gateway.telegram.service import bot_token, serve_telegram
-from wakeline.launcher.config import Config
+from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home, given_token
 from wakeline.launcher.hosting.address import STORE_URL
 from wakeline.launcher.hosting.hosted import serve_history, serve_replay
+from wakeline.launcher.stop_signals import stop_requests
+from wakeline.launcher.telemetry.logs import logging_as_json
 from wakeline.launcher.telemetry.metrics import MetricsApp
 from wakeline.launcher.telemetry.tracing import Telemetry
 from wakeline.launcher.wiring import (
@@ -51,6 +60,7 @@ from wakeline.services.workspace.service import workspace_service
 
 logger = logging.getLogger(__name__)
 
+ANSWER_SECONDS = 2
 Role = Callable[[Log], AbstractAsyncContextManager[None]]
 PLAIN_SERVICES: dict[str, Service[Any, Any]] = {each.name: each for each in (PLANNER, REVIEWER, GUARDIAN)}
 
@@ -64,21 +74,90 @@ class Flags(Section):
     sandbox: SandboxKind | None = None
 
 
+@dataclass
+class Probes:
+    """Tells an orchestrator whether the process is alive, and whether it can work."""
+
+    stop: asyncio.Event
+    bus: Bus | None = None
+    """None until the service has started."""
+
+    def routes(self) -> list[Route]:
+        return [Route("/healthz", self._alive), Route("/readyz", self._ready)]
+
+    async def _alive(self, _: Request) -> Response:
+        return JSONResponse({"status": "ok"})
+
+    async def _ready(self, _: Request) -> Response:
+        status = await self._status()
+        return JSONResponse({"status": status}, 200 if status == "ready" else 503)
+
+    async def _status(self) -> str:
+        if self.stop.is_set():
+            return "draining"
+        if self.bus is None:
+            return "starting"
+        try:
+            await self.bus.ask(ReadEvents(limit=0), timeout=ANSWER_SECONDS)
+        except (Unavailable, Refused):
+            return "the store does not answer"
+        return "ready"
+
+
 def _belongs_to_cluster(claim: Claim) -> bool:
     return claim.worker == CLUSTER
 
 
-@dataclass(frozen=True)
-class Roles:
-    flags: Flags
-    home: Home
-    config: Config
-    probes: Sequence[Route]
-    telemetry: Telemetry
-    metrics: MetricsApp
+async def serve(flags: Mapping[str, Any]) -> None:
+    given, options = Flags(**flags), BusOptions.from_environment(os.environ)
+    home, secrets = Home.from_environment(), Secrets.from_environment(os.environ)
+    home.prepare()
+    with logging_as_json(given.name, secrets), stop_requests() as stop:
+        await ServiceProcess(given, home, stop).run(options, secrets)
 
-    def chosen(self) -> Role:
-        """The role that the flags name. A set-up that cannot work is refused here, before the bus is awaited."""
+
+class ServiceProcess:
+    def __init__(self, flags: Flags, home: Home, stop: asyncio.Event) -> None:
+        self.flags = flags
+        self.home = home
+        self.config = load_config(home)
+        self.probes = Probes(stop)
+        self.telemetry = Telemetry()
+        self.metrics = MetricsApp(self.telemetry)
+
+    async def run(self, options: BusOptions, secrets: Secrets) -> None:
+        """Until a signal. A process that has started drains first, and one that is still starting does not."""
+        role = self._role()
+        async with self.telemetry.exporting(self.config.otel_enabled):
+            running = asyncio.create_task(self._connect_and_serve(role, options, secrets))
+            stopped = asyncio.create_task(self.probes.stop.wait())
+            await asyncio.wait([running, stopped], return_when=asyncio.FIRST_COMPLETED)
+            stopped.cancel()
+            if self.probes.bus is None and running.cancel():
+                await asyncio.wait([running])
+            else:
+                await running
+
+    async def _connect_and_serve(self, role: Role, options: BusOptions, secrets: Secrets) -> None:
+        name, port = self.flags.name, self.flags.port
+        async with AsyncExitStack() as stack:
+            probe_server = await stack.enter_async_context(AsyncExitStack())
+            if port is not None:
+                routes = self.probes.routes() + ([] if name == "gateway" else [self.metrics.route()])
+                url = await probe_server.enter_async_context(serve_app(Router(routes), self.flags.host, port))
+                logger.info("%s answers probes at %s", name, url)
+            logger.info("%s is connecting to %s", name, options.hosts)
+            bus = await stack.enter_async_context(Bus.connect(options, wait=True))
+            if name == "gateway":
+                await probe_server.aclose()  # The gateway serves the probes itself, on the same port.
+            await stack.enter_async_context(role(Log(bus, secrets)))
+            self.probes.bus = self.metrics.bus = bus
+            logger.info("%s is up", name)
+            await self.probes.stop.wait()
+            logger.info("%s is draining", name)
+
+    def _role(self) -> Role:
+        """What the named service does on the bus. A set-up that cannot work is refused here, before connecting."""
         match self.flags.name:
             case "event_store":
                 place = os.environ.get(STORE_URL) or self.home.store
@@ -102,7 +181,7 @@ class Roles:
         host, port = self.flags.host, self.flags.port or 0
         names = [name.lower() for name in (host, *self.flags.host_names)]
         gateway = Gateway(log, CLUSTER, self.config.github.with_token(os.environ))
-        routes = [*self.probes, self.metrics.guarded_route(token, names)]
+        routes = [*self.probes.routes(), self.metrics.guarded_route(token, names)]
         async with (
             serve_audit(log, self.home.cache / "views"),
             serve_gateway(gateway, token, port, host=host, names=names, open_routes=routes) as url,
