@@ -2,10 +2,9 @@
 
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeVar
 
+from wakeline.cli.commands.memory import ProjectFlags
 from wakeline.cli.connection import Connection, connect, person
 from wakeline.cli.terminal.screen import Screen, one_line
 from wakeline.contracts import memory_api as api
@@ -18,18 +17,12 @@ from wakeline.launcher import this_machine
 Item = TypeVar("Item", bound=Message)
 
 
-@dataclass(frozen=True)
-class ProjectOptions:
-    repo: Path
-    name: str | None
-    everywhere: bool = False
-
-    def project(self) -> str | None:
-        return None if self.everywhere else self.name or this_machine.project_of(self.repo)
+def _project(scope: ProjectFlags) -> str | None:
+    return None if scope.everywhere else scope.name or this_machine.project_of(scope.repo)
 
 
-async def list_memories(scope: ProjectOptions, flags: Mapping[str, Any], *, as_json: bool) -> None:
-    query = api.MemoryQuery(project=scope.project(), **flags)
+async def list_memories(scope: ProjectFlags, flags: Mapping[str, Any], *, as_json: bool) -> None:
+    query = api.MemoryQuery(project=_project(scope), **flags)
     async with connect() as connection, _searcher(connection) if query.query else nullcontext() as worker:
         page = await MemoryClient(connection.client).memories(query.model_copy(update={"worker": worker}))
     _print(page.memories, _memory_line, as_json, "No memories match.")
@@ -42,8 +35,8 @@ async def show(memory_id: str, *, as_json: bool) -> None:
         _print([await memory.memory(memory_id)], _in_full, as_json)
 
 
-async def add(scope: ProjectOptions, flags: Mapping[str, Any], *, as_json: bool) -> None:
-    given = {"project": scope.project(), "by": person(), **flags}
+async def add(scope: ProjectFlags, flags: Mapping[str, Any], *, as_json: bool) -> None:
+    given = {"project": _project(scope), "by": person(), **flags}
     async with _open_memory() as (memory, mask):
         lesson = api.NewLesson(**mask(given))
         _print([await memory.add_lesson(lesson)], _memory_line, as_json)
@@ -68,10 +61,10 @@ async def edit(
             _print([await memory.edit_memory(key, change)], _memory_line, as_json)
 
 
-async def playbook(scope: ProjectOptions, *, markdown: bool, retired: bool, as_json: bool) -> None:
+async def playbook(scope: ProjectFlags, *, markdown: bool, retired: bool, as_json: bool) -> None:
     if markdown and (retired or as_json):
         raise Refused("invalid", "--markdown goes with neither --retired nor --json")
-    project = scope.project()
+    project = _project(scope)
     async with _open_memory() as (memory, _):
         if markdown:
             Screen().result((await memory.playbook_markdown(api.Scoped(project=project))).rstrip())
@@ -80,14 +73,14 @@ async def playbook(scope: ProjectOptions, *, markdown: bool, retired: bool, as_j
             _print(sorted(found.bullets, key=lambda each: each.section), _bullet_line, as_json, "No bullets.")
 
 
-async def patterns(scope: ProjectOptions, *, as_json: bool) -> None:
-    query = api.PatternQuery(project=scope.project(), limit=50)
+async def patterns(scope: ProjectFlags, *, as_json: bool) -> None:
+    query = api.PatternQuery(project=_project(scope), limit=50)
     async with _open_memory() as (memory, _):
         _print(await memory.patterns(query), _pattern_lines, as_json, "No patterns. `memory extract` makes one.")
 
 
-async def extract(scope: ProjectOptions, flags: Mapping[str, Any], *, preview: bool, as_json: bool) -> None:
-    given = {"project": scope.project(), "by": person(), **flags}
+async def extract(scope: ProjectFlags, flags: Mapping[str, Any], *, preview: bool, as_json: bool) -> None:
+    given = {"project": _project(scope), "by": person(), **flags}
     async with _open_memory() as (memory, mask):
         extraction = api.Extraction(**mask(given))
         if preview:

@@ -1,7 +1,7 @@
 """The flags and help texts of the `memory` commands."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
@@ -22,6 +22,12 @@ Id = Annotated[str, typer.Argument(metavar="ID", help="A memory, a bullet or a p
 HERE = Path()
 
 
+class ProjectFlags(NamedTuple):
+    repo: Path
+    name: str | None
+    everywhere: bool = False
+
+
 @memory.command("list")
 def list_memories(
     repo: Repo = HERE,
@@ -35,9 +41,7 @@ def list_memories(
 ) -> None:
     """List memories, newest first."""
     query = {"memory_type": kind, "stale": stale or None, "retired": retired, "limit": limit}
-    execute(
-        actions.memory.list_memories(actions.memory.ProjectOptions(repo, project, everywhere), query, as_json=as_json)
-    )
+    execute(actions.memory.list_memories(ProjectFlags(repo, project, everywhere), query, as_json=as_json))
 
 
 @memory.command()
@@ -52,9 +56,7 @@ def search(
 ) -> None:
     """Find memories by meaning and by keyword."""
     asked = {"query": query, "memory_type": kind, "limit": limit}
-    execute(
-        actions.memory.list_memories(actions.memory.ProjectOptions(repo, project, everywhere), asked, as_json=as_json)
-    )
+    execute(actions.memory.list_memories(ProjectFlags(repo, project, everywhere), asked, as_json=as_json))
 
 
 @memory.command()
@@ -72,11 +74,7 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Tell later agents something."""
-    execute(
-        actions.memory.add(
-            actions.memory.ProjectOptions(repo, project), {"content": text, "memory_type": kind}, as_json=as_json
-        )
-    )
+    execute(actions.memory.add(ProjectFlags(repo, project), {"content": text, "memory_type": kind}, as_json=as_json))
 
 
 @memory.command()
@@ -109,17 +107,13 @@ def playbook(
     as_json: Json = False,
 ) -> None:
     """Show the playbook, with each bullet's counts."""
-    execute(
-        actions.memory.playbook(
-            actions.memory.ProjectOptions(repo, project), markdown=markdown, retired=retired, as_json=as_json
-        )
-    )
+    execute(actions.memory.playbook(ProjectFlags(repo, project), markdown=markdown, retired=retired, as_json=as_json))
 
 
 @memory.command()
 def patterns(repo: Repo = HERE, project: Project = None, everywhere: Everywhere = False, as_json: Json = False) -> None:
     """List patterns, by confidence."""
-    execute(actions.memory.patterns(actions.memory.ProjectOptions(repo, project, everywhere), as_json=as_json))
+    execute(actions.memory.patterns(ProjectFlags(repo, project, everywhere), as_json=as_json))
 
 
 @memory.command()
@@ -134,6 +128,4 @@ def extract(
 ) -> None:
     """Make a pattern of the tasks that match a regular expression."""
     flags = {"task_type_regex": regex, "min_samples": min_samples, "pattern_name": name}
-    execute(
-        actions.memory.extract(actions.memory.ProjectOptions(repo, project), flags, preview=preview, as_json=as_json)
-    )
+    execute(actions.memory.extract(ProjectFlags(repo, project), flags, preview=preview, as_json=as_json))
