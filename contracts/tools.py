@@ -276,7 +276,8 @@ class McpArguments(Tool):
 AgentKind = Literal[
     "coder", "subagent", "whole_files", "planner", "researcher", "router", "gate", "reviewer", "assessor", "reflector"
 ]
-"""Finer than a role. Its system prompt is `KIND.jinja`, in its service's `prompts/`."""
+"""What an agent is for. `gate` is the planner's last review of a task, `assessor` is the guardian's agent, and
+`reflector` is memory's. Its system prompt is `KIND.jinja`, in a `prompts/` folder of its service."""
 
 
 class ToolSpec(NamedTuple):

@@ -157,6 +157,7 @@ def _after_step(task: Task, event: Event) -> Task:
 
 
 def _moved(task: Task, envelope: Envelope, head: str) -> Task:
+    """Folds the events that move a task through its phases, and passes on the others."""
     match event := envelope.event:
         case conductor.TaskAssigned():
             return _assigned(task, event)
@@ -195,6 +196,7 @@ def _assigned(task: Task, event: conductor.TaskAssigned) -> Task:
 
 
 def _amended(task: Task, envelope: Envelope) -> Task:
+    """Folds what people and the guardian add to a task without moving it."""
     match event := envelope.event:
         case CancelRequested():
             return cancelled(task, event.by)

@@ -21,7 +21,7 @@ TRIES = 10
 
 
 async def submit(gateway: Gateway, session_id: str, command: commands.Command) -> api.Recorded:
-    """Decide the command and store its events. If a stream that the decision read changes first, decide again."""
+    """Decide the command and store its events. If a stream that it relies on gets an event first, decide again."""
 
     async def attempt() -> api.Recorded:
         state = (await gateway.sessions.session(session_id)).state
@@ -50,11 +50,12 @@ async def submit(gateway: Gateway, session_id: str, command: commands.Command) -
 
 
 def _streams_relied_on(command: commands.Command, events: list[Event]) -> set[str]:
+    """The streams in which a new event could change the decision. A command that none could change has none."""
     match command, events[0]:
         case board.LinkTask() | board.UnlinkTask(), _:
             # Every link is in the board's stream, so of two that would make a cycle only one is stored.
             return {BOARD_STREAM, f"task/{command.task_id}", f"task/{command.other_id}"}
-        case board.EditTask() | board.MoveTask() | board.CommentOnTask(), _:
+        case _, _ if isinstance(command, board.BoardCommand):
             return {BOARD_STREAM, f"task/{command.task_id}", *(event.stream for event in events)}
         case _, GateAnswered() as answer:
             return {answer.stream}

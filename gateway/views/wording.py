@@ -29,15 +29,15 @@ _STATES: dict[Tone, str] = {
 }
 _TONES = {state: tone for tone, states in _STATES.items() for state in states.split()}
 
-# The levels of narration. Each view shows the levels up to its own.
+# The levels of narration. The lower the level, the more prominent the event: each view shows the levels up to its own.
 PROGRESS = 0
 """`wakeline run` prints the summary and the text."""
 HEADLINE = 1
 """`wakeline run` prints only the summary."""
 DETAIL = 2
-"""For the dashboard."""
+"""Only the dashboard and a replay show it."""
 TRACE = 3
-"""For a replay."""
+"""Only a replay shows it."""
 
 Entry = tuple[int, Tone, str, str]
 """One event in words: its level, its tone, a one-line summary, and the text that goes with it."""

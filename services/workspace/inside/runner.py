@@ -144,6 +144,7 @@ class Runner:
             return {}, os.fsencode("\n".join(islice(search.grep(paths, re.compile(pattern, flags), context), limit)))
 
     def expect(self, _: bytes, entries: dict[str, list[str]], whole: bool, fresh: bool) -> None:
+        """Sets the files, by mode and blob id, against which `changes` compares the folder."""
         if whole:
             self._files.expected.clear()
         for path, entry in entries.items():
@@ -166,6 +167,7 @@ class Runner:
         return {}, self._files.content(path, mode, size)
 
     def put(self, content: bytes, path: str, mode: str) -> None:
+        """Restores or deletes a path of the tree. `write` is for an agent's own writes."""
         self._files.put(path, mode, content)
 
     def describe(self, _: bytes) -> Reply:

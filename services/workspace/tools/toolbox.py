@@ -53,7 +53,7 @@ class Toolbox:
     limits: Limits
     checkout: Path
     root: Path
-    """Where the sandbox has the checkout's files. With no sandbox, that is not at the checkout's own path."""
+    """The files' path as commands see it: the checkout's own in a sandbox, and a copy's with `--sandbox none`."""
     jobs: int
     """How many background jobs were asked for, this call included."""
     placeholders: Placeholders
