@@ -104,6 +104,8 @@ def test_the_conductor_the_api_and_sql_agree_after_every_event(random):
         conductor, api, name = DECIDER.evolve(conductor, envelope, state.model), state.view, str(envelope.seq)
         if isinstance(envelope.event, SessionForked):
             over_before_fork = {task.created_seq for task in state.model.tasks.values() if task.phase in SETTLED}
+            # All three would agree on a fault in the model itself, so this rule is also asserted by itself.
+            assert not api.is_closing and not any(task.cancelled_by for task in api.tasks if task.phase not in SETTLED)
         # The view `tasks` leaves out those that a fork inherits finished.
         own = [task for task in api.tasks if state.model.tasks[task.task_id].created_seq not in over_before_fork]
 
