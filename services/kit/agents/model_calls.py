@@ -129,13 +129,8 @@ class _Tail:
 
 class LiveReply:
     def __init__(self, secrets: Secrets, session_id: str, request: ModelRequested) -> None:
-        self.blank = LiveFrame(
-            session_id=session_id,
-            agent_id=request.agent_id,
-            task_id=request.task_id,
-            role=request.role,
-            step=request.step,
-        )
+        which = request.model_dump(include={"agent_id", "task_id", "role", "step"})
+        self.blank = LiveFrame(session_id=session_id, **which)
         self.published: LiveFrame | None = None
         self._ticks_unchanged = 0
         self._tails: dict[_Shown, _Tail] = {"thinking": _Tail(secrets), "text": _Tail(secrets)}
