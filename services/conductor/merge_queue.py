@@ -2,15 +2,8 @@
 
 from collections.abc import Sequence
 
+from wakeline.contracts import conductor
 from wakeline.contracts.base import Event
-from wakeline.contracts.conductor import (
-    JudgementRequested,
-    MergeRequested,
-    TaskCompleted,
-    TaskMoved,
-    WorkspaceReleased,
-    WorkspaceRequested,
-)
 from wakeline.contracts.model.task import SETTLED
 from wakeline.contracts.reviewer import ChecksJudged
 from wakeline.contracts.workspace import MergePrepared
@@ -43,8 +36,8 @@ def _merge_again(board: Board) -> list[Event]:
     """After a `sync`, merged tasks rejoin the queue in their old order, with a workspace in case of a conflict."""
     events: list[Event] = []
     for task in _in_order([task for task in board.tasks.values() if task.must_merge_again]):
-        events.append(WorkspaceRequested(workspace_id=task.workspace_id, task_id=task.id, tree=task.tree))
-        events.append(TaskMoved(task_id=task.id, phase="queued"))
+        events.append(conductor.WorkspaceRequested(workspace_id=task.workspace_id, task_id=task.id, tree=task.tree))
+        events.append(conductor.TaskMoved(task_id=task.id, phase="queued"))
     return events
 
 
@@ -53,7 +46,7 @@ def _requeue_stale(board: Board, batch: Sequence[TrackedTask]) -> list[Event]:
     tree = board.session.head
     for place, task in enumerate(batch):
         if task.onto != tree:
-            return [TaskMoved(task_id=orphan.id, phase="queued") for orphan in batch[place:]]
+            return [conductor.TaskMoved(task_id=orphan.id, phase="queued") for orphan in batch[place:]]
         tree = task.merged
     return []
 
@@ -70,14 +63,16 @@ def _extend(board: Board, batch: Sequence[TrackedTask]) -> list[Event]:
         if not batch and task.base == board.session.head:
             return _complete(board, task, board.session.head, task.tree)
         onto = batch[-1].merged if batch else board.session.head
-        merge = MergeRequested(task_id=task.id, attempt=task.attempt, base=task.base, head=onto, tree=task.tree)
-        return [TaskMoved(task_id=task.id, phase="merging"), merge]
+        merge = conductor.MergeRequested(
+            task_id=task.id, attempt=task.attempt, base=task.base, head=onto, tree=task.tree
+        )
+        return [conductor.TaskMoved(task_id=task.id, phase="merging"), merge]
     return []
 
 
-def _judge(board: Board, tasks: Sequence[TrackedTask]) -> JudgementRequested:
+def _judge(board: Board, tasks: Sequence[TrackedTask]) -> conductor.JudgementRequested:
     last = tasks[-1]
-    return JudgementRequested(
+    return conductor.JudgementRequested(
         task_id=last.id,
         attempt=last.attempt,
         stage="merge",
@@ -103,6 +98,6 @@ def _complete(board: Board, task: TrackedTask, onto: str, tree: str) -> list[Eve
     repository = session.start.repository
     message = None if tree == onto else commit_message(session.id, task.spec, task.summary, repository, paths)
     return [
-        TaskCompleted(task_id=task.id, tree=tree, commit_message=message),
-        WorkspaceReleased(workspace_id=task.workspace_id),
+        conductor.TaskCompleted(task_id=task.id, tree=tree, commit_message=message),
+        conductor.WorkspaceReleased(workspace_id=task.workspace_id),
     ]

@@ -2,16 +2,8 @@
 
 from collections.abc import Iterator
 
+from wakeline.contracts import conductor
 from wakeline.contracts.base import Event
-from wakeline.contracts.conductor import (
-    CommandsAdopted,
-    GateOpened,
-    PlanReason,
-    PlanRequested,
-    TaskCreated,
-    WorkspaceReleased,
-    WorkspaceRequested,
-)
 from wakeline.contracts.planner import PlanSubmitted
 from wakeline.contracts.workspace import ChecksRequested, ChecksUnderway
 from wakeline.services.conductor import corrections, pipeline
@@ -37,7 +29,7 @@ def open_session(board: Board) -> list[Event]:
 
 def settle_round(board: Board, current: Round) -> list[Event]:
     plan, answer = current.plan, current.answer
-    close = WorkspaceReleased(workspace_id=current.request.workspace_id)
+    close = conductor.WorkspaceReleased(workspace_id=current.request.workspace_id)
     if plan is None:
         return []
     if not isinstance(plan, PlanSubmitted) or not plan.tasks:
@@ -48,9 +40,8 @@ def settle_round(board: Board, current: Round) -> list[Event]:
         is_outdated = red_base(board.session) and not current.saw_base
         return board.withdrawals("plan") if is_outdated else []
     if answer.approved:
-        corrected = (
-            [corrections.approved(board, current.correction)] if current.correction and not answer.automatic else []
-        )
+        correction = None if answer.automatic else current.correction
+        corrected = [corrections.approved(board, correction)] if correction else []
         return [close, *corrected, *_adopt(board, plan)]
     if not answer.comment.strip():
         return [close]
@@ -82,29 +73,33 @@ def replan(board: Board) -> list[Event]:
     return request_plan(board, "task_failed", "\n\n".join(accounts))
 
 
-def request_plan(board: Board, reason: PlanReason, feedback: str = "") -> list[Event]:
+def request_plan(board: Board, reason: conductor.PlanReason, feedback: str = "") -> list[Event]:
     number = len(board.rounds) + 1
     workspace_id = f"plan-{number}"
-    request = PlanRequested(
+    request = conductor.PlanRequested(
         round=number, reason=reason, feedback=clip(feedback, 50_000), board=board.entries(), workspace_id=workspace_id
     )
-    return [WorkspaceRequested(workspace_id=workspace_id, task_id=None, tree=board.session.head), request]
+    return [conductor.WorkspaceRequested(workspace_id=workspace_id, task_id=None, tree=board.session.head), request]
 
 
 def _adopt(board: Board, plan: PlanSubmitted) -> list[Event]:
     waiting = board.in_phase("pending")
     return [
-        *([CommandsAdopted(test=plan.test, setup=plan.setup)] if plan.test and not board.session.commands.test else []),
+        *(
+            [conductor.CommandsAdopted(test=plan.test, setup=plan.setup)]
+            if plan.test and not board.session.commands.test
+            else []
+        ),
         *(event for task in waiting for event in pipeline.cancel(board, task, "A new plan replaced it.")),
-        *(TaskCreated(task_id=spec.id, spec=spec, round=plan.round) for spec in plan.tasks),
+        *(conductor.TaskCreated(task_id=spec.id, spec=spec, round=plan.round) for spec in plan.tasks),
     ]
 
 
-def _plan_gate(board: Board, current: Round, plan: PlanSubmitted) -> GateOpened:
+def _plan_gate(board: Board, current: Round, plan: PlanSubmitted) -> conductor.GateOpened:
     count, red = f"{len(plan.tasks)} task{'s' * (len(plan.tasks) > 1)}", red_base(board.session)
     flags = [NOTHING_RUNS] if red and not (red.counts or {}).get("passed") else []
     title = f"A new plan: {count}" if board.tasks else f"The plan: {count}"
-    return GateOpened(
+    return conductor.GateOpened(
         gate_id=f"plan{plan.round}" + (f".{current.showings + 1}" if current.showings else ""),
         kind="plan",
         title=f"{title}, and a correction of the commands" if current.correction else title,
@@ -121,9 +116,8 @@ def _paragraphs(board: Board, current: Round, plan: PlanSubmitted) -> Iterator[s
         yield f"Test command: {plan.test}" + (f"\nSet-up command: {plan.setup}" if plan.setup else "")
     surroundings = session.base_result.surroundings if session.base_result else ()
     yield "\n".join([*(session.brief.reasons if session.brief else ()), *surroundings])
-    failed = (
-        [part for part in red.each_part if not (part.passed or part.no_tests)] if (red := red_base(session)) else []
-    )
+    red = red_base(session)
+    failed = [part for part in red.each_part if not (part.passed or part.no_tests)] if red else []
     for part in failed[:MAX_FAILURES_SHOWN]:
         yield f"{part.title} fails at the base, before any change.{part.never_ran} {advice_on(part)}"
         yield clip(without_passes(part.output).strip(), MAX_OUTPUT_CHARS // len(failed[:MAX_FAILURES_SHOWN]))

@@ -36,10 +36,8 @@ def is_held(board: Board, task: TrackedTask) -> bool:
 
 def has_room(board: Board, phase: Phase) -> bool:
     """Under the WIP limits. A task that waits for a person takes no room, or it could hold up all the others."""
-    for limited, limit in board.session.settings.limits.wip.items():
-        if limited == phase:
-            return sum(task.phase == phase and not is_held(board, task) for task in board.tasks.values()) < limit
-    return True
+    limit = next((most for limited, most in board.session.settings.limits.wip.items() if limited == phase), None)
+    return limit is None or sum(not is_held(board, task) for task in board.in_phase(phase)) < limit
 
 
 def assign_next(board: Board) -> list[Event]:

@@ -38,9 +38,8 @@ class Overlaps:
 def similarity(one: TrackedTask, other: TrackedTask) -> float:
     mine, theirs = set(one.spec.files), set(other.spec.files)
     too_short = min(len(one.keywords.words), len(other.keywords.words)) < MIN_WORDS
-    return (
-        0 if too_short or (mine and theirs and not mine & theirs) else keyword_similarity(one.keywords, other.keywords)
-    )
+    is_apart = mine and theirs and not mine & theirs
+    return 0 if too_short or is_apart else keyword_similarity(one.keywords, other.keywords)
 
 
 def _overlap(one: TrackedTask, other: TrackedTask) -> Overlap | None:

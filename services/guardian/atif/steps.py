@@ -96,7 +96,10 @@ def _with_outcome(step: ToolStep, files: KnownFiles) -> ToolStep:
     command = command_of(step)
     if command is not None and _HANDS_IN.search(command):
         return replace(step, tool="finish", input={"summary": ""})
-    step = _with_tool_outcome(step) if command is None else _with_exit_code(step)
+    if command is not None:
+        step = _with_exit_code(step)
+    elif is_editing(step):  # Some editing tools also run the tests.
+        step = replace(step, is_error=reports_failures(step.output))
     if was_refused(step.output, edits=is_editing(step)) and step.exit_code is None:
         return replace(step, is_error=True)
     # A command that fails has usually written its files first, but a failed `rm` has removed nothing.
@@ -104,15 +107,10 @@ def _with_outcome(step: ToolStep, files: KnownFiles) -> ToolStep:
     return replace(step, edits=tuple(edits[:MAX_EDITS]))
 
 
-def _with_tool_outcome(step: ToolStep) -> ToolStep:
-    """Some editing tools also run the tests."""
-    return replace(step, is_error=is_editing(step) and reports_failures(step.output))
-
-
 def _with_exit_code(step: ToolStep) -> ToolStep:
     output = unwrapped(step.output)
     code = exit_code_in(output)
-    failed = shows_failure(output) if code is None else code != 0
+    failed = bool(_CRASH.search(output) or reports_failures(output)) if code is None else code != 0
     return replace(step, output=output, exit_code=code, is_error=failed)
 
 
@@ -140,8 +138,3 @@ def was_refused(output: str, *, edits: bool) -> bool:
     """The tool itself declined. Only the start counts, because the rest may be a file's text."""
     start = "\n".join(output[:EDGE_CHARS].split("\n")[:2])
     return bool(_REFUSAL.search(start) or (edits and _EDIT_REFUSAL.search(start) and not _EDIT_MADE.search(start)))
-
-
-def shows_failure(output: str) -> bool:
-    """For what ran code and gave no exit code."""
-    return bool(_CRASH.search(output)) or reports_failures(output)

@@ -84,10 +84,6 @@ class Agent:
         return self.request is None and self.answered == len(self.calls)
 
 
-def begin(start: transcript.AgentStarted) -> Agent:
-    return Agent(start=start, model=start.model, window=start.context_window)
-
-
 def evolve_agent(agent: Agent, event: transcript.AgentEvent) -> Agent:
     if agent.lost_calls and transcript.charge_of(event):
         agent = replace(agent, lost_calls=0)
@@ -252,14 +248,12 @@ AnyState = TypeVar("AnyState", bound=AgentsState)
 
 
 def evolve_agents(state: AnyState, envelope: Envelope, session: Session) -> AnyState:
-    state = replace(state, session=session)
+    state, changes = replace(state, session=session), session.profile_changes
     match event := envelope.event:
         case transcript.AgentStarted() if envelope.source == state.SERVICE:
-            return state.with_agent(replace(begin(event), profile_changes=state.session.profile_changes))
+            return state.with_agent(Agent(event, event.model, event.context_window, profile_changes=changes))
         case transcript.ProfileAdopted() if agent := state.agents.get(event.agent_id):
-            return state.with_agent(
-                replace(resumed(agent, state.session.settings), profile_changes=state.session.profile_changes)
-            )
+            return state.with_agent(replace(resumed(agent, session.settings), profile_changes=changes))
         case transcript.AgentEvent() if agent := state.agents.get(event.agent_id):
             agents = {**state.agents, agent.id: evolve_agent(agent, event)}
             return replace(state, agents=agents, last_seq={**state.last_seq, event.task_id: envelope.seq})
