@@ -32,7 +32,7 @@ class _InCheckout(Section):
 
 class DiffQuery(_InCheckout):
     task_id: str | None = None
-    """One task, against the files that it started from."""
+    """Give only this task's work, against the files that it started from."""
     patches: Literal["masked", "unmasked", "binary"] = "masked"
     """`binary` gives one exact patch for `git apply`, in place of each file's text."""
 
@@ -70,9 +70,13 @@ class FilesQuery(_InCheckout):
     """An event's `seq`. By default, the session's last."""
 
 
-class FileQuery(FilesQuery):
-    path: FilePath
+class ArchiveQuery(FilesQuery):
     masked: bool = True
+    """False asks for the exact bytes, with any secret in them. An archive comes in no other form."""
+
+
+class FileQuery(ArchiveQuery):
+    path: FilePath
 
 
 class ListedFile(Message):
@@ -88,7 +92,7 @@ class MissingFile(Message):
     path: str
     cause: str
     is_left_out: bool
-    """Otherwise it holds what a purge left of it."""
+    """If False, the file is there, with what a purge left of its content."""
 
 
 class FilesAtEvent(Message):
@@ -258,9 +262,9 @@ class Divergence(Message):
 class ReplayResult(Message):
     session_id: str
     events: int
-    """How many were checked."""
+    """How many events were checked."""
     divergence: Divergence | None
-    """The first."""
+    """The first place where today's code decides differently."""
 
 
 class ReplayDecisions(LargeRequest):

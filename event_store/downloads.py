@@ -24,7 +24,7 @@ Answer = Callable[[Any], Awaitable[Message | IO[bytes]]]
 async def serve_downloads(
     bus: Bus, kinds: Iterable[type[LargeRequest]], answer: Answer, **address: str
 ) -> AsyncIterator[None]:
-    """`address` fills the `{field}` parts of the requests' subjects."""
+    """Answer requests of these kinds in parts. `address` fills the `{field}` parts of their subjects."""
     responder = uuid.uuid4().hex
     unread: dict[str, IO[bytes]] = {}
 

@@ -201,7 +201,7 @@ class Client(Transport):
     async def file(self, session_id: str, query: past.FileQuery) -> bytes:
         return await self._request("GET", _path(session_id, "file"), params=query_of(query), timeout=NO_TIMEOUT)
 
-    async def archive(self, session_id: str, query: past.FilesQuery, file: IO[bytes]) -> None:
+    async def archive(self, session_id: str, query: past.ArchiveQuery, file: IO[bytes]) -> None:
         """Writes a tar archive of the files at an event to `file`."""
         async with self._stream("the archive", "GET", _path(session_id, "archive"), params=query_of(query)) as response:
             async for chunk in response.aiter_bytes():

@@ -1,7 +1,10 @@
 """The routes that look into a session's past. Each passes its query to the service that owns the answer."""
 
 import asyncio
+import tempfile
+from functools import partial
 
+from starlette.background import BackgroundTask
 from starlette.responses import Response, StreamingResponse
 
 from wakeline.contracts import history as api
@@ -9,6 +12,7 @@ from wakeline.contracts import record
 from wakeline.contracts.agent import AgentEvent, ModelRequested
 from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.gateway import RAW
+from wakeline.contracts.store import CHUNK_BYTES
 from wakeline.event_store.downloads import download, download_message
 from wakeline.gateway.rest.endpoint import Endpoint, Gateway
 
@@ -17,10 +21,13 @@ async def get_diff(gateway: Gateway, query: api.DiffQuery, session_id: str) -> a
     """Read a session's work so far, or one task's, as a diff."""
     request = api.ReadSessionDiff(**dict(query), session_id=session_id)
     diff = await download_message(gateway.log.bus, request, api.SessionDiff)
-    if query.patches != "masked":
-        return diff
-    masked = (file.model_copy(update={"patch": gateway.log.secrets.mask(file.patch)}) for file in diff.files)
-    return diff.model_copy(update={"files": await asyncio.to_thread(tuple, masked)})
+    _refuse_server_secrets(gateway, diff.binary_patch)
+
+    def shown(file: api.PatchedFile) -> api.PatchedFile:
+        must_mask = query.patches == "masked" or _holds_server_secret(gateway, file.patch.encode())
+        return file.model_copy(update={"patch": gateway.log.secrets.mask(file.patch)}) if must_mask else file
+
+    return diff.model_copy(update={"files": await asyncio.to_thread(tuple, map(shown, diff.files))})
 
 
 async def list_files(gateway: Gateway, query: api.FilesQuery, session_id: str) -> api.FilesAtEvent:
@@ -36,13 +43,34 @@ async def get_file(gateway: Gateway, query: api.FileQuery, session_id: str) -> R
     if query.masked:
         text = await asyncio.to_thread(gateway.log.secrets.mask, content.decode(errors="surrogateescape"))
         content = text.encode(errors="surrogateescape")
+    else:
+        _refuse_server_secrets(gateway, content)
     return Response(content, media_type=RAW, headers={"X-Content-Type-Options": "nosniff"})
 
 
-async def get_archive(gateway: Gateway, query: api.FilesQuery, session_id: str) -> Response:
+async def get_archive(gateway: Gateway, query: api.ArchiveQuery, session_id: str) -> Response:
     """Read the exact files at an event as a tar archive. Its pax header's `comment` is the listing, less `files`."""
-    request = api.ReadFilesAtEvent(**dict(query), session_id=session_id, as_archive=True)
-    return StreamingResponse(await download(gateway.log.bus, request), media_type=api.TAR)
+    if query.masked:
+        raise Refused("invalid", "an archive holds the exact files, with any secret in them; pass masked=false")
+    request = api.ReadFilesAtEvent(at=query.at, repo=query.repo, session_id=session_id, as_archive=True)
+    # A reply that has begun cannot be refused, so the whole archive is searched first.
+    archive, previous = tempfile.TemporaryFile(), b""  # noqa: SIM115
+    async for part in await download(gateway.log.bus, request):
+        _refuse_server_secrets(gateway, previous + part)
+        await asyncio.to_thread(archive.write, previous := part)
+    archive.seek(0)
+    chunks = iter(partial(archive.read, CHUNK_BYTES), b"")
+    return StreamingResponse(chunks, media_type=api.TAR, background=BackgroundTask(archive.close))
+
+
+def _holds_server_secret(gateway: Gateway, content: bytes) -> bool:
+    """Always False for a home's host, which has no worker: it serves only the user whose variables it knows."""
+    return gateway.worker is not None and any(value.encode() in content for value in gateway.log.secrets.hidden)
+
+
+def _refuse_server_secrets(gateway: Gateway, content: bytes) -> None:
+    if _holds_server_secret(gateway, content):
+        raise Refused("conflict", "a file holds one of the server's own secrets, so its exact bytes are not sent")
 
 
 async def find_line_origin(gateway: Gateway, query: api.BlameQuery) -> api.LineOrigin:
@@ -94,7 +122,7 @@ ENDPOINTS = (
     Endpoint("GET", SESSION + "/diff", api.DiffQuery, api.SessionDiff, get_diff),
     Endpoint("GET", SESSION + "/files", api.FilesQuery, api.FilesAtEvent, list_files),
     Endpoint("GET", SESSION + "/file", api.FileQuery, (RAW,), get_file),
-    Endpoint("GET", SESSION + "/archive", api.FilesQuery, (api.TAR,), get_archive),
+    Endpoint("GET", SESSION + "/archive", api.ArchiveQuery, (api.TAR,), get_archive),
     Endpoint("POST", "/blame", api.BlameQuery, api.LineOrigin, find_line_origin),
     Endpoint("POST", SESSION + "/branches", api.BranchQuery, api.Branches, make_branches),
     Endpoint("GET", SESSION + "/request", api.RequestQuery, api.SentRequest, get_model_request),

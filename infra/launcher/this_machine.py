@@ -10,10 +10,11 @@ from contextlib import asynccontextmanager
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from wakeline.contracts.base import Unavailable
 from wakeline.contracts.github import GitHubAccess
+from wakeline.contracts.history import HistoryRequest
 from wakeline.contracts.integrity import Purge, Purged
 from wakeline.contracts.worker import StartRequest
 from wakeline.event_store.secrets import Secrets
@@ -115,6 +116,14 @@ def project_of(folder: Path) -> str:
     from wakeline.services.workspace.git.checkout import inspect_repository
 
     return inspect_repository(folder, None).identity
+
+
+async def answer_here(home: Home, address: Address, secrets: Secrets, request: HistoryRequest) -> Any:
+    """What the workspace service would answer, worked out in this process and with its environment."""
+    from wakeline.services.workspace.history.service import answer
+
+    async with open_log(address, secrets) as log:
+        return await answer(log, home.cache, request)
 
 
 def manual_edits(home: Home, session_id: str) -> list["ManualEdit"]:

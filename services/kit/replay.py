@@ -38,6 +38,7 @@ _reading: WeakValueDictionary[Hashable, asyncio.Task[list[Envelope]]] = WeakValu
 async def answer(
     log: Log, decider: Decider[Any, Any], check: CheckResults | None, request: ReplayDecisions | RebuildRequest
 ) -> ReplayResult | SentRequest:
+    """Answer a request for the service whose `decider` this is."""
     key = (log, request.session_id, request.until)
     reading = _reading[key] = _reading.get(key) or asyncio.create_task(log.history(key[1], until=request.until))
     history = await reading
@@ -50,7 +51,7 @@ async def answer(
 
 
 async def _rebuild_request(log: Log, history: record.History, decider: Decider[Any, Any]) -> SentRequest:
-    """`history` ends with the request. Each part is compared with the hash that the request recorded."""
+    """Rebuild the model request that `history` ends with, and check each part against its recorded hash."""
     seq, request = history[-1].seq, history[-1].event
     assert isinstance(request, ModelRequested)
     state = await asyncio.to_thread(decider.fold, history)
@@ -110,7 +111,7 @@ class _Replica:
         self._state, self._session = decider.initial, UNOPENED
         self._states: dict[str | None, Any] = {}
         """The state after each event that a later one names as its cause."""
-        self._begun: dict[Hashable, str] = {}
+        self._pending: dict[Hashable, str] = {}
         """Effects that have been due on this worker, with no result yet. One can end just after it stops being due."""
 
     def divergence(self, at: Envelope, recorded: str, today: str) -> Divergence:
@@ -122,8 +123,8 @@ class _Replica:
             self._state = self._decider.evolve(self._state, envelope, self._session)
             event = envelope.event
             if isinstance(event, Claim) or (isinstance(event, SeatTaken) and event.service == self._service):
-                self._begun = {}
-        self._begun |= {effect: self._work_of(effect) for effect in self._decider.due(self._state)}
+                self._pending = {}
+        self._pending |= {effect: self._work_of(effect) for effect in self._decider.due(self._state)}
         if is_cause:
             self._states[append[-1].id] = self._state
 
@@ -139,8 +140,8 @@ class _Replica:
         is_alike = [envelope.type for envelope in append] == [event.WIRE for event in decided]
         # Some types can be either. A tool's result, for one, is a decision when the call was not valid.
         if work and first.event not in decided:
-            if effects := [effect for effect, asked in self._begun.items() if asked == work]:
-                del self._begun[effects[0]]
+            if effects := [effect for effect, asked in self._pending.items() if asked == work]:
+                del self._pending[effects[0]]
                 return None
             if not is_alike:
                 instead = f", and the decision is {_names(decided)}" if decided else ""
@@ -187,7 +188,7 @@ class _Replica:
 
 
 def _stopped_by_itself(event: Event) -> bool:
-    """The session had nothing to do, and was not cut short."""
+    """Whether the event stops a session that has nothing left to do, and does not cut it short."""
     if isinstance(event, SessionSuspended):
         return event.cause in ("gate", "question", "review", "checks")
     return isinstance(event, SessionEnded) and event.outcome != "refused"

@@ -62,6 +62,7 @@ def crew():
 
 
 LOADS_ALL = "python3 -Bc 'import calc' && for each in *.sh; do [ ! -e $each ] || sh $each; done"
+SERVER_KEY = "return a - b  # two"
 NOTES = 'nötes "1".txt'
 
 
@@ -69,7 +70,7 @@ NOTES = 'nötes "1".txt'
 def past(tmp_path_factory):
     with pytest.MonkeyPatch.context() as monkeypatch, ExitStack() as stack:
         world = World(tmp_path_factory.mktemp("past"), monkeypatch, stack, warm=True)
-        world.project({"twice.txt": "same\n"})
+        world.project({"twice.txt": "same\n", ".gitattributes": "*.bin export-ignore\n"})
         world.result = world.run(crew(), "--test", LOADS_ALL, "--gates", "plan,task,final")
         assert world.result.ending == (0, "verified")
         world.session = world.result.session
@@ -297,7 +298,24 @@ def test_each_command_gives_the_same_from_a_home_with_no_store(past, gateway, tm
     assert "+    [secret]" in past.cli(*commands[1]).lines[0]["patch"]
 
 
-def test_the_routes_list_files_give_one_and_refuse_what_is_not_there(past, gateway):
+def test_a_branch_is_signed_with_the_asker_s_git_config_and_not_the_host_s(past, gateway, monkeypatch):
+    for number, (key, value) in enumerate({"commit.gpgSign": "true", "gpg.program": "false"}.items()):
+        monkeypatch.setenv(f"GIT_CONFIG_KEY_{number}", key)
+        monkeypatch.setenv(f"GIT_CONFIG_VALUE_{number}", value)
+    monkeypatch.setenv("GIT_CONFIG_COUNT", "2")
+
+    made = past.cli("branch", past.session)
+
+    past.git("branch", "-D", made.stdout.strip())
+    assert "are not signed" in made.stderr
+
+
+@pytest.fixture
+def server_key(monkeypatch):
+    monkeypatch.setenv("SERVER_API_KEY", SERVER_KEY)
+
+
+def test_the_routes_give_files_and_refuse_what_is_not_there_or_is_the_server_s_secret(past, server_key, gateway):
     token, at = {"Authorization": f"Bearer {gateway['WAKELINE_TOKEN']}"}, after_step(past, "T1", 3)
     with httpx.Client(base_url=gateway["WAKELINE_URL"] + "/api/v1", headers=token, trust_env=False) as http:
 
@@ -307,9 +325,14 @@ def test_the_routes_list_files_give_one_and_refuse_what_is_not_there(past, gatew
         assert "+# one" in get("diff").json()["files"][0]["patch"]
         assert {"path": "link", "mode": "120000", "size": 7} in get("files", at=at).json()["files"]
         assert get("file", at=at, path="raw.bin").content == b"a\r\n\xff"
-        absent = [get("file", path="oops"), get("archive", at=10**9), get("diff", "a.b"), get("diff", task_id="T9")]
+        absent = [get("file", path="oops"), get("files", at=10**9), get("diff", "a.b"), get("diff", task_id="T9")]
         assert [reply.status_code for reply in absent] == [404] * 4
         assert http.post("blame", json={"path": "calc.py", "lines": [1], "number": 2}).status_code == 422
+        assert get("archive").status_code == 422 and get("archive", at=10**9, masked=False).status_code == 404
+        exact = [get("archive", masked=False), get("diff", patches="binary"), get("file", path="calc.py", masked=False)]
+        assert [(reply.status_code, reply.json()["code"]) for reply in exact] == [(409, "conflict")] * 3
+        for reply in (get("diff"), get("diff", patches="unmasked"), get("file", path="calc.py")):
+            assert "[secret]" in reply.text and SERVER_KEY not in reply.text
 
 
 def test_bisect_finds_the_step_among_parallel_tasks(past):

@@ -1,7 +1,6 @@
 """`wakeline diff`, `branch`, `sign` and `shell`: ways to get at a session's work."""
 
 import asyncio
-import os
 import shlex
 import signal
 import sys
@@ -9,10 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wakeline.cli.connection import connect
-from wakeline.cli.terminal import relay
 from wakeline.cli.terminal.screen import Screen, one_line
 from wakeline.cli.terminal.timeline import DIFF_STYLES
-from wakeline.contracts.history import BranchQuery, DiffQuery, PatchedFile, UnmergedTask
+from wakeline.contracts.history import BranchQuery, DiffQuery, MakeBranches, PatchedFile, UnmergedTask
 from wakeline.contracts.settings import SandboxKind
 from wakeline.gateway.views.wording import counted
 from wakeline.launcher import this_machine
@@ -49,11 +47,9 @@ async def diff(prefix: str | None, task_id: str | None, repo: Path | None, *, st
 def _show_unmerged(screen: Screen, task: UnmergedTask) -> None:
     if task.included:
         screen.note(f"Included, but not merged yet: {task.task_id} ({task.phase.replace('_', ' ')}).", "dim")
-    else:
-        why = (
-            f", which conflicts in {one_line(', '.join(task.conflicts), 300)}" if task.conflicts else f" ({task.phase})"
-        )
-        screen.note(f"Left out: {task.task_id}{why}. --task {task.task_id} shows its work.", "yellow")
+        return
+    why = f", which conflicts in {one_line(', '.join(task.conflicts), 300)}" if task.conflicts else f" ({task.phase})"
+    screen.note(f"Left out: {task.task_id}{why}. --task {task.task_id} shows its work.", "yellow")
 
 
 def _show_counts(screen: Screen, files: Sequence[PatchedFile]) -> None:
@@ -68,9 +64,14 @@ async def branch(prefix: str, task_id: str | None, repo: Path | None, *, as_json
     screen = Screen()
     async with connect() as connection:
         session = await connection.find(prefix)
-        is_uploaded = session.repository and session.repository.pack
+        session_id, is_uploaded = session.session_id, session.repository and session.repository.pack
         query = BranchQuery(task_id=task_id, repo=str(repo.absolute()) if repo and not is_uploaded else None)
-        made = await connection.client.make_branches(session.session_id, query)
+        if address := connection.address:
+            # The commits are signed with this shell's agent and git config, which the home's host does not have.
+            request = MakeBranches(**dict(query), session_id=session_id)
+            made = await this_machine.answer_here(connection.home, address, connection.secrets, request)
+        else:
+            made = await connection.client.make_branches(session_id, query)
         if made.packs:
             made = await this_machine.receive_branches(session, made, repo, connection.client.get_pack)
     for each in made.branches:
@@ -78,7 +79,7 @@ async def branch(prefix: str, task_id: str | None, repo: Path | None, *, as_json
             screen.note(f"The commits of {each.branch} are not signed: {each.unsigned}", "yellow")
         if as_json:
             where = {"branch": each.branch, "commit": each.commits[-1], "repo": made.repo}
-            screen.json({"session_id": session.session_id, **where})
+            screen.json({"session_id": session_id, **where})
         else:
             screen.note(f"The work, as it stands and unverified, is on this branch of {made.repo}:")
             screen.result(each.branch)
@@ -109,19 +110,8 @@ async def shell(prefix: str, seq: int, words: Sequence[str], kind: SandboxKind |
 
 
 async def _run_shell(prefix: str, seq: int, command: str | None, kind: SandboxKind | None, repo: Path | None) -> int:
-    screen = Screen()
     async with (
         connect() as connection,
         this_machine.recorded_sandboxes(connection.home, connection.host, connection.secrets, kind, repo) as sandboxes,
     ):
-        session_id = (await connection.find(prefix)).session_id
-        trees, tree, description = await sandboxes.files_at(session_id, seq)
-        if command is None:
-            screen.note(f"Opening {description}, as it was after event {seq}. Changes to it are not kept.")
-        prompt = rf"[{session_id} at {seq}] \W \$ "
-        variables = {"TERM": os.environ.get("TERM", "dumb"), "PS1": prompt, "HISTFILE": os.devnull}
-        async with sandboxes.shell(trees, tree, variables if relay.is_interactive() else {}) as (run, failure):
-            if failure:
-                screen.note(f"The sandbox is not as the tests need it: {failure}", "yellow")
-            with relay.relayed() as streams:
-                return await run(command, streams)
+        return await sandboxes.shell((await connection.find(prefix)).session_id, seq, command, Screen().note)

@@ -5,6 +5,7 @@ import os
 import shutil
 import tarfile
 import tempfile
+from functools import cache, partial
 from pathlib import Path
 from typing import IO
 
@@ -14,7 +15,7 @@ from wakeline.cli.terminal.screen import Screen, complain, one_line
 from wakeline.cli.terminal.timeline import show_step, show_verdicts
 from wakeline.contracts import record
 from wakeline.contracts.base import Refused
-from wakeline.contracts.history import FilesAtEvent, FilesQuery
+from wakeline.contracts.history import ArchiveQuery, FilesAtEvent, ReadFilesAtEvent
 from wakeline.contracts.settings import SandboxKind
 from wakeline.contracts.workspace import CommandResult
 from wakeline.launcher import this_machine
@@ -141,16 +142,20 @@ def _ending(result: CommandResult) -> str:
 
 async def checkout(prefix: str, seq: int, folder: Path, repo: Path | None, *, as_json: bool) -> int:
     _require_room(folder)
-    with tempfile.TemporaryFile() as archive:
-        async with connect() as connection:
-            session_id = (await connection.find(prefix)).session_id
-            query = FilesQuery(at=seq, repo=repo and str(repo.absolute()))
-            await connection.client.archive(session_id, query, archive)
-        archive.seek(0)
-        try:
+    query = ArchiveQuery(at=seq, repo=repo and str(repo.absolute()), masked=False)
+    async with connect() as connection:
+        session_id = (await connection.find(prefix)).session_id
+        if address := connection.address:
+            # Sending a large tree over the bus and through the gateway would double the command's CPU time.
+            request = ReadFilesAtEvent(session_id=session_id, at=seq, repo=query.repo, as_archive=True)
+            archive = await this_machine.answer_here(connection.home, address, connection.secrets, request)
+        else:
+            await connection.client.archive(session_id, query, archive := tempfile.TemporaryFile())  # noqa: SIM115
+    try:
+        with archive:
             files = unpack(archive, folder)
-        except (OSError, ValueError, tarfile.TarError) as error:
-            raise Refused("setup", f"cannot write to {folder}: {error}") from error
+    except (OSError, ValueError, tarfile.TarError) as error:
+        raise Refused("setup", f"cannot write to {folder}: {error}") from error
     for file in files.missing:
         result = "it is left out" if file.is_left_out else "it holds what the purge left"
         complain(f"{file.cause}, and your repository no longer has it, so {result}")
@@ -166,24 +171,30 @@ def unpack(archive: IO[bytes], folder: Path) -> FilesAtEvent:
 
     `tarfile`'s own filters would refuse such links, and Python 3.11.2 does not have them.
     """
-    links: dict[Path, str] = {}
+    links: dict[str, str] = {}
+    make_folder = cache(partial(os.makedirs, exist_ok=True))
+    archive.seek(0)
     with tarfile.open(fileobj=archive, mode="r:") as tar:
+        about = FilesAtEvent.model_validate_json(tar.pax_headers.get("comment", ""), extra="ignore")
+        make_folder(folder)
         for member in tar:
             if member.name.startswith("/") or ".." in member.name.split("/"):
                 raise ValueError(f"the archive has a path that leads out of it: {member.name!r}")
             if ".git" in member.name.lower().split("/"):
                 continue  # git checks out no such path either, since it would obey a config there.
-            path = folder / member.name
-            (path if member.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
+            path = f"{folder}/{member.name}"
+            make_folder(path if member.isdir() else path.rpartition("/")[0])
             if member.issym():
                 links[path] = member.linkname
-            elif member.isreg() and (content := tar.extractfile(member)):
+            elif member.isreg() and not member.issparse() and (content := tar.extractfile(member)):
                 mode = 0o777 if member.mode & 0o100 else 0o666
                 with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
                     shutil.copyfileobj(content, file)
-        for path, target in links.items():
-            path.symlink_to(target)
-        return FilesAtEvent.model_validate_json(tar.pax_headers.get("comment", ""))
+            elif not member.isdir():
+                raise ValueError(f"the archive has a kind of file that git cannot hold: {member.name!r}")
+    for path, target in links.items():
+        Path(path).symlink_to(target)
+    return about
 
 
 def _require_room(folder: Path) -> None:

@@ -37,7 +37,8 @@ async def bisect(lineage: Lineage, run: Run, *, task_id: str | None = None, ever
         if result.cannot_run:
             raise Refused("setup", f"`{result.command}` cannot run in the sandbox on the base: {result.cannot_run}")
         return Bisection("base_fails", base, result, True, len(trials.results))
-    ends = [] if every else _ends(versions)
+    parents = {version.parent for version in versions}
+    ends = [] if every else [version for version in versions if version not in parents]
     breaks = [await trials.search(end, base) for end in ends if await trials.fails(end)]
     breaks.sort(key=lambda version: (version in lineage.rolled_back, version.seq))
     culprit = breaks[0] if breaks else await trials.scan(versions)
@@ -48,12 +49,9 @@ async def bisect(lineage: Lineage, run: Run, *, task_id: str | None = None, ever
     return Bisection("found", culprit, trials.results[culprit.tree], is_first, len(trials.results))
 
 
-def _ends(versions: Sequence[Version]) -> list[Version]:
-    continued = {version.parent for version in versions}
-    return [version for version in versions if version not in continued]
-
-
 class _Trials:
+    """Runs the command on versions, at most once for each tree."""
+
     def __init__(self, run: Run) -> None:
         self._run = run
         self.results: dict[str, CommandResult] = {}
@@ -73,7 +71,7 @@ class _Trials:
         return None
 
     async def search(self, failing: Version, base: Version) -> Version:
-        """A version that fails while its parents pass."""
+        """Binary search between `base` and `failing` for a version that fails while its parents pass."""
         chain = failing.ancestry()
         good, bad = chain.index(base) if base in chain else 0, len(chain) - 1
         while bad - good > 1:

@@ -32,7 +32,7 @@ class BlameClient(Protocol):
 
 
 async def blame(client: BlameClient, secrets: Secrets, folder: Path, file: str, number: int, rev: str | None) -> Blame:
-    """With no `rev` it looks at HEAD and, if that gives no step, at the newest delivered branch with the file."""
+    """Find the step that wrote a line. With no `rev`, try HEAD and then the newest delivered branch with the file."""
     repository = _Repository(client, folder)
     root, given = repository.git.folder, folder / file
     if not (place := given.parent.resolve() / given.name).is_relative_to(root):
@@ -83,6 +83,8 @@ def added_lines(before: bytes, after: bytes) -> set[int]:
 
 
 class _Repository:
+    """The user's repository, whose lines `trace` follows to a commit and then through the gateway to a step."""
+
     def __init__(self, client: BlameClient, folder: Path) -> None:
         self._client = client
         git = Git.of_user(folder.absolute())

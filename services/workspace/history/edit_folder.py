@@ -30,7 +30,7 @@ RUN_ON_OPENING = {
 }
 """Settings that name commands for an editor or a shell to run when it opens a folder."""
 PROJECT_FILES = (".code-workspace", ".sublime-project")
-EDITORS_LITTER = (".*.sw[a-p]", "*~", ".#*", r"\#*#")
+EDITOR_TEMP_FILES = (".*.sw[a-p]", "*~", ".#*", r"\#*#")
 REASONS = {changes.IN_SUBMODULE: "a submodule cannot be changed from this repository"}
 
 
@@ -48,7 +48,7 @@ async def write_folder(trees: RecordedTrees, tree: str, folder: Path) -> list[st
 
 
 def safe_to_open(entries: Mapping[str, Entry]) -> dict[str, Entry]:
-    """No links, which could lead an editor to the person's own files, and nothing that runs by being opened."""
+    """The entries less links, which could lead an editor to the person's files, and settings that run on opening."""
     # git takes any folder with a HEAD and `refs` or `commondir` for a repository, and obeys the config in it.
     marked = {
         "/".join(parts[:depth])
@@ -81,40 +81,41 @@ async def store_edit(
     except (OSError, GitFailed) as error:
         raise Refused("invalid", f"the folder cannot be read ({error})") from error
     snapshot, with_secrets = await record_tree(log, clone, current, files)
-    _refuse_any(dict.fromkeys(with_secrets, changes.HOLDS_SECRET))
+    _refuse_left_out(dict.fromkeys(with_secrets, changes.HOLDS_SECRET))
     return snapshot, ignored
 
 
 def _read_edit(clone: Clone, folder: Path, tree: str, secrets: Secrets) -> tuple[list[File], list[str]]:
+    """The folder's changes to `tree`, and its new files that are ignored or withheld."""
     entries = clone.entries(tree)
     given = safe_to_open(entries)
-    present = _listed(clone, folder, ())
-    wanted = _listed(clone, folder, (*LITTER, *EDITORS_LITTER), "--exclude-per-directory=.gitignore")
+    present = _list_files(clone, folder, ())
+    wanted = _list_files(clone, folder, (*LITTER, *EDITOR_TEMP_FILES), "--exclude-per-directory=.gitignore")
     new = {path for path in wanted if path not in given and not _runs_on_opening(path)}
-    ignored = sorted(_listed(clone, folder, LITTER) - new - given.keys())
+    ignored = sorted(_list_files(clone, folder, LITTER) - new - given.keys())
     found = [Change(path, DELETED, 0) for path in given if path not in present]
     for path in sorted(new | (present & given.keys())):
-        change = _describe(folder, path)
+        change = _change_at(folder, path)
         if path not in given or given[path] != Entry(change.mode, clone.blob_id(_content(folder, change))):
             found.append(change)
     submodules = [path for path, entry in entries.items() if entry.mode == SUBMODULE]
     kept, left_out = changes.screen(found, entries, submodules, secrets, clone.sizes)
     written = [change.path for change in kept if change.mode != DELETED]
     filters = clone.filters(written) if written else {}
-    _refuse_any(left_out | {path: changes.ENCRYPTED for path, name in filters.items() if changes.encrypts(name)})
+    _refuse_left_out(left_out | {path: changes.ENCRYPTED for path, name in filters.items() if changes.encrypts(name)})
     files = [File(change.path, change.mode, _content(folder, change)) for change in kept]
     return LineEndings(clone).stored(entries, files), [printable(path) for path in ignored]
 
 
-def _listed(clone: Clone, folder: Path, excluded: Iterable[str], *options: str) -> set[str]:
-    """Asked of the private clone with an empty index, so that nothing in the folder configures git."""
+def _list_files(clone: Clone, folder: Path, excluded: Iterable[str], *options: str) -> set[str]:
+    """The folder's files, listed by the private clone with an empty index, so that none of them configures git."""
     with tempfile.TemporaryDirectory(dir=clone.path) as scratch:
         git = clone.git.using(GIT_INDEX_FILE=f"{scratch}/index", GIT_WORK_TREE=str(folder))
         patterns = (f"--exclude={pattern}" for pattern in excluded)
         return set(git.records("-C", str(folder), "ls-files", "-z", "--others", *patterns, *options))
 
 
-def _describe(folder: Path, path: str) -> Change:
+def _change_at(folder: Path, path: str) -> Change:
     if path.endswith("/"):
         raise Refused("invalid", f"{printable(path)} is a git repository of its own")
     status = (folder / path).lstat()
@@ -130,7 +131,7 @@ def _content(folder: Path, change: Change) -> bytes:
 
 
 def _rebase(clone: Clone, files: list[File], original: str, current: str) -> list[File]:
-    """The same edit, on files that have changed since the folder was made."""
+    """Merge an edit of the tree `original` into `current`, and give the files that it changes there."""
     tree, conflicts = merges.combine(clone, original, current, clone.write_tree(original, files))
     if conflicts:
         raise Refused("invalid", f"the task has since changed the same lines of {', '.join(conflicts[:10])}")
@@ -138,7 +139,7 @@ def _rebase(clone: Clone, files: list[File], original: str, current: str) -> lis
     return [File(path, mode, b"" if mode == DELETED else clone.read(blob)) for path, (mode, blob) in changed.items()]
 
 
-def _refuse_any(left_out: Mapping[str, str]) -> None:
+def _refuse_left_out(left_out: Mapping[str, str]) -> None:
     if reason := next(iter(left_out.values()), None):
         paths = [printable(path) for path, why in left_out.items() if why == reason]
         raise Refused("invalid", f"{', '.join(paths[: changes.MAX_NAMED])} ({REASONS.get(reason, reason)})")

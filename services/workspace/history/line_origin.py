@@ -89,9 +89,8 @@ async def _squashed_session(
         history = await log.history(delivery.session_id)
         if not any(each.type == FileEdited.WIRE and each.data["path"] == query.path for each in history):
             continue
-        if not (heads := Lineage(history).merged_heads):
-            continue
-        trees, ends = trees_of(history), (record.repository(history).base_tree, heads[-1][1].tree)
+        trees = await asyncio.to_thread(trees_of, history)
+        ends = trees.session.base, trees.session.head
         try:
             await trees.restore(*ends)
         except Refused:

@@ -3,14 +3,7 @@
 from dataclasses import dataclass, field
 
 from wakeline.contracts import record
-from wakeline.contracts.agent import (
-    AgentMessage,
-    FileEdited,
-    ModelReplied,
-    Thinking,
-    ToolCompleted,
-    ToolUse,
-)
+from wakeline.contracts.agent import AgentMessage, FileEdited, ModelReplied, Thinking, ToolCompleted, ToolUse
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import (
     GateAnswered,
@@ -24,14 +17,16 @@ from wakeline.contracts.conductor import (
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.guardian import SteeringAcknowledged, SteeringIssued
 from wakeline.contracts.history import Step, StepApproval, StepReview
+from wakeline.contracts.model.fold import evolve
+from wakeline.contracts.model.session import UNOPENED
 from wakeline.contracts.reviewer import ReviewSubmitted
 from wakeline.contracts.session import BaseMoved
-from wakeline.contracts.workspace import FilesEdited, MergePrepared, SandboxSpawned, Snapshot
+from wakeline.contracts.workspace import FilesEdited, MergePrepared, Snapshot
 
 
 @dataclass(frozen=True, eq=False)
 class Version:
-    """Two versions can have the same tree, as when a step undoes another."""
+    """A session's files after one change. Two versions can have the same tree, as when a step undoes another."""
 
     tree: str
     made_by: Envelope
@@ -57,48 +52,41 @@ class Version:
 
 
 class Lineage:
+    """The graph of a session's versions, which `blame` and `bisect` walk."""
+
     def __init__(self, history: record.History) -> None:
         self.base = Version(record.repository(history[:1]).base_tree, history[0])
         """After a sync, the new base."""
         self.head = self.base
         self.versions = [self.base]
         """In the order that they were made."""
-        self._workspaces: dict[str, Version] = {}
-        self._task_workspaces: dict[str, str] = {}
         self.merged_heads: list[tuple[str, Version]] = []
         """The id of each task that changed the head, and the head that it made."""
         self.rolled_back: set[Version] = set()
         """The steps that the guardian undid."""
-        self._requested: dict[str, Version] = {}
+        self._workspaces: dict[str, Version] = {}
+        """What each workspace holds, or will hold once it has been reset."""
         self._merges: dict[str | None, Version] = {}
+        self._session = UNOPENED
         for envelope in history:
             self._fold(envelope)
-
-    def _held_by(self, workspace_id: str) -> Version:
-        """What a workspace holds, or will hold once it has been reset."""
-        return self._requested.get(workspace_id) or self._workspaces.get(workspace_id, self.head)
+            self._session = evolve(self._session, envelope)
 
     def _fold(self, envelope: Envelope) -> None:
         match event := envelope.event:
-            case TaskCreated():
-                self._task_workspaces.pop(event.task_id, None)
             case TaskAssigned(takeover=Takeover(cause="rollback")):
-                kept = self._held_by(event.workspace_id).ancestry()
+                kept = self._workspaces.get(event.workspace_id, self.head).ancestry()
                 self.rolled_back |= set(self._work_of(event.task_id).ancestry()) - set(kept)
-                self._task_workspaces[event.task_id] = event.workspace_id
-            case TaskAssigned():
-                self._task_workspaces[event.task_id] = event.workspace_id
             case WorkspaceRequested():
-                self._requested[event.workspace_id] = self._find(event.tree, self._merges.get(event.task_id), self.head)
-            case SandboxSpawned() if event.workspace_id in self._requested:
-                self._workspaces[event.workspace_id] = self._requested.pop(event.workspace_id)
-            case ToolCompleted(snapshot=Snapshot() as snapshot, workspace_id=str(name)):
+                likely = self._merges.get(event.task_id), self.head
+                self._workspaces[event.workspace_id] = self._find(event.tree, *likely)
+            case ToolCompleted(snapshot=Snapshot() as snapshot) | FilesEdited(snapshot=snapshot) if event.workspace_id:
+                name = event.workspace_id
                 parent = self._find(snapshot.parent, self._workspaces.get(name))
-                self._workspaces[name] = self._add(Version(snapshot.tree, envelope, parent))
-            case FilesEdited():
-                parent = self._find(event.snapshot.parent, self._held_by(event.workspace_id))
-                self._requested.pop(event.workspace_id, None)
-                self._workspaces[event.workspace_id] = self._add(Version(event.snapshot.tree, envelope, parent))
+                version = self._add(Version(snapshot.tree, envelope, parent))
+                # A call that ends while its workspace waits for a reset leaves nothing behind.
+                if isinstance(event, FilesEdited) or not self._session.workspaces[name].requested:
+                    self._workspaces[name] = version
             case BaseMoved():
                 self.base = self.head = self._add(Version(event.repository.base_tree, envelope))
             case MergePrepared():
@@ -110,13 +98,14 @@ class Lineage:
                 self.merged_heads.append((event.task_id, self.head))
 
     def _work_of(self, task_id: str) -> Version:
-        return self._held_by(self._task_workspaces[task_id])
+        return self._workspaces.get(self._session.tasks[task_id].workspace_id, self.head)
 
     def _add(self, version: Version) -> Version:
         self.versions.append(version)
         return version
 
     def _find(self, tree: str, *likely: Version | None) -> Version:
+        """The first of `likely` that has this tree, or else the latest version that has it."""
         candidates = (version for group in (likely, reversed(self.versions)) for version in group)
         return next(version for version in candidates if version and version.tree == tree)
 

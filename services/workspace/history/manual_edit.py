@@ -32,7 +32,7 @@ from wakeline.services.workspace.history.edit_folder import store_edit, write_fo
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees, change_of
 
 SOURCE = "person"
-NOTE = ".loan.json"
+METADATA_SUFFIX = ".loan.json"
 """The suffix of the file beside each folder that holds its `ManualEdit`. Existing homes have it under this name."""
 POLL_SECONDS = 0.5
 NAMES_SHOWN = 10
@@ -51,8 +51,8 @@ class ManualEdit(Message):
     folder: Path
 
     def close(self, *, keep_folder: bool) -> None:
-        # The note goes first: with it, a folder that is half removed would read as deleted files.
-        _note_of(self.folder).unlink(missing_ok=True)
+        # The metadata goes first. While it exists, a half-removed folder would look like an edit that deletes files.
+        _metadata_file(self.folder).unlink(missing_ok=True)
         if not keep_folder:
             shutil.rmtree(self.folder, ignore_errors=True)
             with suppress(OSError):
@@ -61,12 +61,12 @@ class ManualEdit(Message):
 
 def open_edits(session_folder: Path) -> list[ManualEdit]:
     edits = []
-    for note in sorted(session_folder.glob(f"*{NOTE}")):
-        if (folder := note.with_name(note.name.removesuffix(NOTE))).is_dir():
+    for file in sorted(session_folder.glob(f"*{METADATA_SUFFIX}")):
+        if (folder := file.with_name(file.name.removesuffix(METADATA_SUFFIX))).is_dir():
             try:
-                edits.append(ManualEdit(**json.loads(note.read_bytes()), folder=folder))
+                edits.append(ManualEdit(**json.loads(file.read_bytes()), folder=folder))
             except (OSError, ValueError, TypeError) as error:
-                raise Refused("damaged", f"{note} cannot be read; move {folder} away to go on without it") from error
+                raise Refused("damaged", f"{file} cannot be read; move {folder} away to go on without it") from error
     return edits
 
 
@@ -85,7 +85,7 @@ class ManualEditor:
     client: SteeringClient
     session_id: str
     by: str
-    tell: Callable[[str], None]
+    inform: Callable[[str], None]
     warn: Callable[[str], None]
 
     async def start(self, task_id: str) -> tuple[Path | None, int]:
@@ -97,14 +97,14 @@ class ManualEditor:
             raise Refused("conflict", why + "".join(f"; your copy stays in {edit.folder}" for edit in edits))
         folder = next((edit.folder for edit in edits if edit.workspace_id == task.workspace_id), None)
         if not task.workspace_id:
-            self.tell(f"{task_id} has not started, so it has no files to take over.")
+            self.inform(f"{task_id} has not started, so it has no files to take over.")
         elif not session.settings.can_be_steered:
-            self.tell("There is no folder: in the whole edit mode, the next try would write over your edit.")
+            self.inform("There is no folder: in the whole edit mode, the next try would write over your edit.")
         elif folder is None:
             folder, tree = _unused_folder(self.session_folder, task_id), session.tree_of(task)
             withheld = await write_folder(RecordedTrees(self.log, self.cache, history), tree, folder)
             edit = ManualEdit(task_id=task_id, workspace_id=task.workspace_id, tree=tree, folder=folder)
-            _note_of(folder).write_text(edit.model_dump_json(exclude={"folder"}), encoding="utf-8")
+            _metadata_file(folder).write_text(edit.model_dump_json(exclude={"folder"}), encoding="utf-8")
             if withheld:
                 self.warn(f"Left out, as git or an editor could run or follow them: {_names(withheld)}")
         return folder, seq
@@ -119,7 +119,7 @@ class ManualEditor:
             raise Refused(refused.code, detail) from refused
 
     async def _try_to_finish(self, edit: ManualEdit, repo: str | None) -> bool:
-        """False if the session moved before the edit was stored."""
+        """Gives False, to be tried again, if the session recorded other events before the edit could be appended."""
         history, session = await self._wait_until_idle(edit.task_id)
         trees = RecordedTrees(self.log, self.cache, history, await usable_root(self.log, self.cache, history, repo))
         task = session.tasks[edit.task_id]
@@ -133,12 +133,14 @@ class ManualEditor:
             files = await asyncio.to_thread(queries.diff, trees.clone, snapshot.parent, snapshot.tree, self.log.secrets)
             events = [*dropped_calls(history, task.id), files_edited(task, snapshot, files, self.by)]
             try:
-                await self.log.append(self.session_id, SOURCE, events, expected=_versions(history, task, events))
+                await self.log.append(
+                    self.session_id, SOURCE, events, expected=_expected_versions(history, task, events)
+                )
             except Refused as refused:
                 if refused.code == "conflict":
                     return False
                 raise
-            self.tell(f"{task.id}: recorded your edit of {_names([file.path for file, _ in files])}")
+            self.inform(f"{task.id}: recorded your edit of {_names([file.path for file, _ in files])}")
         if ignored:
             self.warn(f"Ignored files are not handed back, and stay in {edit.folder}: {_names(ignored)}")
         edit.close(keep_folder=bool(ignored))
@@ -146,7 +148,7 @@ class ManualEditor:
 
     async def _wait_until_idle(self, task_id: str) -> tuple[record.History, Session]:
         """Pause a running task, and wait for its step to end. A merge that has begun goes on through a pause."""
-        has_told = False
+        has_announced = False
         while True:
             view = await self.client.session(self.session_id)
             check_ours(self.session_id, view.status)
@@ -161,9 +163,9 @@ class ManualEditor:
             elif task.phase != "merging" and all(step.task_id != task_id for step in session.steps_under_way()):
                 return history, session
             else:
-                if not has_told:
-                    self.tell(f"{task_id} is paused. Waiting for its current step to end.")
-                has_told = True
+                if not has_announced:
+                    self.inform(f"{task_id} is paused. Waiting for its current step to end.")
+                has_announced = True
                 await asyncio.sleep(POLL_SECONDS)
 
     async def _pause(self, task_id: str) -> None:
@@ -176,7 +178,7 @@ class ManualEditor:
 
 
 def files_edited(task: Task, snapshot: Snapshot, files: Sequence[tuple[FileDiff, str]], by: str) -> FilesEdited:
-    """A file's diff is kept whole or left out, so that whatever is counted from it is right."""
+    """The event for an edit. Each file's diff is kept whole or left out, so that its line counts stay right."""
     patches, room = [], MAX_DIFF_CHARS
     for _, patch in files:
         if len(patch) <= room:
@@ -212,7 +214,7 @@ def dropped_calls(history: record.History, task_id: str) -> list[Event]:
 
 
 def _drop_step(agent: Agent) -> Iterator[Event]:
-    """A question stays open if it is the step's last call."""
+    """Events that fail an agent's open model request or tool calls. A question that is its last call stays open."""
     if request := agent.request:
         error = "The session stopped before the reply came."
         yield ModelFailed(**agent.ids, step=request.step, model=request.model, kind="outage", error=error)
@@ -222,8 +224,8 @@ def _drop_step(agent: Agent) -> Iterator[Event]:
             yield ToolCompleted(**agent.ids, call_id=call_id, tool=tool, output=DROPPED, is_error=True)
 
 
-def _versions(history: record.History, task: Task, events: Sequence[Event]) -> dict[str, int]:
-    """Expected on the append, so that it fails if the session, the task or its agents have moved meanwhile."""
+def _expected_versions(history: record.History, task: Task, events: Sequence[Event]) -> dict[str, int]:
+    """Stream versions that make the append fail if the session, the task or its agents have new events."""
     session_id = history[-1].session_id
     versions = Counter(envelope.stream for envelope in history)
     streams = {"session", f"task/{task.id}", f"agent/{task.coder_id}", *(event.stream for event in events)}
@@ -231,7 +233,7 @@ def _versions(history: record.History, task: Task, events: Sequence[Event]) -> d
 
 
 def _why_closed(session: Session, task: Task) -> str | None:
-    """Why no edit can reach the task any more."""
+    """Why the task can no longer be edited, or None if it can."""
     if task.phase in SETTLED:
         return f"{task.id} is already {task.phase}"
     if task.cancelled_by or session.cancelled_by:
@@ -240,14 +242,14 @@ def _why_closed(session: Session, task: Task) -> str | None:
 
 
 def _unused_folder(session_folder: Path, task_id: str) -> Path:
-    """A folder that an earlier edit left behind is never used again."""
+    """A path for a task's edit. A folder that an earlier edit left behind is never used again."""
     name = quote(task_id, safe="").replace(".", "%2E")
     folders = (session_folder / (name if number == 1 else f"{name}-{number}") for number in count(1))
-    return next(folder for folder in folders if not folder.exists() and not _note_of(folder).exists())
+    return next(folder for folder in folders if not folder.exists() and not _metadata_file(folder).exists())
 
 
-def _note_of(folder: Path) -> Path:
-    return folder.with_name(folder.name + NOTE)
+def _metadata_file(folder: Path) -> Path:
+    return folder.with_name(folder.name + METADATA_SUFFIX)
 
 
 def _names(paths: Sequence[str]) -> str:

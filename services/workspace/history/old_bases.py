@@ -18,14 +18,14 @@ from wakeline.event_store.client import LONG_SECONDS, Log
 
 logger = logging.getLogger(__name__)
 
-MARK = "bases-looked-at"
+CHECKPOINT = "bases-looked-at"
 """A file in the cache with a log's id and the `seq` up to which its sessions have been tried."""
-SESSIONS_PER_MARK = 10
+SESSIONS_PER_PAGE = 10
 WITH_A_BASE = (SessionStarted.WIRE, BaseMoved.WIRE)
 
 
 async def store_base(log: Log, cache: Path, repository: Repository) -> list[str]:
-    """Gives the files that are too large to store."""
+    """Put the files of a repository's base in the store. Gives those that are too large to store."""
     # Imported here, because a host seldom needs git.
     from wakeline.services.workspace.git.clone import Clone
     from wakeline.services.workspace.snapshots.bases import store_bases
@@ -60,16 +60,16 @@ async def store_bases_and_purge(log: Log, cache: Path, request: Purge) -> Purged
 
 
 async def catch_up(log: Log, cache: Path) -> None:
-    """For a host that has just started. It goes on from where the last one got to, so each session is tried once."""
+    """Store the missing bases when a host starts. It goes on from the checkpoint, so each session is tried once."""
     try:
         now, after = await log.page(ReadEvents(limit=0)), 0
         with suppress(OSError, ValueError):
-            log_id, seq = (cache / MARK).read_text().split()
+            log_id, seq = (cache / CHECKPOINT).read_text().split()
             after = int(seq) if log_id == now.log_id else 0
         while after < now.head:
-            page = await log.page(ReadEvents(after=after, until=now.head, types=WITH_A_BASE, limit=SESSIONS_PER_MARK))
+            page = await log.page(ReadEvents(after=after, until=now.head, types=WITH_A_BASE, limit=SESSIONS_PER_PAGE))
             await store_old_bases(log, cache, page.envelopes)
             after = page.envelopes[-1].seq if page.more else now.head
-            (cache / MARK).write_text(f"{now.log_id} {after}")
+            (cache / CHECKPOINT).write_text(f"{now.log_id} {after}")
     except (Refused, Unavailable, OSError, ValueError):
         logger.exception("the bases of earlier sessions were not all stored")

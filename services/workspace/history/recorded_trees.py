@@ -21,6 +21,8 @@ from wakeline.services.workspace.snapshots.storage import restore_tree
 
 
 class RecordedTrees:
+    """A session as of the last event of `history`, and the clone in which `restore` rebuilds its trees."""
+
     def __init__(self, log: Log, cache: Path, history: record.History, root: str | None = None) -> None:
         """`root` is where the checkout is now. Only a sandbox needs one, once the base is in the store."""
         self._log = log
@@ -45,7 +47,7 @@ class RecordedTrees:
         at: int | None = None,
         needs_checkout: bool = False,
     ) -> Self:
-        """The session as of the event `at`, or of its last. `repo` is a checkout that a person named."""
+        """Read a session up to the event `at`. `repo` is its moved checkout, and `verb` is for `record.opening`."""
         history = record.existing(await log.history(session_id), session_id)
         record.opening(history, verb)
         earlier = record.through(history, record.event_at(history, at).seq) if at else history
@@ -68,7 +70,7 @@ class RecordedTrees:
         return await asyncio.to_thread(merges.combine, self.clone, base, ours, theirs)
 
     def files_of(self, tree: str) -> tuple[dict[str, Entry], list[Gap]]:
-        """A restored tree's files with its submodules', and those that are left out or purged. Blocks."""
+        """A restored tree's files with its submodules', and the gaps for those that are left out or purged."""
         entries, missing = self.clone.entries_with_submodules(tree), []
         for gap in self.gaps or ():
             if (entry := entries.get(gap.path)) and not self.clone.git.has(entry.id):

@@ -10,10 +10,9 @@ import termios
 import threading
 import tty
 import uuid
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import ExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from wakeline.contracts import record
@@ -39,14 +38,12 @@ JOB = "shell"
 WAIT_SECONDS = 3600
 POLL_SECONDS = 0.1
 CHUNK_BYTES = 65536
-
-RunShell = Callable[[str | None, Sequence[int]], Awaitable[int]]
-"""Takes a command, or None for a prompt, and its stdin, stdout and stderr. Gives the exit code."""
+STDIN, STDOUT, STDERR = 0, 1, 2
 
 
 @dataclass(frozen=True)
 class RecordedSandboxes:
-    """The sandbox and the network are what the user's config allows today, never what the session had."""
+    """Opens sandboxes on recorded trees. They get the confinement and hosts of today's config, not the session's."""
 
     log: Log
     cache: Path
@@ -60,25 +57,24 @@ class RecordedSandboxes:
         if problem := sandbox_problem(self.confinement):
             raise Refused("setup", problem)
 
-    async def files_at(self, session_id: str, seq: int) -> tuple[RecordedTrees, str, str]:
-        """The session as of an event, that event's tree, and whose files those are, in words."""
+    async def shell(self, session_id: str, seq: int, command: str | None, note: Callable[..., None]) -> int:
+        """Run `command`, or else a prompt, on an event's files with this process's streams. Gives the exit code."""
         trees = await self._read(session_id, "checked out", seq)
-        return trees, *trees.last_event_tree()
-
-    @asynccontextmanager
-    async def shell(
-        self, trees: RecordedTrees, tree: str, variables: Mapping[str, str]
-    ) -> AsyncIterator[tuple[RunShell, NotReady | None]]:
-        """Also gives the failure of the set-up or of a service. The shell can be run all the same."""
-        commands, failure = trees.session.commands, None
+        tree, description = trees.last_event_tree()
+        if command is None:
+            note(f"Opening {description}, as it was after event {seq}. Changes to it are not kept.")
         await trees.restore(tree)
         async with self._workspace(trees) as (environments, workspace):
             try:
-                await environments.open(workspace, tree, commands, for_agent=False)
-            except NotReady as not_ready:
-                failure = not_ready
-            environ = {**workspace.environ(setup_commands.variables(commands)), **variables}
-            yield partial(_run_shell, workspace, environ), failure
+                await environments.open(workspace, tree, trees.session.commands, for_agent=False)
+            except NotReady as failure:
+                note(f"The sandbox is not as the tests need it: {failure}", "yellow")
+            environ = dict(workspace.environ(setup_commands.variables(trees.session.commands)))
+            if is_terminal := os.isatty(STDIN) and os.isatty(STDOUT):
+                prompt = rf"[{session_id} at {seq}] \W \$ "
+                environ |= {"TERM": self.environ.get("TERM", "dumb"), "PS1": prompt, "HISTFILE": os.devnull}
+            with _raw_terminal() if is_terminal else nullcontext():
+                return await _run_shell(workspace, environ, command, "terminal" if is_terminal else "pipes")
 
     async def bisect(
         self,
@@ -89,7 +85,7 @@ class RecordedSandboxes:
         task_id: str | None,
         every: bool,
     ) -> bisection.Bisection:
-        """Each trial runs on a clean copy, as the session's checks did. `on_run` gets its `seq` and its result."""
+        """Find the step that broke `command`. Each trial runs on a clean copy, and is reported to `on_run`."""
         trees = await self._read(session_id, "bisected")
         history, lineage = trees.history, Lineage(trees.history)
         record.require("task", task_id, list(trees.session.tasks))
@@ -97,7 +93,9 @@ class RecordedSandboxes:
         async with self._workspace(trees) as (environments, workspace):
 
             async def run(version: Version) -> CommandResult:
-                on_run(version.seq, result := await self._try(trees, environments, workspace, version.tree, command))
+                on_run(
+                    version.seq, result := await self._run_trial(trees, environments, workspace, version.tree, command)
+                )
                 return result
 
             found = await bisection.bisect(lineage, run, task_id=task_id, every=every)
@@ -109,7 +107,7 @@ class RecordedSandboxes:
     async def _read(self, session_id: str, verb: str, at: int | None = None) -> RecordedTrees:
         return await RecordedTrees.read(self.log, self.cache, session_id, verb, self.repo, at=at, needs_checkout=True)
 
-    async def _try(
+    async def _run_trial(
         self, trees: RecordedTrees, environments: Environments, workspace: Workspace, tree: str, command: str
     ) -> CommandResult:
         await trees.restore(tree)
@@ -138,22 +136,29 @@ class RecordedSandboxes:
             yield opened
 
 
-async def _run_shell(
-    workspace: Workspace, environ: Mapping[str, str], command: str | None, streams: Sequence[int]
-) -> int:
+@contextmanager
+def _raw_terminal() -> Iterator[None]:
+    """Turns off echoing and line editing, which the terminal inside the sandbox does."""
+    modes = termios.tcgetattr(STDIN)
+    tty.setraw(STDIN, termios.TCSADRAIN)
+    try:
+        yield
+    finally:
+        with suppress(termios.error):  # The terminal may have been closed.
+            termios.tcsetattr(STDIN, termios.TCSADRAIN, modes)
+
+
+async def _run_shell(workspace: Workspace, environ: Mapping[str, str], command: str | None, mode: str) -> int:
     """The shell is one of the runner's jobs, so it sees the sandbox's services. The sandbox stops when it ends."""
     sandbox, place = workspace.sandbox, f"{workspace.launch.environ['TMPDIR']}/{uuid.uuid4().hex}"
-    ends: dict[str, asyncio.Queue[socket.socket]] = {name: asyncio.Queue() for name in console.NAMES}
-    for name, end in ends.items():
+    sockets: dict[str, asyncio.Queue[socket.socket]] = {name: asyncio.Queue() for name in console.NAMES}
+    for name, end in sockets.items():
         await sandbox.listen(f"{place}-{name}", end.put_nowait)
-    if is_terminal := os.isatty(streams[0]):
-        # The terminal inside does the echoing and the editing.
-        tty.setraw(streams[0], termios.TCSANOW)
     # The runner starts a job through a bash of its own, which drops PS1.
     shell = ["env", f"PS1={environ.get('PS1', '')}", "bash", "--norc", *(() if command is None else ("-c", command))]
-    argv = [workspace.launch.python, "-I", "-S", "-c", Path(console.__file__).read_text(encoding="utf-8")]
-    argv += [place, "terminal" if is_terminal else "pipes", *shell]
-    relaying = asyncio.create_task(_relay(ends, streams))
+    script = Path(console.__file__).read_text(encoding="utf-8")
+    argv = [workspace.launch.python, "-I", "-S", "-c", script, place, mode, *shell]
+    relaying = asyncio.create_task(_relay(sockets))
     try:
         await sandbox.start(JOB, f"exec {shlex.join(argv)}", environ)
         while (status := await sandbox.wait(JOB, WAIT_SECONDS)).exit_code is None:
@@ -167,35 +172,34 @@ async def _run_shell(
         await workspace.stop()
 
 
-async def _relay(ends: Mapping[str, asyncio.Queue[socket.socket]], streams: Sequence[int]) -> None:
-    """Returns once all the output has been passed on."""
-    with ExitStack() as stack:
-        typed, printed, errors, sizes = [await ends[name].get() for name in console.NAMES]
-        over = threading.Event()
-        stack.callback(over.set)
-        threading.Thread(target=_forward_input, args=(os.dup(streams[0]), typed, sizes, over), daemon=True).start()
-        outputs = zip((printed, errors), map(os.dup, streams[1:]), strict=True)
+async def _relay(sockets: Mapping[str, asyncio.Queue[socket.socket]]) -> None:
+    """Copies our streams through sockets until the output ends. A sandbox that held our terminal could type into it."""
+    typed, printed, errors, sizes = [await sockets[name].get() for name in console.NAMES]
+    over = threading.Event()
+    threading.Thread(target=_forward_input, args=(typed, sizes, over), daemon=True).start()
+    try:
+        outputs = (printed, STDOUT), (errors, STDERR)
         await asyncio.gather(*(asyncio.to_thread(_forward_output, *output) for output in outputs))
+    finally:
+        over.set()
 
 
-def _forward_input(keyboard: int, typed: socket.socket, sizes: socket.socket, over: threading.Event) -> None:
+def _forward_input(typed: socket.socket, sizes: socket.socket, over: threading.Event) -> None:
+    """Sends stdin to the sandbox, and the terminal's size whenever that changes."""
     last_size = b""
-    with suppress(OSError), open(keyboard, "rb", buffering=0) as keys, typed, sizes:
+    with suppress(OSError), typed, sizes:
         while not over.is_set():
-            is_ready = select.select([keys], [], [], POLL_SECONDS if last_size or not keys.isatty() else 0)[0]
-            if (
-                keys.isatty()
-                and (size := fcntl.ioctl(keys, termios.TIOCGWINSZ, bytes(console.SIZE_BYTES))) != last_size
-            ):
+            size = fcntl.ioctl(STDIN, termios.TIOCGWINSZ, bytes(console.SIZE_BYTES)) if os.isatty(STDIN) else b""
+            if size != last_size:
                 sizes.sendall(last_size := size)
-            if is_ready:
-                if not (chunk := keys.read(CHUNK_BYTES)):
+            if select.select([STDIN], [], [], POLL_SECONDS)[0]:
+                if not (chunk := os.read(STDIN, CHUNK_BYTES)):
                     return
                 typed.sendall(chunk)
 
 
 def _forward_output(printed: socket.socket, output: int) -> None:
-    with suppress(OSError), printed, open(output, "wb") as screen:
+    with suppress(OSError), printed, os.fdopen(os.dup(output), "wb") as screen:
         while chunk := printed.recv(CHUNK_BYTES):
             screen.write(chunk)
             screen.flush()

@@ -18,7 +18,7 @@ from wakeline.event_store.client import Log
 from wakeline.services.kit.commit_messages import commit_message, slug
 from wakeline.services.kit.git import GitFailed, printable
 from wakeline.services.workspace.git import queries
-from wakeline.services.workspace.git.clone import LINK, SUBMODULE, Clone, Entry
+from wakeline.services.workspace.git.clone import SUBMODULE, Clone, Entry
 from wakeline.services.workspace.git.delivery import deliver, pack_delivery
 from wakeline.services.workspace.history.line_origin import find_line_origin
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees, change_of
@@ -79,46 +79,42 @@ async def _files(trees: RecordedTrees, request: api.ReadFilesAtEvent) -> api.Fil
     clone, last = trees.clone, trees.history[-1]
     entries, gaps = await asyncio.to_thread(trees.files_of, tree)
     if request.path is not None:
-        entry = next((entry for path, entry in entries.items() if printable(path) == request.path), None)
-        if entry is None or entry.mode == SUBMODULE:
+        blobs = [id for path, (mode, id) in entries.items() if printable(path) == request.path and mode != SUBMODULE]
+        if not blobs:
             raise Refused("not_found", f"{description} has no file {request.path[:300]!r} at event {last.seq}")
-        return io.BytesIO(await asyncio.to_thread(clone.read, entry.id))
+        if len(blobs) > 1:
+            raise Refused("conflict", "several names that are not UTF-8 read like this one; the archive has them all")
+        return io.BytesIO(await asyncio.to_thread(clone.read, blobs[0]))
     missing = [api.MissingFile(path=gap.path, cause=gap.cause, is_left_out=not gap.stand_in) for gap in gaps]
     about = api.FilesAtEvent(seq=last.seq, tree=tree, description=description, missing=missing)
     if request.as_archive:
-        return await asyncio.to_thread(_archive, clone, entries, about, int(last.time.timestamp()))
-    sizes = await asyncio.to_thread(clone.sizes, [entry.id for entry in entries.values()])
-    files = zip(map(printable, entries), entries.values(), sizes, strict=True)
-    listed = tuple(api.ListedFile(path=path, mode=entry.mode, size=size) for path, entry, size in files)
+        return await asyncio.to_thread(_archive, clone, entries, about)
+    sizes = await asyncio.to_thread(clone.sizes, [id for _, id in entries.values()])
+    listed = tuple(
+        api.ListedFile(path=printable(path), mode=mode, size=0 if mode == SUBMODULE else size)
+        for (path, (mode, _)), size in zip(entries.items(), sizes, strict=True)
+    )
     return about.model_copy(update={"files": listed})
 
 
-def _archive(clone: Clone, entries: Mapping[str, Entry], about: api.FilesAtEvent, seconds: int) -> IO[bytes]:
-    """Not `git archive`, which obeys the tree's `export-ignore` and leaves out submodules. It all goes through disk."""
-    blobs = "".join(f"{entry.id}\n" for entry in entries.values() if entry.mode != SUBMODULE)
-    archive, header = tempfile.TemporaryFile(dir=clone.path), {"comment": about.model_dump_json()}  # noqa: SIM115
-    with (
-        tempfile.TemporaryFile(dir=clone.path) as contents,
-        tarfile.open(None, "w", archive, pax_headers=header) as tar,
-    ):
-        clone.git.write_to(contents, "cat-file", "--batch=%(objectsize)", stdin=blobs.encode())
-        # The root comes first, since an archive with a header and no member cannot be read.
-        for path, mode in [(".", SUBMODULE), *((path, entry.mode) for path, entry in entries.items())]:
-            member = tarfile.TarInfo(path)
-            member.mode, member.mtime = 0o644 if mode == "100644" else 0o755, seconds
-            if mode == SUBMODULE:
-                member.type = tarfile.DIRTYPE
-            elif mode == LINK:
-                member.type, member.linkname = tarfile.SYMTYPE, os.fsdecode(contents.read(int(contents.readline())))
-            else:
-                member.size = int(contents.readline())
-            tar.addfile(member, contents)
-            contents.read(mode != SUBMODULE)  # git ends each blob with a newline.
-    archive.seek(0)
+def _archive(clone: Clone, entries: Mapping[str, Entry], about: api.FilesAtEvent) -> IO[bytes]:
+    """A temporary tar file of `entries`, with `about` as the comment of its pax header."""
+    with tempfile.TemporaryDirectory(dir=clone.path) as scratch:
+        git = clone.git.using(GIT_INDEX_FILE=f"{scratch}/index")
+        # A submodule's files follow its entry, and replace that in the index.
+        listing = "".join(f"{mode} {id}\t{path}\0" for path, (mode, id) in entries.items())
+        git.run("update-index", "-z", "--index-info", stdin=os.fsencode(listing))
+        tree = git.text("write-tree")
+    archive = tempfile.TemporaryFile(dir=clone.path)  # noqa: SIM115
+    archive.write(tarfile.TarInfo.create_pax_global_header({"comment": about.model_dump_json()}))
+    # The clone has no worktree, so no `export-ignore` applies. The prefix gives an empty tree one member to read.
+    options = ("--worktree-attributes", "--prefix=./")
+    clone.git.write_to(archive, "-c", "tar.umask=022", "archive", *options, tree, stdin=b"")
     return archive
 
 
 async def _branches(trees: RecordedTrees, task_id: str | None) -> api.Branches:
+    """Make the branches, signed as this process's git would sign. For an uploaded repository, make packs instead."""
     clone, seconds = trees.clone, int(trees.history[-1].time.timestamp())
     if not (planned := await _plan_branches(trees, task_id)):
         raise Refused("conflict", f"{task_id or 'session ' + trees.session.id} has changed no file")

@@ -9,13 +9,13 @@ from wakeline.contracts.history import FilesAtEvent
 ABOUT = FilesAtEvent(seq=1, tree="0" * 40, description="the merged work", missing=())
 
 
-def archive_of(members):
-    """A member with a target is a link, and any other is an empty file."""
+def archive_of(members, kind=tarfile.SYMTYPE):
+    """A member with a target is a link of this `kind`, and any other is an empty file."""
     archive = io.BytesIO()
     with tarfile.open(None, "w", archive, pax_headers={"comment": ABOUT.model_dump_json()}) as tar:
         for name, target in members:
             member = tarfile.TarInfo(name)
-            member.type, member.linkname = (tarfile.SYMTYPE, target) if target else (tarfile.REGTYPE, "")
+            member.type, member.linkname = (kind, target) if target else (tarfile.REGTYPE, "")
             tar.addfile(member)
     return io.BytesIO(archive.getvalue())
 
@@ -28,6 +28,7 @@ def archive_of(members):
         [("link", "../outside"), ("link/new", None)],
         [("link", "../outside"), ("link/new", "anywhere")],
         [("link", "../outside/new"), ("link", None)],
+        [(".", "outside")],
     ],
 )
 def test_nothing_is_written_outside_the_folder(tmp_path, members):
@@ -37,6 +38,12 @@ def test_nothing_is_written_outside_the_folder(tmp_path, members):
         unpack(archive_of((name.format(outside=outside), target) for name, target in members), tmp_path / "out")
 
     assert list(outside.iterdir()) == []
+
+
+@pytest.mark.parametrize("kind", [tarfile.LNKTYPE, tarfile.FIFOTYPE, tarfile.GNUTYPE_SPARSE])
+def test_a_kind_of_file_that_git_cannot_hold_is_refused(tmp_path, kind):
+    with pytest.raises(ValueError, match="git cannot hold"):
+        unpack(archive_of([("odd", "elsewhere")], kind), tmp_path)
 
 
 def test_a_link_keeps_its_target_and_a_git_folder_is_left_out(tmp_path):

@@ -23,6 +23,7 @@ from wakeline.services.workspace.git.clone import Clone, File
 from wakeline.services.workspace.git.uncommitted import pack_up
 from wakeline.services.workspace.history import old_bases
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees
+from wakeline.services.workspace.history.service import answer
 from wakeline.services.workspace.snapshots import bases
 from wakeline.services.workspace.snapshots.clone_setup import prepare_clone, refuse_to_run_with
 from wakeline.services.workspace.snapshots.storage import record_tree, restore_tree
@@ -88,6 +89,31 @@ async def test_the_store_alone_gives_back_every_file_exactly(log, tmp_path):
     assert await check_out(log, tmp_path, history) == []
     assert files_in(tmp_path / "out") == expected
     assert digest_of(b"history") not in blobs_in(tmp_path / "store")
+
+
+async def test_a_listing_has_empty_submodules_and_a_name_that_is_not_utf_8_must_be_unambiguous(log, tmp_path):
+    repo = make_repository(tmp_path / "repo", dict.fromkeys(["a\udcff", "b\udcfe", "b\udcff"], "one"))
+    git(repo, "update-index", "--add", "--cacheinfo", f"160000,{git(repo, 'rev-parse', 'HEAD').strip()},sub")
+    git(repo, "commit", "-m", "Add a submodule")
+    await start(log, inspect_repository(repo, None))
+
+    def read(**query):
+        return answer(log, tmp_path / "cache", ReadFilesAtEvent(session_id="s", **query))
+
+    assert [file.size for file in (await read()).files if file.path == "sub"] == [0]
+    assert (await read(path="a\ufffd")).read() == b"one"
+    with pytest.raises(Refused, match="several names"):
+        await read(path="b\ufffd")
+
+
+async def test_a_base_with_no_files_is_checked_out_as_an_empty_folder(log, tmp_path):
+    repo = make_repository(tmp_path / "repo", {"a": ""})
+    git(repo, "rm", "a")
+    git(repo, "commit", "-m", "Leave nothing")
+
+    await check_out(log, tmp_path, await start(log, inspect_repository(repo, None)))
+
+    assert list((tmp_path / "out").iterdir()) == []
 
 
 async def test_a_second_base_stores_only_what_differs_and_verify_covers_both(log, tmp_path):
@@ -183,7 +209,7 @@ async def test_a_host_goes_on_where_the_last_was_cut_off_and_reads_nothing_for_a
         await store_base(log, cache, repository)
 
     monkeypatch.setattr(old_bases, "store_base", cut_off_once)
-    monkeypatch.setattr(old_bases, "SESSIONS_PER_MARK", 1)
+    monkeypatch.setattr(old_bases, "SESSIONS_PER_PAGE", 1)
     for _ in range(3):
         await old_bases.catch_up(log, tmp_path)
     with pytest.raises(Refused, match="never stored"):
