@@ -1,28 +1,14 @@
-"""Performs the reviewer's effects. For a judgement it loads what `evidence/` needs, and records the conclusion."""
+"""Sends each of the reviewer's effects to the experiments or to the peer review."""
 
-import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from wakeline.contracts.base import Event
-from wakeline.contracts.commits import kind_in, strictest
-from wakeline.contracts.conductor import JudgementRequested
-from wakeline.contracts.evidence import TaskChange
-from wakeline.contracts.history import Divergence
-from wakeline.contracts.model.fold import evolve
-from wakeline.contracts.record import History, was_purged
-from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged
-from wakeline.contracts.split import Split, SplitChange
-from wakeline.contracts.workspace import ChecksCompleted, Remarks, TestResults
-from wakeline.services.kit.replay import difference
+from wakeline.contracts.split import SplitChange
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.reviewer.decisions import DECIDER, Effect, Judge, State
-from wakeline.services.reviewer.evidence.claims import ChosenKind
-from wakeline.services.reviewer.evidence.examination import Conclusion, Examination, JudgedChange, TaskPart
-from wakeline.services.reviewer.evidence.experiments import Experiments, Outcome, RunsNeeded
+from wakeline.services.reviewer.judging import changes_in, judge
 from wakeline.services.reviewer.review import PeerReview
-
-ReadBlob = Callable[[str], Awaitable[bytes]]
 
 
 @asynccontextmanager
@@ -39,106 +25,6 @@ async def _judge(context: Context[State], case: Judge) -> list[Event]:
     asked = (SplitChange(session_id=context.session_id, before=old, after=new) for old, new in changes_in(case))
     splits = [(await context.ask(each)).split for each in asked]
     return await judge(context.state(), case, splits, context.log.get)
-
-
-def changes_in(case: Judge) -> list[tuple[str, str]]:
-    """The pairs of trees whose splits the judgement needs: its own, and then each task's."""
-    return [(each.before, each.after) for each in (case.request, *_tasks(case))]
-
-
-async def judge(state: State, case: Judge, splits: Sequence[str], read: ReadBlob) -> list[Event]:
-    """The verdict, or else the checks that it still needs."""
-    session, reused = state.session, dict[str, None]()
-    outcomes: dict[str, Outcome] = {}
-    loaded = {digest: Split.model_validate_json(await read(digest)) for digest in set(splits)}
-    # 0.1.0 named tests in other ways and gave them other variables, so its runs cannot be compared with today's.
-    revision = session.revision + session.start.is_from_0_1_0
-    whole, *by_task = (Experiments(loaded[digest], session.commands, outcomes, reused, revision) for digest in splits)
-    parts = [
-        TaskPart(task.task_id, _kind(state, task.task_id), its) for task, its in zip(_tasks(case), by_task, strict=True)
-    ]
-    change = _change(state, case, (await read(whole.split.diff.patch)).decode(), parts)
-    examination = Examination(change, whole, session.start.repository.folder, session.settings.repeat)
-    while True:
-        try:
-            return [_verdict(case, await asyncio.to_thread(examination.conclude), splits)]
-        except RunsNeeded as needs:
-            wanted = {check.check_id: check for check in needs.checks}
-            done = [checks for check_id in wanted if (checks := state.checks.get(check_id))]
-            if not done:
-                unasked = [check for check_id, check in wanted.items() if check_id not in state.checks]
-                return [EvidenceRequested(case=case.case, check_ids=tuple(wanted)), *unasked]
-            outcomes |= {checks.check_id: await _outcome(checks, read) for checks in done}
-
-
-async def first_misjudgement(history: History, read: ReadBlob) -> Divergence | None:
-    """For `replay --check`: judges each change again from its recorded split and runs, and compares the verdicts."""
-    state = DECIDER.initial
-    for envelope in () if was_purged(history) else history:
-        event = envelope.event
-        if isinstance(event, ChecksJudged | FinalJudged) and (splits := event.judgement.splits):
-            case = state.cases.get(getattr(event, "task_id", None))
-            tree = event.tree if isinstance(event, ChecksJudged) else event.after
-            # A verdict can come just after its task has moved on, and nothing is done with it then.
-            if case and case.request.after == tree and len(changes_in(case)) == len(splits):
-                today = (await judge(state, case, splits, read))[0]
-                found = difference(event.WIRE, event.model_dump(mode="json"), today.model_dump(mode="json"))
-                if found:
-                    recorded, now = found if type(today) is type(event) else (event.WIRE, "more checks are needed")
-                    return Divergence(seq=envelope.seq, service="reviewer", recorded=recorded, today=now)
-        state = DECIDER.evolve(state, envelope, evolve(state.session, envelope))
-    return None
-
-
-def _tasks(case: Judge) -> Sequence[TaskChange]:
-    request = case.request
-    if not isinstance(request, JudgementRequested):
-        return request.tasks
-    own = TaskChange(task_id=request.task_id, before=request.before, after=request.after)
-    return [own] if request.stage == "task" else []
-
-
-def _kind(state: State, task_id: str | None) -> ChosenKind:
-    start = state.session.start
-    if (spec := state.specs.get(task_id or "")) is None:
-        candidate = start.repository.candidate
-        in_subjects = candidate.kind if candidate else None
-        kind, sources = start.kind or in_subjects, {"the commits' subjects": in_subjects}
-    else:
-        sources = {"the plan": spec.kind, "the task's title": kind_in(spec.title)}
-        kind = strictest(filter(None, sources.values()))
-    if kind is None:
-        return ChosenKind()
-    return ChosenKind(kind, next(source for source, its in ({"--kind": start.kind} | sources).items() if its == kind))
-
-
-def _change(state: State, case: Judge, patch: str, parts: Sequence[TaskPart]) -> JudgedChange:
-    request, session = case.request, state.session
-    if not isinstance(request, JudgementRequested):
-        return JudgedChange("branch" if session.start.repository.candidate else "final", patch, parts)
-    must_improve = session.settings.must_fix_failing_tests and request.stage == "task"
-    return JudgedChange(request.stage, patch, parts, request.must_pass, must_improve, request.last_attempt)
-
-
-def _verdict(case: Judge, conclusion: Conclusion, splits: Sequence[str]) -> Event:
-    request, judgement = case.request, conclusion.judgement.model_copy(update={"splits": tuple(splits)})
-    if isinstance(request, JudgementRequested):
-        which = request.model_dump(include={"task_id", "attempt", "stage"})
-        return ChecksJudged(**which, tree=request.after, judgement=judgement)
-    return FinalJudged(
-        before=request.before,
-        after=request.after,
-        judgement=judgement,
-        test=conclusion.after.checks.test,
-        had_tests=conclusion.before.run().had_tests,
-    )
-
-
-async def _outcome(checks: ChecksCompleted, read: ReadBlob) -> Outcome:
-    if checks.analysis and checks.analysis.remarks:
-        return Outcome(checks, {}, Remarks.model_validate_json(await read(checks.analysis.remarks)).remarks)
-    results = checks.test.results if checks.test else None
-    return Outcome(checks, TestResults.model_validate_json(await read(results)).tests if results else {})
 
 
 REVIEWER = Service("reviewer", DECIDER, open_handler)

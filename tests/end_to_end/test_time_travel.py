@@ -109,7 +109,7 @@ def test_replay_shows_steps_and_diffs_without_loading_the_model_library(past):
     checked = past.cli("replay", past.session, "--check")
     answering = [
         "kit.replay",
-        "reviewer.service",
+        "reviewer.judging",
         "workspace.history.service",
         *(f"{each}.decisions" for each in SERVICES),
     ]

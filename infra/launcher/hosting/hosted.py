@@ -86,7 +86,7 @@ def serve_replay(log: Log, service: str = "*") -> AbstractAsyncContextManager[No
 
     def load(request: RebuildRequest | ReplayDecisions) -> Answer:
         from wakeline.services.kit.replay import answer
-        from wakeline.services.reviewer.service import first_misjudgement
+        from wakeline.services.reviewer.judging import first_misjudgement
 
         decider = import_module(f"wakeline.services.{request.service}.decisions").DECIDER
         return partial(answer, log, decider, first_misjudgement if request.service == "reviewer" else None)
