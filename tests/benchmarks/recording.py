@@ -11,8 +11,8 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from tests.support.crew import APPROVE, Crew, bash, edit, finish, rework, write
+from tests.support.scripted_model import Answer, call
 from tests.support.world import wait_for
-from wakeline.cli.demo.scripted_model import Answer, call
 from wakeline.contracts import base
 from wakeline.contracts.store import Append, NewEvent
 from wakeline.event_store.appends import append

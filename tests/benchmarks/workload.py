@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tests.support.crew import APPROVE, assessment, finish, part_of, plan, reflection, task
 from tests.support.repositories import make_repository
-from wakeline.cli.demo.scripted_model import ScriptedModel, call, say, tokens_in
+from tests.support.scripted_model import ScriptedModel, call, say, tokens_in
 
 GOAL = "Go through reading.log, and note each page in the notes folder."
 PAGE_BYTES = 2048

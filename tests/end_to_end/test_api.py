@@ -6,7 +6,7 @@ from contextlib import aclosing
 from pathlib import Path
 
 from tests.support.crew import Crew, finish, write
-from wakeline.cli.demo.scripted_model import call
+from tests.support.scripted_model import call
 from wakeline.contracts import gateway as api
 from wakeline.gateway.client import Client
 

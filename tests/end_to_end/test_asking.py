@@ -1,10 +1,10 @@
 import asyncio
 
 from tests.support.crew import SILENT, Crew, bash, finish, plan, task, write
+from tests.support.scripted_model import Answer, call, say
 from wakeline.cli.actions import ask as asking
 from wakeline.cli.actions import upload
 from wakeline.cli.connection import connect
-from wakeline.cli.demo.scripted_model import Answer, call, say
 from wakeline.contracts.session import Quotation
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway

@@ -5,9 +5,9 @@ from dataclasses import replace
 from textual.widgets import Input, Static
 
 from tests.support.crew import Crew, finish, write
+from tests.support.scripted_model import call
 from tests.support.waiting import eventually
 from wakeline.cli.chat.app import opened
-from wakeline.cli.demo.scripted_model import call
 from wakeline.contracts.worker import RunOptions
 
 MARKUP = "[red]Tabs[/] or [@click=app.quit]spaces[/]?"

@@ -1,8 +1,8 @@
 import json
 
 from tests.support.crew import Crew, bash, finish, plan, task, write
+from tests.support.scripted_model import Answer, call, say
 from tests.support.world import BROKEN_CALC, CALC, TESTS
-from wakeline.cli.demo.scripted_model import Answer, call, say
 
 NOTE = [write("NOTES.md", "x\n"), finish()]
 

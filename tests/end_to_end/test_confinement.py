@@ -5,8 +5,8 @@ import subprocess
 
 from tests.support.crew import Crew, bash, edit, finish, write
 from tests.support.forking import WAKELINE
+from tests.support.scripted_model import call
 from tests.support.world import API_KEY, CALC
-from wakeline.cli.demo.scripted_model import call
 from wakeline.event_store.record import decompress
 
 NOTE = [write("NOTES.md", "x\n"), finish()]

@@ -7,8 +7,8 @@ import pytest
 from tests.support.crew import Crew, bash, finish, plan, task, write
 from tests.support.github import BASIC, FINE_GRAINED, TOKEN, GitHub, serving_github, written
 from tests.support.repositories import git
+from tests.support.scripted_model import call
 from tests.support.stand_ins import standing_in
-from wakeline.cli.demo.scripted_model import call
 from wakeline.contracts.session import MAX_GOAL_CHARS
 from wakeline.gateway.client import Client
 

@@ -2,8 +2,8 @@ import pytest
 
 from tests.support.crew import Crew, edit, finish, plan, task
 from tests.support.pictures import halves, phone_photo, saved
+from tests.support.scripted_model import call
 from tests.support.world import BROKEN_CALC
-from wakeline.cli.demo.scripted_model import call
 
 LOOK = call("Read", file_path="chart")
 

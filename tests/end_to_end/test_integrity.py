@@ -9,11 +9,11 @@ from typer.testing import CliRunner
 
 from tests.services.workspace.network.browsing import fetch
 from tests.support.crew import Crew, bash, edit, finish, write
+from tests.support.scripted_model import call
 from tests.support.waiting import until
 from tests.support.web import serving
 from tests.support.world import Result
 from wakeline.cli import app
-from wakeline.cli.demo.scripted_model import call
 
 KEY_LINES = ["bWFkZSB1cCBmb3IgYSB0ZXN0LCBsaW5lIG9uZQ", "YW5kIHRoaXMgaXMgaXRzIHNlY29uZCBsaW5l"]
 KEY = "\n".join(["-----BEGIN TEST KEY-----", *KEY_LINES, "-----END TEST KEY-----", ""])

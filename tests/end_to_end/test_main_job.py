@@ -2,8 +2,8 @@ import re
 import threading
 
 from tests.support.crew import APPROVE, Crew, bash, edit, finish, part_of, plan, rework, task, write
+from tests.support.scripted_model import call
 from tests.support.world import BROKEN_CALC, CALC, wait_for
-from wakeline.cli.demo.scripted_model import call
 
 FIX = edit("calc.py", "a * b", "a + b")
 

@@ -17,11 +17,11 @@ from starlette.responses import Response
 from tests.support import mcp_server
 from tests.support.crew import Crew, finish, write
 from tests.support.pictures import opened, phone_photo
+from tests.support.scripted_model import call
 from tests.support.waiting import eventually, until
 from tests.support.world import CALC
 from wakeline.cli.actions.mcp_server import serve
 from wakeline.cli.connection import connect
-from wakeline.cli.demo.scripted_model import call
 from wakeline.contracts.agent import ToolUse
 from wakeline.contracts.mcp import McpServer
 from wakeline.gateway.rest.endpoint import Gateway

@@ -9,8 +9,8 @@ import pytest
 
 from tests.support.crew import APPROVE, Crew, bash, edit, finish, reflection, rework, write
 from tests.support.repositories import make_repository
+from tests.support.scripted_model import Answer, call
 from tests.support.world import CALC, PROJECT, wait_for
-from wakeline.cli.demo.scripted_model import Answer, call
 from wakeline.launcher import worker
 from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.election import use_host

@@ -5,8 +5,8 @@ import pytest
 
 from tests.gateway.exchange.samples import lines, reply, run, shell
 from tests.support.crew import Crew, bash, edit, finish
+from tests.support.scripted_model import call
 from tests.support.world import API_KEY, BROKEN_CALC, CALC
-from wakeline.cli.demo.scripted_model import call
 
 FIX = edit("calc.py", "a * b", "a + b")
 

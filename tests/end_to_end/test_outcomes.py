@@ -1,8 +1,8 @@
 from dataclasses import replace
 
 from tests.support.crew import APPROVE, Crew, bash, edit, finish, plan, task, write
+from tests.support.scripted_model import Answer, say
 from tests.support.world import BROKEN_CALC, TESTS
-from wakeline.cli.demo.scripted_model import Answer, say
 
 NOTE = [write("NOTES.md", "x\n"), finish()]
 BREAK = [edit("calc.py", "a - b", "0"), finish("All tests pass.")]

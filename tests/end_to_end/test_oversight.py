@@ -3,9 +3,9 @@ import json
 import shlex
 
 from tests.support.crew import Crew, assessment, bash, edit, finish, plan, task, write
+from tests.support.scripted_model import Answer, call
 from tests.support.waiting import until
 from wakeline.cli.connection import connect
-from wakeline.cli.demo.scripted_model import Answer, call
 from wakeline.contracts.gateway import NewIntervention
 
 MARK = "[GUARDIAN INTERVENTION]"

@@ -9,9 +9,9 @@ import pytest
 from tests.support.crew import SILENT, Crew, bash, edit, finish, part_of, write
 from tests.support.pictures import halves, saved
 from tests.support.providers import Anthropic, DeepSeek, Gemini, OpenAIChat, OpenAIResponses, OpenRouter
+from tests.support.scripted_model import Answer, ScriptedModel, call, say
 from tests.support.waiting import until
 from tests.support.world import BROKEN_CALC
-from wakeline.cli.demo.scripted_model import Answer, ScriptedModel, call, say
 
 CLAUDE, GPT, GEMINI = "anthropic/claude-sonnet-5-5", "openai/gpt-6.2-sol", "gemini/gemini-3.1-pro-preview"
 OWN, DEEPSEEK, ROUTED = "openai/my-own", "deepseek/deepseek-v4-pro", "openrouter/new/model"

@@ -1,5 +1,5 @@
 from tests.support.crew import APPROVE, Crew, finish, plan, task, write
-from wakeline.cli.demo.scripted_model import Answer, call
+from tests.support.scripted_model import Answer, call
 
 NOTE = [write("NOTES.md", "x\n"), finish()]
 

@@ -1,9 +1,9 @@
 import pytest
 
 from tests.support.crew import Crew, finish, write
+from tests.support.scripted_model import call
 from tests.support.stand_ins import standing_in
 from tests.support.telegram import TOKEN, Telegram
-from wakeline.cli.demo.scripted_model import call
 
 OWNER, STRANGER, GROUP, FORUM = 11, 22, -33, -44
 

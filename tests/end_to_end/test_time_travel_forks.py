@@ -1,6 +1,6 @@
 from tests.support.crew import Crew, bash, edit, finish, write
 from tests.support.requests import assert_was_sent
-from wakeline.cli.demo.scripted_model import Answer, call
+from tests.support.scripted_model import Answer, call
 
 NOTE = [write("NOTES.md", "x\n"), finish()]
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tests.support.crew import APPROVE, Crew, bash, edit, finish, plan, rework, task, write
 from tests.support.repositories import git
+from tests.support.scripted_model import call
 from tests.support.world import BROKEN_CALC, World
-from wakeline.cli.demo.scripted_model import call
 from wakeline.event_store.sqlite import FILE_NAME
 from wakeline.event_store.tables import FORMAT
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from wakeline.cli.demo import story
 from wakeline.cli.demo.command import DemoFolder
-from wakeline.cli.demo.scripted_model import ScriptedModel
+from wakeline.cli.demo.endpoint import serving
 from wakeline.services.workspace.inside.jobs import Job
 
 CHECKOUT = Path(__file__).parents[2]
@@ -78,9 +78,9 @@ def test_an_installed_wheel_reaches_verified_with_only_its_declared_dependencies
     venv = install(wheel, tmp_path, "--constraints", CHECKOUT / "constraints.txt")
     stage = DemoFolder(tmp_path / "stage")
     stage.build()
-    with ScriptedModel(story.reply) as model:
+    with serving(story.reply) as model_url:
         command = [venv / "bin/wakeline", "run", story.GOAL, "--yes", "--json"]
-        environment = stage.environment(model.url) | {"PYTHONDONTWRITEBYTECODE": ""}
+        environment = stage.environment(model_url) | {"PYTHONDONTWRITEBYTECODE": ""}
         printed = run(*command, cwd=stage.repo, env=environment)
     result = json.loads(printed.splitlines()[-1])
     assert result["outcome"] == "verified"

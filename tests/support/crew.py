@@ -3,7 +3,7 @@
 import threading
 from collections import Counter
 
-from wakeline.cli.demo.scripted_model import Answer, call
+from tests.support.scripted_model import Answer, call
 
 APPROVE = call("submit_review", verdict="approve", comments="Looks right.")
 SILENT = Answer(status=404, error="There is no such model.")

@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 from tests.support.crew import part_of
 from tests.support.forking import WAKELINE, Forked, fork_hosts
 from tests.support.repositories import git, make_repository
+from tests.support.scripted_model import ScriptedModel
 from wakeline.cli import app
-from wakeline.cli.demo.scripted_model import ScriptedModel
 
 API_KEY = "sk-scripted-5f1c0de5ec2e7a9b"
 CONFIG = """

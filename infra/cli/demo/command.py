@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wakeline.cli.demo import story
-from wakeline.cli.demo.scripted_model import ScriptedModel
+from wakeline.cli.demo.endpoint import serving
 from wakeline.launcher import this_machine
 
 SAMPLE = Path(__file__).with_name("sample")
@@ -110,14 +110,14 @@ def demo() -> None:
     demo_folder = DemoFolder(Path(tempfile.mkdtemp(prefix="wakeline-demo-")))
     demo_folder.build()
     print(_OPENING, file=sys.stderr, flush=True)
-    with ScriptedModel(story.reply) as model:
-        exit_code = _run_session(demo_folder, model.url)
+    with serving(story.reply) as model_url:
+        exit_code = _run_session(demo_folder, model_url)
         if exit_code != 0:
             print(f"\nThe demo did not reach `verified`. Its files are in {demo_folder.folder}.", file=sys.stderr)
             raise SystemExit(exit_code if exit_code > 0 else 128 - exit_code)
         print(_closing(demo_folder), flush=True)
         if sys.stdin.isatty() and sys.stdout.isatty():
-            _serve_dashboard(demo_folder, model.url)
+            _serve_dashboard(demo_folder, model_url)
 
 
 def _run_session(demo_folder: DemoFolder, model_url: str) -> int:

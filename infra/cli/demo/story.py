@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from wakeline.cli.demo.scripted_model import Answer, Asked, call, say
+from wakeline.cli.demo.endpoint import ChatMessage, ChatRequest, call
 
 GOAL = "Stop losing a cent in prices, add percentage discounts, and print a receipt that uses both"
 
@@ -49,7 +49,7 @@ _INSIGHTS = {
 }
 
 
-def reply(asked: Asked) -> Answer:
+def reply(asked: ChatRequest) -> ChatMessage:
     if "submit_plan" in asked.tools:
         return _plan(asked)
     if "submit_review" in asked.tools and asked.task in _REVIEWED:
@@ -59,10 +59,10 @@ def reply(asked: Asked) -> Answer:
     if asked.role == "coder" and asked.task in _CODERS:
         steps = _CODERS[asked.task]()
         return steps[min(asked.turn, len(steps) - 1)]
-    return say("The demo's script has no reply to this.")
+    return {"content": "The demo's script has no reply to this."}
 
 
-def _plan(asked: Asked) -> Answer:
+def _plan(asked: ChatRequest) -> ChatMessage:
     if asked.turn == 0:
         return call("Read", file_path="till/money.py")
     return call(
@@ -70,10 +70,10 @@ def _plan(asked: Asked) -> Answer:
     )
 
 
-def _review(asked: Asked, path: str, wanted: str, complaint: str) -> Answer:
+def _review(asked: ChatRequest, path: str, wanted: str, complaint: str) -> ChatMessage:
     if asked.messages[-1]["role"] != "tool":
         return call("Read", file_path=path)
-    met = wanted in asked.last
+    met = wanted in str(asked.messages[-1]["content"])
     evidence = f"{path} has {'' if met else 'no '}`{wanted}`"
     (task,) = (task for task in _PLAN if task["id"] == asked.task)
     criteria = [{"criterion": criterion, "met": met, "evidence": evidence} for criterion in task["acceptance"]]
@@ -81,13 +81,13 @@ def _review(asked: Asked, path: str, wanted: str, complaint: str) -> Answer:
     return call("submit_review", verdict=verdict, comments=comments, criteria=criteria)
 
 
-def _write(path: str, *parts: str) -> Answer:
+def _write(path: str, *parts: str) -> ChatMessage:
     folder = Path(__file__).with_name("written")
     content = "".join((folder / f"{part}.py.txt").read_text(encoding="utf-8") for part in parts)
     return call("Write", file_path=path, content=content)
 
 
-def _fix_cents() -> list[Answer]:
+def _fix_cents() -> list[ChatMessage]:
     old = "def to_cents(price: str) -> int:\n    return int(float(price) * 100)"
     new = "from decimal import Decimal\n\n\n" + old.replace("float", "Decimal")
     return [
@@ -99,7 +99,7 @@ def _fix_cents() -> list[Answer]:
     ]
 
 
-def _add_discounts() -> list[Answer]:
+def _add_discounts() -> list[ChatMessage]:
     run_own_tests = call("Bash", command="python3 -m unittest -v tests.test_discount")
     guard = '    if not 0 <= percent <= 100:\n        raise ValueError(f"not a percentage: {percent}")\n'
     return [
@@ -114,7 +114,7 @@ def _add_discounts() -> list[Answer]:
     ]
 
 
-def _add_receipt() -> list[Answer]:
+def _add_receipt() -> list[ChatMessage]:
     return [
         call("Grep", pattern="^def ", path="till"),
         _write("till/receipt.py", "receipt"),

@@ -3,7 +3,7 @@ from playwright.sync_api import expect
 from tests.gateway.dashboard.browsing import HOSTILE, up, visit
 from tests.support.crew import Crew
 from tests.support.pictures import halves, phone_photo, saved
-from wakeline.cli.demo.scripted_model import call
+from tests.support.scripted_model import call
 
 
 def test_the_command_box_gives_the_status_and_opens_an_answer(world, live):

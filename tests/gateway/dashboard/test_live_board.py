@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from tests.gateway.dashboard.browsing import HOSTILE, visit
 from tests.support.crew import Crew, finish, plan, reflection, task, write
-from wakeline.cli.demo.scripted_model import call
+from tests.support.scripted_model import call
 
 START = "async (order) => (await import('/static/actions.js')).post('/api/v1/sessions', order)"
 LESSON = "A greeting goes in hello.txt."

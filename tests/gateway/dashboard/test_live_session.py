@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from tests.gateway.dashboard.browsing import HOSTILE, visit
 from tests.support.crew import Crew, bash, finish, plan, task, write
-from wakeline.cli.demo.scripted_model import call
+from tests.support.scripted_model import call
 
 PAGE = "<h1>Served from inside</h1><p id=c></p><script>c.textContent = `cookies: [${document.cookie}]`</script>"
 

@@ -13,10 +13,10 @@ from tests.gateway.story import created, gate, started
 from tests.support.crew import Crew, finish, write
 from tests.support.forking import WAKELINE, Forked, fork_hosts
 from tests.support.repositories import make_repository
+from tests.support.scripted_model import ScriptedModel
 from tests.support.waiting import until
 from wakeline.cli import app
 from wakeline.cli.connection import connect
-from wakeline.cli.demo.scripted_model import ScriptedModel
 from wakeline.contracts.session import MAX_GOAL_CHARS, SessionSuspended
 from wakeline.launcher.this_machine import open_log
 

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from tests.support.forking import WAKELINE
+from tests.support.scripted_model import ScriptedModel, say
 from wakeline.cli.demo.command import DemoFolder
-from wakeline.cli.demo.scripted_model import ScriptedModel, say
 
 USERS_KEY = "sk-users-own-0123456789abcdef"
 

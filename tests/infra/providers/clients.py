@@ -9,7 +9,7 @@ import httpx
 from PIL import Image
 
 from tests.support.providers import Anthropic, DeepSeek, Gemini, OpenAIChat, OpenAIResponses, OpenRouter
-from wakeline.cli.demo.scripted_model import Answer
+from tests.support.scripted_model import Answer
 
 SYSTEM = "Be brief. " * 500
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}, "limit": {"type": "integer"}}}

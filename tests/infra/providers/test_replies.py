@@ -7,7 +7,7 @@ from tests.infra.providers.clients import CLIENTS, TWO_CALLS, client_of, events_
 from tests.support.providers import Anthropic, DeepSeek, Gemini, OpenAIChat, OpenAIResponses, OpenRouter
 from tests.support.providers.anthropic_rules import BINDING_BETA
 from tests.support.providers.gemini import NO_QUOTA, SIGNATURE_LENGTH
-from wakeline.cli.demo.scripted_model import Answer, say
+from tests.support.scripted_model import Answer, say
 
 every_server = pytest.mark.parametrize("kind", CLIENTS)
 

@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.crew import finish, write
 from tests.support.folding import DIGEST
+from tests.support.scripted_model import call
 from tests.support.stage import Stage, spec
-from wakeline.cli.demo.scripted_model import call
 from wakeline.contracts.agent import FileEdited
 from wakeline.contracts.board import CoherenceMeasured, DiscoveryAccepted, DiscoveryMade, TaskOrdered
 from wakeline.contracts.conductor import JudgementRequested, MergeRequested, TaskAssigned, TaskCompleted, TaskReturned

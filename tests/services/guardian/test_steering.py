@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.crew import SILENT, assessment, bash, finish, write
 from tests.support.folding import BASE
+from tests.support.scripted_model import Answer, call
 from tests.support.stage import Stage, spec
-from wakeline.cli.demo.scripted_model import Answer, call
 from wakeline.contracts.agent import ContextCompacted, ModelRequested, ToolCompleted, ToolUse
 from wakeline.contracts.board import TaskAmended
 from wakeline.contracts.conductor import GateAnswered, GateOpened, TaskAssigned, TaskCancelled, TaskReturned

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 
+from tests.support.chat_stream import event, halves
 from tests.support.providers import anthropic_rules as rules
 from tests.support.providers.anthropic_rules import THINKING_BLOCKS, turns
 from tests.support.providers.provider import (
@@ -21,8 +22,7 @@ from tests.support.providers.provider import (
     thinking_of,
     version_in,
 )
-from wakeline.cli.demo.chat_stream import event, halves
-from wakeline.cli.demo.scripted_model import Reply, tokens_in
+from tests.support.scripted_model import Reply, tokens_in
 
 ERROR_TYPES = {
     400: "invalid_request_error",

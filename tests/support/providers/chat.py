@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 
+from tests.support import chat_stream
+from tests.support.chat_stream import event, halves
 from tests.support.providers import openai_rules as rules
 from tests.support.providers.openai_rules import check_type, check_value
 from tests.support.providers.provider import Refusal, opaque, parts_of, require, thinking_of, version_in
-from wakeline.cli.demo import chat_stream
-from wakeline.cli.demo.chat_stream import event, halves
-from wakeline.cli.demo.scripted_model import Reply, completion, text_of
+from tests.support.scripted_model import Reply, completion, text_of
 
 MESSAGE_FIELDS = {
     "system": ("content", "name"),

@@ -5,6 +5,7 @@ import json
 import re
 from urllib.parse import parse_qs, urlsplit
 
+from tests.support.chat_stream import event, halves
 from tests.support.providers.provider import (
     Provider,
     Refusal,
@@ -19,8 +20,7 @@ from tests.support.providers.provider import (
     thinking_of,
     version_in,
 )
-from wakeline.cli.demo.chat_stream import event, halves
-from wakeline.cli.demo.scripted_model import Answer, Reply
+from tests.support.scripted_model import Answer, Reply
 
 MESSAGES = {
     "request": "contents:content systemInstruction:content tools:tool generationConfig:config toolConfig "

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from PIL import Image
 
-from wakeline.cli.demo.scripted_model import Answer, Asked, Reply, ScriptedModel, text_of, tokens_in
+from tests.support.scripted_model import Answer, Asked, Reply, ScriptedModel, text_of, tokens_in
 
 KEY = "sk-provider-7be2a41c90d35f68"
 THINKING = "Let me work out the next step."

@@ -8,6 +8,7 @@ from openai.types.responses.response_create_params import ResponseCreateParamsSt
 from openai.types.responses.response_input_param import FunctionCallOutput
 from openai.types.shared_params import Reasoning
 
+from tests.support.chat_stream import event, halves
 from tests.support.providers import openai_rules as rules
 from tests.support.providers.openai_rules import check_type, check_value, fields_of
 from tests.support.providers.provider import (
@@ -21,8 +22,7 @@ from tests.support.providers.provider import (
     text_part,
     thinking_of,
 )
-from wakeline.cli.demo.chat_stream import event, halves
-from wakeline.cli.demo.scripted_model import Answer, Reply
+from tests.support.scripted_model import Answer, Reply
 
 ITEMS = {
     "message": ("role content", fields_of(sdk.ResponseOutputMessageParam), "msg"),

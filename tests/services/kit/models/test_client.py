@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from tests.services.kit.models.completing import complete
-from wakeline.cli.demo.scripted_model import Answer, ScriptedModel, say
+from tests.support.scripted_model import Answer, ScriptedModel, say
 from wakeline.contracts.settings import Limits, Price
 from wakeline.services.kit.models import client
 

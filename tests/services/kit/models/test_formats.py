@@ -10,7 +10,7 @@ from PIL import Image
 from tests.services.kit.models.completing import HELLO, Caller, after, complete
 from tests.support.providers import Anthropic, DeepSeek, Gemini, OpenAIChat, OpenAIResponses, OpenRouter
 from tests.support.providers.gemini import NO_QUOTA
-from wakeline.cli.demo.scripted_model import Answer, say
+from tests.support.scripted_model import Answer, say
 from wakeline.contracts.settings import Limits
 from wakeline.services.kit.agents.conversation import ContextEntry, Conversation, tokens_in
 

@@ -13,7 +13,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Literal, Self
 
-from wakeline.cli.demo import chat_stream
+from tests.support import chat_stream
 
 Json = dict[str, Any]
 

@@ -4,7 +4,7 @@ import httpx
 import openai
 import pytest
 
-from wakeline.cli.demo.scripted_model import Answer, ScriptedModel, call, say
+from tests.support.scripted_model import Answer, ScriptedModel, call, say
 
 MESSAGES = [
     {"role": "user", "content": [{"type": "text", "text": "first"}]},
