@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from wakeline.contracts.base import Done, Message, Request, Token
 from wakeline.contracts.commits import CommitKind
@@ -136,13 +136,7 @@ class ReservedId(Message):
 
 
 class SessionRequest(Request[Claimed]):
-    """Asks a worker to set a session to work. Three fields keep older names on the wire, for older processes."""
-
-    model_config = ConfigDict(
-        alias_generator=lambda name: {"start": "order", "reserved": "ticket", "options": "choices"}.get(name, name),
-        validate_by_name=True,
-        serialize_by_alias=True,
-    )
+    """Asks a worker to set a session to work."""
 
     worker: Token
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import duckdb
 
+from wakeline.contracts.diffs import read_diff, split_by_file
 from wakeline.gateway.audit.engine import MEMORY_BYTES, Position
 
 FILE_NAME = "views.duckdb"
@@ -77,6 +78,7 @@ class Projection:
                 [list(pages)],
             )
             cursor.execute("INSERT INTO events FROM batch")
+            _read_manual_edits(cursor)
             for name, select in self._facts.items():
                 cursor.execute(f"INSERT INTO facts.{name} {select}")
             cursor.commit()
@@ -86,6 +88,7 @@ class Projection:
             cursor.begin()
             cursor.execute(self._schema)
             cursor.execute("CREATE TEMP TABLE batch AS FROM events")
+            _read_manual_edits(cursor)
             for name, select in self._facts.items():
                 cursor.execute(f"CREATE TABLE facts.{name} AS {select}")
             # The other views read this one.
@@ -94,6 +97,20 @@ class Projection:
             cursor.execute("CREATE TABLE facts.origin (version VARCHAR, purge_seq BIGINT)")
             cursor.execute("INSERT INTO facts.origin VALUES (?, ?)", [self._version, purge_seq])
             cursor.commit()
+
+
+def _read_manual_edits(cursor: duckdb.DuckDBPyConnection) -> None:
+    """Fill the temporary table `edited_files` from the diffs of the batch's `FILES_EDITED` events."""
+    columns = "seq BIGINT, path VARCHAR, status VARCHAR, added BIGINT, removed BIGINT, diff VARCHAR"
+    cursor.execute(f"CREATE TEMP TABLE edited_files ({columns})")
+    for seq, diff in cursor.execute("SELECT seq, data ->> 'diff' FROM batch WHERE type = 'FILES_EDITED'").fetchall():
+        for text in split_by_file(diff or ""):
+            patches = read_diff(text)
+            starts = {note.partition(" file mode")[0] for patch in patches for note in patch.notes} & {"new", "deleted"}
+            status = "added" if starts == {"new"} else "deleted" if starts == {"deleted"} else "modified"
+            added, removed = (sum(len(patch.lines(sign)) for patch in patches) for sign in ("+", "-"))
+            row = [seq, patches[0].path, status, added, removed, text]
+            cursor.execute("INSERT INTO edited_files VALUES (?, ?, ?, ?, ?, ?)", row)
 
 
 def _read(folder: str) -> dict[str, str]:

@@ -20,6 +20,7 @@ from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.signing import Signer, current_commit
 
 ORIGIN = "refs/remotes/origin/"
+_TRANSPORT_VARIABLES = ("GIT_SSH", "GIT_SSL_", "GIT_PROXY_", "GIT_HTTP_", "GIT_ASKPASS")
 _URL = re.compile(r"(https?://|ssh://(\w[\w.-]*@)?|\w[\w.-]*@)(?P<place>\w[\w.-]*(:\d+)?[:/][\w./~-]+?)(\.git)?/?")
 
 
@@ -112,7 +113,8 @@ def _authenticated(folder: Path, access: GitHubAccess) -> Git:
         settings += [(f"{scope}.extraHeader", value) for value in ("", f"Authorization: Basic {basic}")]
         settings += [(f"{scope}.followRedirects", "false")]
     first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
-    variables = {"GIT_TERMINAL_PROMPT": "0", "GIT_CONFIG_COUNT": str(first + len(settings))}
+    variables = {name: value for name, value in os.environ.items() if name.startswith(_TRANSPORT_VARIABLES)}
+    variables |= {"GIT_TERMINAL_PROMPT": "0", "GIT_CONFIG_COUNT": str(first + len(settings))}
     for index, (key, value) in enumerate(settings, first):
         variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
     return Git.of_user(folder).using(**variables)

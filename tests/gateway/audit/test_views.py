@@ -6,6 +6,7 @@ from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.conductor import GateAnswered, GateWithdrawn, TaskCompleted, TaskFailed, TaskMoved
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.session import RunImported, SessionEnded, SessionForked, SessionSuspended
+from wakeline.contracts.workspace import FilesEdited, Snapshot
 
 DOC = Path(__file__).parents[3] / "docs" / "audit.md"
 
@@ -140,3 +141,19 @@ def test_each_gate_says_how_it_closed(views):
     ]
     views.add("s", SessionEnded(outcome="failed", reasons=()))
     assert views.rows("SELECT status FROM approvals WHERE gate_id = 'e'") == [("withdrawn",)]
+
+
+def test_a_manual_edit_has_a_row_for_each_file_whatever_its_name(views):
+    diff = (
+        'diff --git "a/say \\"a\\"" "b/say \\"a\\""\nnew file mode 100644\n@@ -0,0 +1,2 @@\n+a\n+++b\n'
+        "diff --git a/b c b/b c\n--- a/b c\n+++ b/b c\n@@ -1 +1 @@\n-old\n+new\n"
+    )
+    snapshot, paths = Snapshot(parent="1" * 40, tree="2" * 40, changes="3" * 64), ('say "a"', "b c", "clipped")
+    edit = FilesEdited(task_id="T1", workspace_id="w", snapshot=snapshot, paths=paths, diff=diff, by="me")
+    views.add("s1", started(), edit)
+
+    assert views.rows("SELECT path, status, added, removed FROM file_edits ORDER BY path") == [
+        ("b c", "modified", 1, 1),
+        ("clipped", None, None, None),
+        ('say "a"', "added", 2, 0),
+    ]

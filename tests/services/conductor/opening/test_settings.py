@@ -8,7 +8,7 @@ from tests.support.folding import DIGEST, Fold, started
 from wakeline.contracts.base import Refused
 from wakeline.contracts.session import SessionSuspended
 from wakeline.contracts.settings import Models, Profile
-from wakeline.contracts.worker import Continuation, OpenSession, ReservedId, ResumeSession, RunOptions, StartRequest
+from wakeline.contracts.worker import RunOptions, StartRequest
 from wakeline.services.conductor.opening.settings import Defaults, for_continuation, for_start
 
 CONFIG = {"models": {"default": "config"}, "profiles": {"own": {"model": "profile"}, "typo": {"tools": ["Bsah"]}}}
@@ -82,12 +82,3 @@ def test_a_remote_session_stays_remote_and_only_a_sent_one_can_become_so():
     assert (settings.sandbox, settings.label) == ("remote", "gpu")
     with pytest.raises(Refused, match="was not sent"):
         go_on(recorded(), sandbox="remote")
-
-
-def test_requests_to_a_worker_keep_the_names_that_older_processes_read():
-    asked, reserved = StartRequest(goal="Go", repo="/repo"), ReservedId(session_id="s", cause="c")
-    opening = OpenSession(worker="w", start=asked, reserved=reserved)
-
-    assert opening.model_dump().keys() == {"worker", "order", "ticket"}
-    assert OpenSession.model_validate_json(opening.model_dump_json()) == opening
-    assert "choices" in ResumeSession(worker="w", session_id="s", options=Continuation()).model_dump()
