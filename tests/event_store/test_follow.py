@@ -11,6 +11,7 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import event_subject
 from wakeline.contracts.store import Page
 from wakeline.event_store import client
+from wakeline.event_store.secrets import Secrets
 
 (SAMPLE,) = envelopes(note("x"))
 
@@ -36,7 +37,10 @@ class Weather:
             if subject in (event_subject(), event_subject(envelope.session_id)):
                 deliver(envelope, previous)
 
-    async def read(self, request):
+    def follow(self, session_id, after):
+        return client.Log(self, Secrets([])).follow(session_id=session_id, after=after)
+
+    async def ask(self, request, **_):
         found, limit = self.of(request.session_id, request.after), min(request.limit, 2)
         page = Page(envelopes=found[:limit], head=len(self.stored), more=len(found) > limit, log_id="log")
         await asyncio.sleep(0)
@@ -53,7 +57,7 @@ async def test_a_follower_of_a_log_that_has_gone_back_fails_and_does_not_wait():
     weather = Weather()
     weather.append("a")
     with patch.object(client, "QUIET_SECONDS", 0), pytest.raises(Refused, match="gone back from event 1 to 0"):
-        async for _ in client.follow(weather, weather.read, None, 0):
+        async for _ in weather.follow(None, 0):
             weather.stored.clear()
 
 
@@ -74,7 +78,7 @@ def test_a_follower_gets_every_event_once_and_in_order_whatever_the_bus_does(ses
             weather.append("a")
 
         async def listen():
-            async with aclosing(client.follow(weather, weather.read, session_id, after)) as following:
+            async with aclosing(weather.follow(session_id, after)) as following:
                 async for envelope in following:
                     heard.append(envelope.seq)
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -64,18 +65,21 @@ def topic_of(task: TaskSpec) -> str:
     return "\n".join((task.title, " ".join(task.files), task.description, *task.acceptance))
 
 
+@cache
+def _templates(prompts: Path) -> Environment:
+    """Shared by a process's sessions, so that each template is compiled once."""
+    loader = FileSystemLoader([prompts, Path(__file__).parent / "prompts"])
+    templates = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    templates.filters["clip"] = clip
+    return templates
+
+
 class AgentEffects:
     def __init__(self, context: Context[Any], prompts: Path) -> None:
         self._context: Context[AgentsState] = context
         self._log = context.log
         self._caller = ModelCaller(context.log, ModelClient(context.session_id, context.parameters))
-        self._templates = Environment(
-            loader=FileSystemLoader([prompts, Path(__file__).parent / "prompts"]),
-            undefined=StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        self._templates.filters["clip"] = clip
+        self._templates = _templates(prompts)
 
     def render(self, template: str, **values: Any) -> str:
         session = self._context.state().session

@@ -1,6 +1,7 @@
 """What a session's sandboxes get from the user's machine: toolchains, dependencies, caches and settings."""
 
 import functools
+import glob
 import hashlib
 import os
 import sys
@@ -162,8 +163,9 @@ class HostEnvironment:
         gems = (cache.source for cache in self.caches if cache.source.name == "ruby")
         yield from (path for folder in gems for path in folder.glob("*/specifications"))
         for folder in self.toolchains:
-            found = (path for pattern in _INSTALLED_IN for path in folder.glob(pattern))
-            yield from sorted(path for path in (folder, *found) if path.name not in _CHANGED_BY_USE)
+            search = functools.partial(glob.glob, root_dir=folder, include_hidden=True)  # Much quicker than pathlib's.
+            found = sorted(f"{folder}/{path}" for pattern in _INSTALLED_IN for path in search(pattern))
+            yield from (path for path in (str(folder), *found) if path.rpartition("/")[2] not in _CHANGED_BY_USE)
         for folder in (*(self.root / path for path in self.dependencies), *self.generated.values()):
             for parent, folders, files in os.walk(folder):
                 folders[:] = sorted(set(folders) - _CHANGED_BY_USE)
