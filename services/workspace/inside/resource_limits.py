@@ -1,5 +1,6 @@
 """Keeps a sandbox within its memory, process and disk limits by polling, which needs no privilege, cgroup or quota."""
 
+import operator
 import os
 import resource
 import stat
@@ -109,7 +110,10 @@ class DiskLimit:
         self._limit = disk_mb * MB
         self._work = work
         self._since_ns = time.time_ns()
-        self._free = self._free_now()
+        # The places can be on several disks, as a pod's volumes are.
+        writable = [folder for folder in places if os.access(folder, os.W_OK)] or list(places)[:1]
+        self._watched = [os.open(folder, os.O_PATH) for folder in writable]
+        self._spaces = self._free_now()
         self._counted = self._gone = 0
         self._excused = 0
         """The bytes it held when something else took most of the space. They count only against `disk_mb`."""
@@ -118,8 +122,8 @@ class DiskLimit:
         """The last writer was stopped because the disk was nearly full, and not because of `disk_mb`."""
 
     def may_be_over(self) -> bool:
-        before, self._free = self._free, self._free_now()
-        self._gone += max(before - self._free, 0)
+        before, self._spaces = self._spaces, self._free_now()
+        self._gone += max(0, *map(operator.sub, before, self._spaces))
         return self._gone > SLACK_BYTES // 4 and self._headroom(self._counted + self._gone) < 0
 
     @property
@@ -132,7 +136,7 @@ class DiskLimit:
         unnamed = sum(file.st_blocks * 512 for file in unnamed_files(pids) if file.st_dev == device)
         recently = time.time_ns() - RECENT_NS
         files = list(self._files())
-        held, self._free = unnamed + sum(file.size for file in files), self._free_now()
+        held, self._spaces = unnamed + sum(file.size for file in files), self._free_now()
         if (grown := held - self._counted) < self._gone // 2:
             being_written = unnamed + sum(file.size for file in files if file.changed_ns > recently)
             self._excused = max(self._excused, held - min(being_written, grown))
@@ -154,7 +158,7 @@ class DiskLimit:
                 os.unlink(file.path)
                 held -= file.size
                 deleted.append(file.path)
-        self._counted, self._free = held, self._free_now()
+        self._counted, self._spaces = held, self._free_now()
         why = "all that this disk can spare" if self.lacked_room else "limits.disk_mb"
         more = f" and {len(deleted) - MAX_NAMED} more" if len(deleted) > MAX_NAMED else ""
         gone = f" To make room, these were deleted: {', '.join(deleted[:MAX_NAMED])}{more}." if deleted else ""
@@ -182,9 +186,12 @@ class DiskLimit:
         own = max(held - self._excused, 0)
         return min(allowance(self._free + own) - own, self._limit - held)
 
-    def _free_now(self) -> int:
-        disk = os.statvfs(next(iter(self._places)))
-        return disk.f_bavail * disk.f_frsize
+    @property
+    def _free(self) -> int:
+        return min(self._spaces)
+
+    def _free_now(self) -> list[int]:
+        return [disk.f_bavail * disk.f_frsize for disk in map(os.fstatvfs, self._watched)]
 
     def _files(self) -> Iterator[Written]:
         """The files written since the sandbox started. A file's size is shared among its hard links."""
