@@ -44,6 +44,7 @@ def test_a_session_is_started_steered_paused_previewed_reviewed_and_audited(worl
 
     page.get_by_role("link", name="Live logs").click()
     page.get_by_label("Send a message").fill("Keep it short")
+    page.wait_for_load_state()  # A script handles Enter.
     page.keyboard.press("Enter")
     expect(page.locator("[data-kind=message]")).to_contain_text("Keep it short")
     page.get_by_role("link", name="Steer").click()
