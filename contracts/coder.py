@@ -28,6 +28,7 @@ class TaskSubmitted(CoderReport, wire="TASK_SUBMITTED"):
     attempt: int
     tree: ObjectId
     summary: str
+    left_undone: tuple[str, ...] = ()
 
 
 class TaskAbandoned(CoderReport, wire="TASK_ABANDONED"):

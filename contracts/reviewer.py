@@ -112,3 +112,5 @@ class ReviewSubmitted(TaskEvent, wire="REVIEW_SUBMITTED"):
     verdict: Verdict
     comments: str
     criteria: tuple[Criterion, ...] = ()
+    concerns: tuple[str, ...] = ()
+    """Doubts that do not block."""

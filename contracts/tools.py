@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, Positive
 
 from wakeline.contracts.base import Message
 from wakeline.contracts.board import DiscoveryType
+from wakeline.contracts.concerns import Items
 from wakeline.contracts.planner import MAX_PLAN_TASKS, TaskSpec
 from wakeline.contracts.reviewer import Criterion
 
@@ -187,7 +188,9 @@ class Finish(Tool):
     """Hand in your work. Background jobs are stopped."""
 
     summary: str
-    """What you changed and why, and anything that you left undone. Plain text, as in a commit message's body."""
+    """What you changed and why. Plain text, as in a commit message's body."""
+    left_undone: Items = ()
+    """Each part of the task that is not done or not checked, with the reason."""
 
 
 class SubmitPlan(Tool):
@@ -239,6 +242,8 @@ class SubmitReview(Tool):
     """For rework: each thing that must change, with its file and line and the reason."""
     criteria: tuple[Criterion, ...] = ()
     """One entry for each acceptance criterion."""
+    concerns: Items = ()
+    """Each doubt that you could not settle, in a sentence. They block nothing, and the developer reads them."""
 
 
 class SubmitAssessment(Tool):

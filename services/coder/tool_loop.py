@@ -9,11 +9,12 @@ from wakeline.contracts.board import DiscoveryMade
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.frozen import replace
+from wakeline.contracts.model.task import Task
 from wakeline.contracts.tools import AskUser, Finish, ReportDiscovery, Subagent, Tool, tool_spec
 from wakeline.services.coder.state import CodingMethod, CodingTask, Effect, GiveFeedback, StartSubagent, State
 from wakeline.services.kit.agents.loop import Stuck, advance, is_stopped
 from wakeline.services.kit.agents.state import StartAgent
-from wakeline.services.kit.text import clip, one_line
+from wakeline.services.kit.text import clip, clip_items, one_line
 
 MAX_REPORT_CHARS = 16_000
 
@@ -41,8 +42,7 @@ def _decide(state: State, job: CodingTask) -> list[Event]:
         return []
     task_id = job.assigned.task_id
     if agent.result:
-        attempt, tree, summary = state.task_of(job).attempt, agent.tree or job.tree, _summary(agent.result)
-        return [TaskSubmitted(task_id=task_id, agent_id=agent.id, attempt=attempt, tree=tree, summary=summary)]
+        return [_submission(agent.result, state.task_of(job), agent.tree or job.tree)]
     if agent.open_call and (handler := _handler(agent.open_call)):
         return handler.answer(state, job, agent.open_call)
     step = advance(agent, state.session, state.session.steps_left(task_id))
@@ -111,7 +111,7 @@ def _run_subagent(state: State, job: CodingTask, call: ToolUse) -> list[Event]:
     if (subagent := state.agents.get(job.subagents[-1].subagent_id)) is None:
         return []
     if subagent.result:
-        return [call.result(_summary(subagent.result))]
+        return [call.result(_report(subagent.result))]
     if is_stopped(state.agents[call.agent_id], state.session) and not (subagent.request or subagent.open_call):
         return [call.result("Error: the subagent was stopped, along with you.", is_error=True)]
     # Half of the task's steps at most, so that its parent can still finish when it does not.
@@ -126,8 +126,22 @@ def _gate_id(question: ToolUse) -> str:
     return f"{question.agent_id}.question{question.call_id}"
 
 
-def _summary(finish: ToolUse) -> str:
-    return clip(Finish.model_validate(finish.input).summary, MAX_REPORT_CHARS)
+def _submission(finish: ToolUse, task: Task, tree: str) -> TaskSubmitted:
+    given = Finish.model_validate(finish.input)
+    return TaskSubmitted(
+        task_id=task.id,
+        agent_id=finish.agent_id,
+        attempt=task.attempt,
+        tree=tree,
+        summary=clip(given.summary, MAX_REPORT_CHARS),
+        left_undone=clip_items(given.left_undone),
+    )
+
+
+def _report(finish: ToolUse) -> str:
+    """What a subagent tells its coder."""
+    given = Finish.model_validate(finish.input)
+    return clip("\n".join([given.summary, *(f"Left undone: {each}" for each in given.left_undone)]), MAX_REPORT_CHARS)
 
 
 HANDLERS: dict[type[Tool], Handler] = {

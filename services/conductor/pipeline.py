@@ -42,13 +42,21 @@ def advance(board: Board, task: TrackedTask) -> list[Event]:
         case ReviewSubmitted(verdict="rework"):
             unmet = [f"Not met: {entry.criterion} ({entry.evidence})" for entry in result.criteria if not entry.met]
             return send_back(board, task, result.stage, "\n".join([result.comments, *unmet]).strip())
+        case ReviewSubmitted(verdict="approve", stage="peer") if _needs_planners_gate(board, task, result):
+            return _review(board, task, "planner")
         case ReviewSubmitted(verdict="approve"):
-            return _review(board, task, "planner") if result.stage == "peer" else _ask_a_person(board, task)
+            return _ask_a_person(board, task)
         case conductor.GateAnswered(approved=True):
             return [conductor.TaskMoved(task_id=task.id, phase="queued")]
         case conductor.GateAnswered():
             return send_back(board, task, "person", result.comment or "They gave no reason.")
     return []
+
+
+def _needs_planners_gate(board: Board, task: TrackedTask, review: ReviewSubmitted) -> bool:
+    """The gate has something to add only to a plan of several tasks, a rework, or a reviewer's concern."""
+    is_one_of_several = sum(each.round == task.round for each in board.tasks.values()) > 1
+    return is_one_of_several or bool(task.reworks or task.earlier or review.concerns)
 
 
 def _has_reasons_coming(task: TrackedTask, settings: Settings) -> bool:

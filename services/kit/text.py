@@ -1,5 +1,7 @@
 """Text cut to fit a prompt or an event."""
 
+from collections.abc import Sequence
+
 
 def clip(text: str, limit: int) -> str:
     """Keep the head and the tail, where a command or a file says the most, and count what is left out."""
@@ -11,6 +13,12 @@ def clip(text: str, limit: int) -> str:
     line = text.rfind("\n", 0, tail) + 1
     mark = "> " if line < tail and text.startswith("> ", line) else ""
     return f"{text[:head]}\n[... {len(text) - limit:,} characters left out ...]\n{mark}{text[tail:]}"
+
+
+def clip_items(items: Sequence[str], most: int = 20, limit: int = 2000) -> tuple[str, ...]:
+    """Each item once, and clipped. The last one holds all those that there is no room for."""
+    unique = list(dict.fromkeys(item.strip() for item in items))
+    return tuple(clip(item, limit) for item in (*unique[: most - 1], "\n".join(unique[most - 1 :])) if item)
 
 
 def one_line(text: str, limit: int) -> str:

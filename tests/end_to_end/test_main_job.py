@@ -39,13 +39,14 @@ def test_a_goal_becomes_a_reviewed_tested_branch(world):
         f"fix: fix add\n\nAdd instead of multiplying.\n\nWakeline-Session: {result.session}\nWakeline-Task: T1"
     )
 
-    planner, coder, (review,), (gate,) = map(world.asked, ("plan", "T1", "review", "gate"))
+    planner, coder, (review,), gate = map(world.asked, ("plan", "T1", "review", "gate"))
+    assert not gate, "the planner has nothing to add to one clean task"
     assert all(text in planner[0].text for text in ("Never use lambdas.", "A tiny calculator.", "pytest"))
     assert set(planner[0].tools) == {"Read", "Glob", "Grep", "search_code", "submit_plan"}
     assert "a * b" in planner[1].last
     assert "1 failed" in coder[1].last
     assert all(text in review.last for text in ("add(2, 3) is 5", "+    return a + b", "test_calc.py::test_add"))
-    assert [asked.model for asked in (planner[0], coder[0], review, gate)] == ["lead", "a", "b", "lead"]
+    assert [asked.model for asked in (planner[0], coder[0], review)] == ["lead", "a", "b"]
     assert {asked.session for asked in world.model.requests} == {result.session}
     assert coder[2].messages[: len(coder[1].messages)] == coder[1].messages
 
@@ -122,7 +123,7 @@ def test_each_no_goes_back_to_the_coder_with_its_reasons(world):
     coder = world.asked("T1")
     assert "test_calc.py::test_sub" in coder[2].last
     assert "Say what it does." in coder[4].last
-    assert "Add notes." in coder[6].last
+    assert "Add notes." in coder[6].last and {asked.model for asked in world.asked("gate")} == {"lead"}
     assert len(world.asked("review")) == 3, "no review is bought for code that fails its checks"
     assert world.git("rev-list", "--count", f"main..{result.final['branch']}") == "1"
 

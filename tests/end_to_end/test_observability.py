@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.cluster import NAMES, TOKEN, Cluster
 from tests.support.collector import collecting
-from tests.support.crew import Crew, bash, finish
+from tests.support.crew import Crew, approve, bash, finish
 from tests.support.waiting import until
 from tests.support.world import API_KEY
 
@@ -38,7 +38,7 @@ def test_nine_processes_give_a_connected_trace_metrics_and_json_logs(world, coll
         assert released.wait(180)
         return finish("It is confidential.")
 
-    world.script(Crew({"T1": [WORK, held]}))
+    world.script(Crew({"T1": [WORK, held]}, reviews=[approve(concerns=["It is confidential."])]))
     with Cluster(world) as cluster:
         cluster.configure_nats()
         cluster.start_nats()

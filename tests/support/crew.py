@@ -32,6 +32,10 @@ def plan(*tasks, **more):
     return call("submit_plan", tasks=list(tasks), **more)
 
 
+def approve(**more):
+    return call("submit_review", verdict="approve", **more)
+
+
 def rework(comments):
     return call("submit_review", verdict="rework", comments=comments)
 
@@ -48,8 +52,8 @@ def bash(command, **more):
     return call("Bash", command=command, **more)
 
 
-def finish(summary="Done."):
-    return call("finish", summary=summary)
+def finish(summary="Done.", **more):
+    return call("finish", summary=summary, **more)
 
 
 class Crew:

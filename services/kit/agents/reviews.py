@@ -9,7 +9,7 @@ from wakeline.contracts.reviewer import ReviewStage, ReviewSubmitted
 from wakeline.contracts.tools import SubmitReview, Tool
 from wakeline.services.kit.agents.loop import Stuck, advance
 from wakeline.services.kit.agents.state import Agent, AgentCall, AgentsState, StartAgent
-from wakeline.services.kit.text import clip
+from wakeline.services.kit.text import clip, clip_items
 
 Reviews = Mapping[str | None, ReviewRequested]
 """The open reviews by task. A review's agent has the review's id."""
@@ -45,7 +45,8 @@ def _continue(review: ReviewRequested, agent: Agent, state: AgentsState) -> list
     submitted = partial(ReviewSubmitted, **which, model=agent.model)
     if agent.result:
         given = SubmitReview.model_validate(agent.result.input)
-        return [submitted(verdict=given.verdict, comments=clip(given.comments, 20_000), criteria=given.criteria)]
+        comments, concerns = clip(given.comments, 20_000), clip_items(given.concerns)
+        return [submitted(verdict=given.verdict, comments=comments, criteria=given.criteria, concerns=concerns)]
     step = advance(agent, state.session, state.session.settings.limits.steps_per_review - agent.steps, _validate)
     return [submitted(verdict="unknown", comments=step.reason)] if isinstance(step, Stuck) else step
 

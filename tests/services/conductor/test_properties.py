@@ -27,7 +27,15 @@ def passes_since_its_last_submission(events, task_id):
                 passes.append(event.stage)
             case said.GateAnswered(approved=True) if event.gate_id.startswith(f"{task_id}.commit"):
                 passes.append("person")
-    return passes[-4:]
+    return passes
+
+
+def needs_planners_gate(events, task_id):
+    created = [event for event in events if isinstance(event, said.TaskCreated)]
+    own = next(event for event in reversed(created) if event.task_id == task_id)
+    returns = [event for event in events[events.index(own) :] if isinstance(event, said.TaskReturned)]
+    is_reworked = any(e.task_id == task_id and e.cause in ("checks", "peer", "planner", "person") for e in returns)
+    return is_reworked or sum(event.round == own.round for event in created) > 1
 
 
 @settings(max_examples=150, deadline=None, derandomize=True)
@@ -43,7 +51,8 @@ def test_every_session_ends_and_no_task_skips_a_stage(random):
             assert event.tree == head and done >= set(event.spec.depends_on)
         if isinstance(event, said.TaskCompleted):
             stages = passes_since_its_last_submission(simulation.events[:n], event.task_id)
-            assert stages == ["checks", "peer", "planner", "person"]
+            gate = ["planner"] * needs_planners_gate(simulation.events[:n], event.task_id)
+            assert stages == ["checks", "peer", *gate, "person"]
             head = event.tree
             done.add(event.task_id)
     (ended,) = simulation.of(SessionEnded)

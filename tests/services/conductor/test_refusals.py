@@ -37,7 +37,8 @@ def judged(passed, stage="task"):
 
 def reviewed(number, stage, verdict):
     review_id = f"T1.review{number}"
-    return ReviewSubmitted(task_id="T1", review_id=review_id, stage=stage, model="b", verdict=verdict, comments=WHY)
+    said = {"verdict": verdict, "comments": WHY, "concerns": ["A doubt, which the planner's gate is asked about."]}
+    return ReviewSubmitted(task_id="T1", review_id=review_id, stage=stage, model="b", **said)
 
 
 def merged(*conflicts):
