@@ -95,7 +95,12 @@ class EventPage(Message):
 class Spend(Message):
     model_calls: int = 0
     input_tokens: int = 0
+    """All of them, cached or not."""
     output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cached_share: float | None = None
+    """The part of the input that was read from a provider's cache, from 0 to 1. None while no input is counted."""
     cost_usd: float | None = 0.0
     """None once any call had no known price."""
     known_cost_usd: float = 0.0
@@ -257,6 +262,8 @@ class SessionView(SessionSummary):
     """Those that have not been lifted."""
     spend: Spend = Spend()
     """A fork counts only what it bought itself. So do its tasks."""
+    spend_by_role: dict[str, Spend] = Field(default_factory=dict)
+    """`spend`, divided among the roles that called a model. A subagent is a `coder`."""
     budget: Budget | None = None
     """None for a run that another tool made. So is `edit_mode`."""
     edit_mode: EditMode | None = None

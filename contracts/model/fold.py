@@ -11,7 +11,7 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.gateway import Discovery
 from wakeline.contracts.model.session import UNOPENED, Branch, Session, WorkspaceState
-from wakeline.contracts.model.spend import NO_SPEND, add_charge, evolve_meter
+from wakeline.contracts.model.spend import NO_SPEND, add_charge, add_to_role, evolve_meter
 from wakeline.contracts.model.steering import evolve_steerings
 from wakeline.contracts.model.task import cancelled, evolve_tasks
 from wakeline.contracts.settings import Commands
@@ -45,7 +45,8 @@ def _after_step(session: Session, event: agent.AgentEvent) -> Session:
         case agent.ModelRequested() | agent.ToolUse(workspace_id=str()):
             return replace(session, open_steps={**session.open_steps, event.agent_id: event})
         case agent.ModelReplied() | agent.ModelFailed():
-            session = replace(session, spend=add_charge(session.spend, event))
+            by_role = add_to_role(session.spend_by_role, event)
+            session = replace(session, spend=add_charge(session.spend, event), spend_by_role=by_role)
         case agent.ToolCompleted():
             session = replace(session, slowest_seconds=max(session.slowest_seconds, event.seconds))
         case _:
@@ -132,6 +133,7 @@ def _forked(session: Session, event: life.SessionForked, envelope: Envelope) -> 
         extends=None,
         pull_request=None,
         spend=NO_SPEND,
+        spend_by_role={},
         open_steps={},
         discoveries={key: each.model_copy(update={"session_id": name}) for key, each in session.discoveries.items()},
     )

@@ -106,6 +106,7 @@ class Session:
     pull_request: PullRequestPublished | None = None
     spend: Spend = NO_SPEND
     """A fork counts only what it bought itself."""
+    spend_by_role: Mapping[str, Spend] = field(default_factory=dict)
     meter: Meter = field(default_factory=Meter)
 
     @property

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from wakeline.contracts.agent import Charge, ModelReplied, charge_of
+from wakeline.contracts.agent import Charge, ModelFailed, ModelReplied, charge_of
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import TaskAssigned, TaskCreated
 from wakeline.contracts.envelope import Envelope
@@ -28,14 +28,28 @@ def add_charge(spend: Spend, event: Event) -> Spend:
     if (charge := charge_of(event)) is None:
         return spend
     known = round(spend.known_cost_usd + (charge.cost_usd or 0), 12)
+    read, cached = (
+        spend.input_tokens + charge.usage.input_tokens,
+        spend.cache_read_tokens + charge.usage.cache_read_tokens,
+    )
     return Spend(
         model_calls=spend.model_calls + 1,
-        input_tokens=spend.input_tokens + charge.usage.input_tokens,
+        input_tokens=read,
         output_tokens=spend.output_tokens + charge.usage.output_tokens,
+        cache_read_tokens=cached,
+        cache_write_tokens=spend.cache_write_tokens + charge.usage.cache_write_tokens,
+        cached_share=min(cached / read, 1) if read else None,
         cost_usd=None if spend.cost_usd is None or charge.cost_usd is None else known,
         known_cost_usd=known,
         assumed_cost_usd=round(spend.assumed_cost_usd + charge.assumed_usd, 12),
     )
+
+
+def add_to_role(by_role: Mapping[str, Spend], event: ModelReplied | ModelFailed) -> Mapping[str, Spend]:
+    if charge_of(event) is None:
+        return by_role
+    role = event.role or "unknown"
+    return {**by_role, role: add_charge(by_role.get(role, NO_SPEND), event)}
 
 
 def budget_usd(settings: Settings) -> float:

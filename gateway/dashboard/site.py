@@ -81,7 +81,10 @@ TEMPLATES.globals.update(API=API, NAVIGATION=NAVIGATION)
 TEMPLATES.filters.update(
     ago=ago,
     branch_command=wording.branch_command,
+    cached_share=wording.cached_share,
     changed_files=read_diff,
+    cost_of=wording.cost_of,
+    tokens_of=wording.tokens_of,
     rows=markup.rows,
     row_pairs=markup.row_pairs,
     counted=wording.counted,

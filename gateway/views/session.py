@@ -70,6 +70,7 @@ class SessionState:
             gates=() if session.ending else tuple(session.gates.values()),
             pauses=session.pauses,
             spend=session.spend,
+            spend_by_role=dict(session.spend_by_role),
             budget=_budget(session) if settings else None,
             edit_mode=settings.edit_mode if settings else None,
             can_be_steered=bool(settings and settings.can_be_steered),

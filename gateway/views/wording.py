@@ -59,6 +59,15 @@ def cost_of(spend: Spend) -> str:
     return f"unknown (at least {dollars(spend.known_cost_usd)})" if spend.known_cost_usd else "unknown"
 
 
+def cached_share(spend: Spend) -> str:
+    return "unknown" if spend.cached_share is None else f"{spend.cached_share:.0%}"
+
+
+def tokens_of(count: int, spend: Spend) -> str:
+    """One of the counts of `spend`. A server that reports none has not used none."""
+    return f"{count:,}" if spend.input_tokens or spend.output_tokens else "unknown"
+
+
 def branch_command(session: SessionView) -> str | None:
     """The command that puts an ended session's unfinished work on a branch, if it has any."""
     ending, repository = session.ending, session.repository

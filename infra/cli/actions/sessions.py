@@ -54,6 +54,9 @@ async def status(prefix: str | None, *, as_json: bool) -> None:
             return
         screen.out.print(board.heading(session), soft_wrap=True)
         screen.out.print(board.board(session))
+        if session.spend_by_role:
+            screen.result("")
+            screen.out.print(board.role_table(session))
         if not session.imported_from:
             health.show(screen, figures, has_ended=session.ending is not None)
         for gate in session.gates:

@@ -19,7 +19,16 @@ from wakeline.contracts.gateway import (
     TaskView,
 )
 from wakeline.contracts.live import LiveFrame
-from wakeline.gateway.views.wording import cost_of, counted, dollars, spaced, status_word, tone_of
+from wakeline.gateway.views.wording import (
+    cached_share,
+    cost_of,
+    counted,
+    dollars,
+    spaced,
+    status_word,
+    tokens_of,
+    tone_of,
+)
 
 
 def style_of(state: str) -> str:
@@ -84,6 +93,17 @@ def spending(spend: Spend) -> str:
     is_counted = spend.input_tokens or spend.output_tokens or not spend.model_calls
     tokens = f"{spend.input_tokens:,} tokens in, {spend.output_tokens:,} out" if is_counted else "tokens not reported"
     return f"{calls}, {tokens}, cost {cost_of(spend)}"
+
+
+def role_table(session: SessionView) -> Table:
+    table = _table("Role", "Cost", "Cached", "Calls", "Tokens in", "Tokens out")
+    for column in table.columns[1:]:
+        column.justify = "right"
+    for role, spend in (*session.spend_by_role.items(), ("total", session.spend)):
+        read, written = tokens_of(spend.input_tokens, spend), tokens_of(spend.output_tokens, spend)
+        cells = role, cost_of(spend), cached_share(spend), f"{spend.model_calls:,}", read, written
+        table.add_row(*cells, style="bold" if role == "total" else None)
+    return table
 
 
 def _allowance(session: SessionView) -> str:

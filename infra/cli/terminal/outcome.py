@@ -55,6 +55,7 @@ def result(session: SessionView) -> dict[str, Any]:
     return {
         **headline(session),
         **session.spend.model_dump(),
+        "spend_by_role": {role: spend.model_dump() for role, spend in session.spend_by_role.items()},
         "commit": ending.commit if ending else None,
         "unsigned": ending.unsigned if ending else None,
         "answer": ending.answer if ending else None,

@@ -44,6 +44,7 @@ def test_resuming_asks_for_a_new_budget_only_when_the_sessions_money_is_spent(se
     expect(page.locator("#resume button")).to_be_visible()
     expect(page.get_by_label("New budget in USD")).to_have_count(0)
 
-    served.append(replied(100))
+    served.append(replied(100, role="reviewer"))
 
     expect(page.get_by_label("New budget in USD")).to_be_visible()
+    expect(page.locator("#spend .cost")).to_have_text(["unknown", "$100.00", "unknown (at least $100.00)"])

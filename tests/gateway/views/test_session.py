@@ -127,8 +127,11 @@ def test_the_view_agrees_with_the_listings_and_the_bill(story):
     session = view.fold(history).view
 
     board = view.fold(each for each in history if each.type in cache.INDEXED_TYPES).view
-    unlisted = {"seq": True, "spend": True, "budget": {"left_usd"}, "tasks": {"__all__": {"steps", "spend"}}}
+    spending = {"spend": True, "spend_by_role": True, "budget": {"left_usd"}}
+    unlisted = {"seq": True, **spending, "tasks": {"__all__": {"steps", "spend"}}}
     assert board.model_dump(exclude=unlisted) == session.model_dump(exclude=unlisted)
     own = story[max((at for at, event in enumerate(story) if event == forked()), default=0) :]
     costs = [event.cost_usd for event in own if isinstance(event, agent.ModelReplied)]
     assert session.spend.cost_usd == (None if None in costs else sum(costs))
+    for name in ("model_calls", "input_tokens", "known_cost_usd"):
+        assert sum(getattr(each, name) for each in session.spend_by_role.values()) == getattr(session.spend, name)

@@ -158,7 +158,8 @@ class _Reader:
         self._draft.usage = Usage(
             input_tokens=max(usage.get("prompt_tokens") or 0, 0),
             output_tokens=max(usage.get("completion_tokens") or 0, 0),
-            cache_read_tokens=details.get("cached_tokens") or 0,
+            # litellm moves DeepSeek's and Anthropic's counts into the details, but not Moonshot's and Together's.
+            cache_read_tokens=max(details.get("cached_tokens") or usage.get("cached_tokens") or 0, 0),
             cache_write_tokens=details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens") or 0,
         )
         # For other providers, `cost` may be litellm's own sum.

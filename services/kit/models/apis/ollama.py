@@ -145,6 +145,10 @@ def _read(chunk: Json, draft: ReplyDraft) -> None:
         draft.calls.append(DraftCall(each.get("id", ""), each["function"].get("name", ""), arguments))
         draft.add("other", arguments)
     if chunk.get("done"):
-        draft.usage = Usage(input_tokens=chunk.get("prompt_eval_count", 0), output_tokens=chunk.get("eval_count", 0))
+        draft.usage = Usage(
+            input_tokens=chunk.get("prompt_eval_count", 0),
+            output_tokens=chunk.get("eval_count", 0),
+            cache_read_tokens=chunk.get("prompt_eval_cached_count", 0),
+        )
         draft.fields |= {"reasoning_content": draft.thinking} if draft.thinking else {}
         draft.stop = "length" if chunk.get("done_reason") == "length" else "done"

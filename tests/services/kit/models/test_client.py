@@ -57,6 +57,15 @@ async def test_each_token_is_priced_once(model):
     assert unknown.assumed_usd == pytest.approx(0.1 * 20 + 0.9 * 2 + 0.001 * 100)
 
 
+@pytest.mark.parametrize("name", ["cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens"])
+async def test_cached_tokens_are_counted_under_each_name_that_servers_give_them(model, name):
+    model.answers = [Answer(text="Hi", usage={"prompt_tokens": 100, "completion_tokens": 1, name: 60})]
+
+    usage = (await complete()).usage
+
+    assert (usage.input_tokens, usage.cache_read_tokens) == (100, 60)
+
+
 async def test_text_that_cannot_be_stored_is_mended(model):
     model.answers = [say("half \ud83d pair\0"), say("x" * 500_000)]
 
