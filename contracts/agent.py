@@ -14,7 +14,10 @@ MAX_REPLY_BYTES = 400_000
 
 AUXILIARY: tuple[Role, ...] = ("guardian", "memory")
 """Roles whose model calls never hold up a session."""
-Origin = Literal["task", "feedback", "person", "loop", "guardian"]
+Origin = Literal["task", "feedback", "person", "loop", "guardian", "notice", "guidance"]
+"""Only `person` is a person's message. `notice` is Wakeline's own, and `guidance` is from the repository's files."""
+SYSTEM_LABEL = "[Wakeline]"
+"""Begins a notice or a folder's guidance, so that no model takes it for a person's words."""
 FailureKind = Literal["outage", "setup", "context", "garbled", "interrupted", "refused"]
 """`setup` is an error that asking again cannot mend. `garbled` is a reply that the provider itself could not parse.
 `interrupted` is a reply that stalled or broke off, and is asked for again. `refused` is the provider's no to the task.
@@ -55,7 +58,7 @@ class AgentStarted(AgentEvent, wire="agent.started"):
     """In the `whole` edit mode, the files that it was shown and may rewrite."""
 
 
-class UserMessage(AgentEvent, wire="agent.user_message", version=2):
+class UserMessage(AgentEvent, wire="agent.user_message", version=3):
     """A message that the agent reads before its next model call."""
 
     origin: Origin
@@ -63,9 +66,13 @@ class UserMessage(AgentEvent, wire="agent.user_message", version=2):
     images: tuple[Image, ...] = ()
     missing_tools: tuple[str, ...] = ()
     """If it tells a coder which MCP servers or tools it cannot have: a sentence on each."""
+    guidance_files: tuple[str, ...] = ()
+    """For `guidance`: the files that it stands for, from the repository's root."""
 
     @classmethod
     def upcast(cls, version: int, data: dict[str, Any]) -> dict[str, Any]:
+        if version == 2:
+            return data
         heading, _, rest = data["text"].partition("\n")
         is_notice = heading == "Some tools are missing. Work without them, and say so if it matters."
         return {**data, "missing_tools": rest.split("\n") if is_notice and data["origin"] == "task" else ()}

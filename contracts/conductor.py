@@ -235,6 +235,8 @@ class GateOpened(GateEvent, wire="GATE_OPENED"):
     """For a `host` gate: what approval adds to the session's allow-list."""
     for_packages: bool = False
     """For a `host` gate: an installer asked, in a project with no `setup`. The checks stay offline."""
+    asker: str | None = None
+    """For a `host` gate: the agent whose call was refused. It alone is told the answer."""
     by_guardian: bool = False
     """For a question: the guardian has stopped the task's coder. A "no" cancels the task."""
 

@@ -186,6 +186,17 @@ class MessageSent(Event, wire="MESSAGE_SENT"):
     by: str
 
 
+class NoticeIssued(Event, wire="NOTICE_ISSUED"):
+    """Wakeline's own words for one agent. Unlike a person's, they reopen no task and bind no reviewer."""
+
+    task_id: str | None
+    agent_id: str | None = None
+    """None means the task's coder, whichever agent that is."""
+    text: str
+    by: str | None = None
+    """Who asked Wakeline to send it, if anyone did."""
+
+
 class CancelRequested(Event, wire="CANCEL_REQUESTED"):
     """A person gave up on a task or on the session. Finished tasks are still delivered."""
 

@@ -14,7 +14,7 @@ from wakeline.contracts.guardian import InjectedCall, SteeringIssued
 from wakeline.contracts.model import board
 from wakeline.contracts.model.session import Session, gate_closed
 from wakeline.contracts.model.task import SETTLED
-from wakeline.contracts.session import CancelRequested, MessageSent, PauseLifted, PauseRequested
+from wakeline.contracts.session import CancelRequested, MessageSent, NoticeIssued, PauseLifted, PauseRequested
 from wakeline.contracts.tools import TOOLS
 from wakeline.contracts.validation import explain
 
@@ -27,6 +27,13 @@ class AnswerGate(api.Answer):
 
 class SendMessage(api.NewMessage):
     """Tell the agents something. Unless `may_answer` is false, it answers their one open question."""
+
+
+class SendNotice(api.Signed):
+    """Give a task's coder words that Wakeline wrote."""
+
+    task_id: str
+    text: str
 
 
 class Pause(api.Steering):
@@ -52,7 +59,9 @@ class AcceptDiscovery(api.Signed):
     discovery_id: str
 
 
-Command = AnswerGate | SendMessage | Pause | Unpause | Cancel | Intervene | AcceptDiscovery | board.BoardCommand
+Command = (
+    AnswerGate | SendMessage | SendNotice | Pause | Unpause | Cancel | Intervene | AcceptDiscovery | board.BoardCommand
+)
 
 
 def decide(command: Command, session: Session) -> list[Event]:
@@ -61,6 +70,9 @@ def decide(command: Command, session: Session) -> list[Event]:
             return [_answer(command, session)]
         case SendMessage():
             return [_message(command, session)]
+        case SendNotice():
+            session.check_open(command.task_id)
+            return [NoticeIssued(**dict(command))]
         case Pause():
             return [_pause(command, session)]
         case Unpause():

@@ -154,6 +154,8 @@ def _people(session: Session, envelope: Envelope) -> Session:
             return replace(session, cancelled_by=event.by)
         case life.MessageSent():
             return replace(session, messages=(*session.messages, event))
+        case life.NoticeIssued():
+            return replace(session, notices=(*session.notices, event))
         case workspace.FilesEdited():
             text = f"I edited your files by hand: {', '.join(event.paths)}. Build on my edit.\n\n{event.diff}"
             return _with_message(session, event.task_id, text, event.by)
@@ -169,13 +171,23 @@ def _answered(session: Session, gate: conductor.GateOpened, answer: conductor.Ga
     if gate.by_guardian:
         if not answer.approved and (task := session.tasks.get(gate.task_id or "")):
             session = replace(session, tasks={**session.tasks, task.id: cancelled(task, answer.by)})
-        return _with_message(session, gate.task_id, answer.comment or "Go on.", answer.by)
-    if gate.kind == "host" and gate.task_id:
-        verdict = "is now allowed. Run the command again." if answer.approved else "is refused. Do without it."
-        text = f"Network access to {', '.join(gate.hosts)} {verdict} {answer.comment}".strip()
-        return _with_message(session, gate.task_id, text, answer.by)
+        return _with_message(session, gate.task_id, answer.comment, answer.by) if answer.comment else session
+    if gate.kind == "host":
+        return _host_answered(session, gate, answer)
     if gate.kind in ("plan", "question", "final") and answer.comment.strip():
         return replace(session, remarks=(*session.remarks, (gate, answer)))
+    return session
+
+
+def _host_answered(session: Session, gate: conductor.GateOpened, answer: conductor.GateAnswered) -> Session:
+    verdict = "is now allowed. Run the command again." if answer.approved else "is refused. Do without it."
+    text = f"Network access to {', '.join(gate.hosts)} {verdict}"
+    if gate.asker:
+        text += f"\n\nThe person who decided that added: {answer.comment}" if answer.comment else ""
+        notice = life.NoticeIssued(task_id=gate.task_id, agent_id=gate.asker, text=text)
+        return replace(session, notices=(*session.notices, notice))
+    if gate.task_id:  # 0.1.0 named no asker, and its agents counted the answer among the messages that they had read.
+        return _with_message(session, gate.task_id, f"{text} {answer.comment}".strip(), answer.by)
     return session
 
 

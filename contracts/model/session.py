@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from wakeline.contracts import session as life
-from wakeline.contracts.agent import ModelRequested, ToolUse
+from wakeline.contracts.agent import AgentStarted, ModelRequested, ToolUse
 from wakeline.contracts.base import Refused
 from wakeline.contracts.board import CoherenceMeasured
 from wakeline.contracts.conductor import DeliveryRequested, GateAnswered, GateKind, GateOpened, PlannedCommit
@@ -64,7 +64,9 @@ class Session:
     gates: Mapping[str, GateOpened] = field(default_factory=dict)
     """The open gates by id, oldest first."""
     messages: tuple[life.MessageSent, ...] = ()
-    """For agents to read: people's messages, and notes of their edits and of their answers about the network."""
+    """For agents to read: people's messages, and their notes of their edits."""
+    notices: tuple[life.NoticeIssued, ...] = ()
+    """For agents to read: what Wakeline itself has to say."""
     remarks: tuple[tuple[GateOpened, GateAnswered], ...] = ()
     """The plans, questions and results that were answered in words. Every later agent reads these with the goal."""
     steerings: Steerings = field(default_factory=Steerings)
@@ -208,6 +210,11 @@ class Session:
 
     def messages_for(self, task_id: str | None) -> list[life.MessageSent]:
         return [message for message in self.messages if message.task_id in (None, task_id)]
+
+    def notices_for(self, agent: AgentStarted) -> list[life.NoticeIssued]:
+        is_coder = agent.role == "coder" and agent.parent_id is None
+        readers = (agent.agent_id, None) if is_coder else (agent.agent_id,)
+        return [notice for notice in self.notices if notice.task_id == agent.task_id and notice.agent_id in readers]
 
     def check_open(self, task_id: str | None = None) -> None:
         """Refuses a command to a session or a task that is over."""

@@ -84,11 +84,8 @@ def convert(history: Sequence[Envelope], prompts: Mapping[str, bytes], version: 
 def _transcribe(draft: _Draft, envelope: Envelope) -> None:
     match event := envelope.event:
         case agent.UserMessage():
-            draft.add(
-                envelope,
-                source="system" if event.origin == "loop" else "user",
-                **_with_images(event.text, event.images),
-            )
+            is_asked_for = event.origin in ("task", "person") and not event.missing_tools
+            draft.add(envelope, source="user" if is_asked_for else "system", **_with_images(event.text, event.images))
         case agent.ContextCompacted():
             draft.add(envelope, source="system", message=event.notes, extra={"compacted_before_step": event.keep_from})
         case agent.ModelFailed(usage=agent.Usage() as usage) if envelope.session_id == draft.session_id:

@@ -7,10 +7,11 @@ from pydantic.alias_generators import to_snake
 from wakeline.contracts import memory_api as api
 from wakeline.contracts import memory_requests as requests
 from wakeline.contracts.base import Message, Refused, Reply, Unavailable
-from wakeline.contracts.gateway import NoInput, Recorded, SandboxMessage
+from wakeline.contracts.gateway import NoInput, Recorded
 from wakeline.contracts.memory_requests import ApiRequest
+from wakeline.contracts.model.commands import SendNotice
 from wakeline.contracts.model.task import SETTLED
-from wakeline.gateway.rest.commands import message_sandbox
+from wakeline.gateway.rest.commands import submit
 from wakeline.gateway.rest.endpoint import Endpoint, Gateway
 
 ANSWER_SECONDS = 180
@@ -26,7 +27,8 @@ async def apply_context(gateway: Gateway, body: api.ContextToApply, task_id: str
     query = api.ContextQuery(project=body.project, top_k=body.top_k)
     if not (text := (await _suggestion(gateway, query, task_id)).text):
         raise Refused("conflict", "memory has nothing to suggest for this task")
-    return await message_sandbox(gateway, SandboxMessage(text=text, by=body.by, may_answer=False), task_id)
+    session_id, _, task = task_id.partition(".")
+    return await submit(gateway, session_id, SendNotice(task_id=task, text=text, by=body.by))
 
 
 async def complete_task(gateway: Gateway, body: api.Completion) -> api.Learnt:

@@ -242,6 +242,8 @@ def _people(event: Event) -> Entry | None:
             return HEADLINE, "good", f"Gate {event.gate_id} {verb} by {event.by}", event.comment
         case conductor.GateAnswered():
             return HEADLINE, "warn", f"Gate {event.gate_id} rejected by {event.by}", event.comment
+        case session.NoticeIssued():
+            return DETAIL, "", f"Wakeline's notice to {event.agent_id or 'the coder'}", event.text
         case session.MessageSent():
             return PROGRESS, "busy", f"Message from {event.by}", event.text
         case session.FollowUpRequested():

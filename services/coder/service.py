@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from wakeline.contracts.agent import ModelFailed, UserMessage
+from wakeline.contracts.agent import SYSTEM_LABEL, ModelFailed, UserMessage
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import FilesProposed, TaskAbandoned
 from wakeline.contracts.mcp import McpServer
@@ -32,7 +32,7 @@ from wakeline.services.kit.paths import PathClassifier
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.trees import Tree
 
-TOOLS_MISSING = "Some tools are missing. Work without them, and say so if it matters."
+TOOLS_MISSING = f"{SYSTEM_LABEL} Some tools are missing. Work without them, and say so if it matters."
 MAX_WHOLE_CHARS = 60_000
 
 Servers = Callable[[], Mapping[str, McpServer]]

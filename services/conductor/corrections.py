@@ -3,7 +3,7 @@
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import GateAnswered
 from wakeline.contracts.planner import Correction
-from wakeline.contracts.session import CommandsCorrected, MessageSent, SessionSuspended
+from wakeline.contracts.session import CommandsCorrected, NoticeIssued, SessionSuspended
 from wakeline.services.conductor import pipeline
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.tracked_task import TrackedTask
@@ -60,7 +60,8 @@ def _judge_base_again(board: Board) -> list[Event] | None:
         coding = (task for task in board.in_phase("coding") if task.result is None)
         named = {"test": session.commands.test, "lint": session.commands.lint, "set-up": session.commands.setup}
         text = "The checks have changed." + "".join(f"\n{name}: {it}" for name, it in named.items() if it)
-        return [session.base_check, *(MessageSent(task_id=task.id, text=text, by="wakeline") for task in coding)]
+        notices = (NoticeIssued(task_id=task.id, agent_id=task.coder_id, text=text) for task in coding)
+        return [session.base_check, *notices]
     if board.baseline == session.base_check:
         return []
     if board.base_has_run and (test := session.base_test) and test.cannot_run:

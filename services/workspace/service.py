@@ -205,4 +205,5 @@ class _Handler:
             gate = self._resources.permissions.gate_for(use.task_id, refused, command, succeeded=succeeded)
             notes += [calls.note_on_network(refused.values(), asked=gate is not None)] if refused else []
         output = "\n".join([result.output, *notes])
-        return [result.model_copy(update={"output": output}), *edits, *([gate] if gate else [])]
+        asked = [gate.model_copy(update={"asker": use.agent_id})] if gate else []
+        return [result.model_copy(update={"output": output}), *edits, *asked]

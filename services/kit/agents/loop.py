@@ -4,7 +4,15 @@ from dataclasses import dataclass
 
 from pydantic import JsonValue
 
-from wakeline.contracts.agent import AUXILIARY, ImagesWithheld, ModelRequested, Origin, ProfileAdopted, UserMessage
+from wakeline.contracts.agent import (
+    AUXILIARY,
+    SYSTEM_LABEL,
+    ImagesWithheld,
+    ModelRequested,
+    Origin,
+    ProfileAdopted,
+    UserMessage,
+)
 from wakeline.contracts.base import Event
 from wakeline.contracts.guardian import SteeringAcknowledged
 from wakeline.contracts.model.session import Session
@@ -115,6 +123,8 @@ def _to_read(agent: Agent, session: Session, steps_left: int) -> list[Event]:
         return say("loop", f"Your reply {fault}. Go on with a tool call, or call {final} if you are done.")
     if last_role == "tool" and steps_left == LAST_STEPS and agent.steps > LAST_STEPS:
         return say("loop", f"You have {LAST_STEPS} replies left. Wrap up and call {final}.")
+    if notices := session.notices_for(agent.start)[agent.notices_read :]:
+        return say("notice", f"{SYSTEM_LABEL} {notices[0].text}")
     reads_messages = agent.start.parent_id is None and agent.start.role not in AUXILIARY
     if reads_messages and (unread := session.messages_for(agent.start.task_id)[agent.messages_read :]):
         return say("person", f"A message from the person who set the goal:\n\n{unread[0].text}")

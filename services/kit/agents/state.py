@@ -35,6 +35,7 @@ class Agent:
     todos: tuple[Todo, ...] = ()
     messages_read: int = 0
     """How many of a person's messages it has been given."""
+    notices_read: int = 0
     steerings_read: frozenset[str] = frozenset()
     """The interventions that it has read."""
     profile_changes: int = 0
@@ -89,13 +90,7 @@ def evolve_agent(agent: Agent, event: transcript.AgentEvent) -> Agent:
         agent = replace(agent, lost_calls=0)
     match event:
         case transcript.UserMessage():
-            entry = user_entry(agent.steps if event.origin == "loop" else None, event.text, event.images)
-            messages_read = agent.messages_read + (event.origin == "person")
-            is_garbled = agent.is_garbled and event.origin != "loop"
-            agent = replace(
-                agent, conversation=agent.conversation.add(entry), new_images=agent.new_images + event.images
-            )
-            return replace(agent, messages_read=messages_read, result=None, is_garbled=is_garbled)
+            return _told(agent, event)
         case SteeringAcknowledged():
             return _steered(agent, event)
         case transcript.ModelRequested():
@@ -141,6 +136,19 @@ def _with_model(agent: Agent, model: str, settings: Settings) -> Agent:
         agent = replace(agent, window=traits.context_window, failure=None, new_images=tuple(images))
     calls = tuple(call.model_copy(update={"id": portable_id(agent.steps, call.id)}) for call in agent.calls)
     return replace(agent, model=model, request=None, calls=calls, conversation=conversation)
+
+
+def _told(agent: Agent, message: transcript.UserMessage) -> Agent:
+    entry = user_entry(agent.steps if message.origin == "loop" else None, message.text, message.images)
+    return replace(
+        agent,
+        conversation=agent.conversation.add(entry),
+        new_images=agent.new_images + message.images,
+        messages_read=agent.messages_read + (message.origin == "person"),
+        notices_read=agent.notices_read + (message.origin == "notice"),
+        is_garbled=agent.is_garbled and message.origin != "loop",
+        result=None,
+    )
 
 
 def _steered(agent: Agent, read: SteeringAcknowledged) -> Agent:
