@@ -211,7 +211,7 @@ class ToolCompleted(WorkspaceResult, wire="agent.tool_completed", version=2):
     seconds: float = 0
     workspace_id: str | None = None
     tree: ObjectId | None = None
-    """What the workspace held after the call."""
+    """What the workspace held after the call. None in a throwaway sandbox, whose files are not recorded."""
     snapshot: Snapshot | None = None
     left_out: tuple[LeftOut, ...] = ()
     """For `finish`: what the work is handed in without."""

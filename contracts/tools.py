@@ -299,11 +299,13 @@ class ToolSpec(NamedTuple):
 
 
 _CODERS: tuple[AgentKind, ...] = ("coder", "subagent")
-_READERS: tuple[AgentKind, ...] = (*_CODERS, "planner", "researcher", "gate", "reviewer")
+_RUNNERS: tuple[AgentKind, ...] = (*_CODERS, "planner", "gate", "reviewer")
+"""Those that are not coders run their commands in a throwaway sandbox."""
+_READERS: tuple[AgentKind, ...] = (*_RUNNERS, "researcher")
 
 TOOLS = {
-    "Bash": ToolSpec(Bash, "workspace", _CODERS),
-    "Monitor": ToolSpec(Monitor, "workspace", _CODERS),
+    "Bash": ToolSpec(Bash, "workspace", _RUNNERS),
+    "Monitor": ToolSpec(Monitor, "workspace", _RUNNERS),
     "Read": ToolSpec(Read, "workspace", _READERS, read_only=True),
     "Write": ToolSpec(Write, "workspace", (*_CODERS, "whole_files")),
     "Edit": ToolSpec(Edit, "workspace", _CODERS),

@@ -38,6 +38,7 @@ from wakeline.services.kit.decider import UNPAIRED, Decider
 from wakeline.services.workspace.effects import Call, Check, Deliver, Effect, Merge, Prepare, Release, StoreBase
 from wakeline.services.workspace.network.hosts import HostGates, echo_answers, evolve_gates
 from wakeline.services.workspace.snapshots.placeholders import ANY_CLIP, shown_in
+from wakeline.services.workspace.throwaways import Throwaways, evolve_throwaways
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -62,6 +63,7 @@ class State:
     """By workspace: how many background jobs were asked for, which numbers them across restarts."""
     calls: Mapping[str, Call] = field(default_factory=dict)
     """Each agent's open tool call."""
+    throwaways: Throwaways = field(default_factory=dict)
     checks: Mapping[str, Check | None] = field(default_factory=dict)
     """Each requested check by its id, or None once it has its result."""
     merges: Mapping[str, Merge] = field(default_factory=dict)
@@ -80,9 +82,16 @@ class State:
         bases = (self.session.start.repository, *self.earlier)
         return tree in self.snapshots or any(tree == base.base_tree for base in bases)
 
+    def sandbox_of(self, use: ToolUse) -> str:
+        """Where a call runs: in its agent's throwaway sandbox if it has one, or else in the workspace."""
+        own = self.throwaways.get(use.agent_id)
+        return own.name if own and own.first_call else use.workspace_id or ""
+
 
 def evolve(state: State, envelope: Envelope, session: Session) -> State:
     """In the functions below, `state.session` is still the session before the event."""
+    if (throwaways := evolve_throwaways(state.throwaways, envelope, session)) is not state.throwaways:
+        state = replace(state, throwaways=throwaways)
     return replace(_evolve(state, envelope), session=session)
 
 
@@ -147,12 +156,13 @@ def due(state: State) -> list[Effect]:
         # The commands have been corrected, and a sandbox that started now would get the old ones.
         return [state.delivery] if state.delivery else []
     released = {name for name, workspace in session.workspaces.items() if workspace.released}
+    released |= {each.name for each in state.throwaways.values() if each.first_call and each.is_over}
     wanted = {name: workspace.requested for name, workspace in session.workspaces.items() if workspace.requested}
     # One call at a time in each workspace, so that each starts from the tree that the one before it recorded.
     calls: dict[str, Call] = {}
     for call in state.calls.values():
         if call.admitted or call.workspace_id in released:
-            calls.setdefault(call.workspace_id, call)
+            calls.setdefault(call.sandbox, call)
     return [
         *(Prepare(name, tree, state.requested_at[name]) for name, tree in wanted.items() if name not in calls),
         *map(Release, sorted(released)),
@@ -193,10 +203,10 @@ def _spawned(state: State, event: SandboxSpawned) -> State:
 
 
 def _called(state: State, use: ToolUse, workspace_id: str, seq: int) -> State:
-    known = state.session.workspaces.get(workspace_id)
+    known, sandbox = state.session.workspaces.get(workspace_id), state.sandbox_of(use)
     if known and use.tool == "Bash" and use.input.get("run_in_background"):
-        state = replace(state, jobs={**state.jobs, workspace_id: state.jobs.get(workspace_id, 0) + 1})
-    call = Call(seq, workspace_id, use, admitted=known is not None and known.requested is None)
+        state = replace(state, jobs={**state.jobs, sandbox: state.jobs.get(sandbox, 0) + 1})
+    call = Call(seq, workspace_id, sandbox, use, admitted=known is not None and known.requested is None)
     return replace(state, calls={**state.calls, use.agent_id: call})
 
 

@@ -31,6 +31,8 @@ class Call:
     IS_COSTLY = True  # A command that is cut off is rolled back, so a process that is stopping waits for it.
     seq: int
     workspace_id: str
+    sandbox: str
+    """Where it runs: in that workspace, or in its agent's throwaway sandbox."""
     use: ToolUse = field(compare=False)
     admitted: bool = field(compare=False)
     """The workspace was ready, so the call may have started, and a reset of the workspace waits for it."""

@@ -17,7 +17,7 @@ from wakeline.services.workspace.inside.resource_limits import MIN_FREE_BYTES, R
 DAY_SECONDS = 24 * 60 * 60
 TEMPORARY_PARTS = ("root", "tmp", "home", "passing")
 """The parts of a workspace's folder that no later sandbox uses."""
-_THROWAWAY = ("checks+", "setup+")
+_THROWAWAY = ("checks+", "setup+", "throwaway+")
 
 Result = TypeVar("Result")
 

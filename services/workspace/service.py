@@ -34,6 +34,7 @@ from wakeline.services.workspace.sandboxes.progress import report_slow_commands
 from wakeline.services.workspace.session_resources import SessionResources
 from wakeline.services.workspace.snapshots.clone_setup import upload_in_use
 from wakeline.services.workspace.tools import calls
+from wakeline.services.workspace.tools.throwaway_calls import ThrowawayCalls
 from wakeline.services.workspace.workspace import Workspace
 
 
@@ -88,6 +89,7 @@ class _Handler:
         self._resources = resources
         self._clone = resources.clone
         self._checking = checking
+        self._throwaway = ThrowawayCalls(context, resources)
         self._start_failures: dict[Workspace, str] = {}
         self._begun: set[int] = set()
 
@@ -106,6 +108,8 @@ class _Handler:
             case Release():
                 await self._release(effect.workspace_id)
                 return []
+            case Call() if effect.sandbox != effect.workspace_id:
+                return [await self._throwaway.run(effect)]
             case Call():
                 return await self._call(effect)
             case Check():
@@ -145,7 +149,7 @@ class _Handler:
                 await self._resources.restore(before)
                 await environments.catch_up(workspace, before, tree, state.session.commands)
         except NotReady as failure:
-            self._start_failures[workspace] = f"[When this sandbox started, {failure}\n{failure.printed}]"
+            self._start_failures[workspace] = calls.note_on_start(failure)
 
     async def _prepare(self, effect: Prepare) -> SandboxSpawned:
         workspace = await self._resources.workspace(effect.workspace_id)
@@ -203,7 +207,9 @@ class _Handler:
             refused, command = workspace.take_refusals(), str(use.input.get("command", "(a background job)"))
             succeeded = result.exit_code == 0
             gate = self._resources.permissions.gate_for(use.task_id, refused, command, succeeded=succeeded)
-            notes += [calls.note_on_network(refused.values(), asked=gate is not None)] if refused else []
+            notes += (
+                [calls.note_on_network(refused.values(), calls.ASKED if gate else calls.NOT_ASKED)] if refused else []
+            )
         output = "\n".join([result.output, *notes])
         asked = [gate.model_copy(update={"asker": use.agent_id})] if gate else []
         return [result.model_copy(update={"output": output}), *edits, *asked]

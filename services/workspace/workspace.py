@@ -50,6 +50,8 @@ class Workspace:
     def __init__(self, log: Log, clone: Clone, backend: Backend, branch: str, passed: PassedSecrets) -> None:
         self.lock = asyncio.Lock()
         self.branch = branch
+        self.before: str | None = None
+        """The tree that git is to show as the last commit but one, for a reviewer to compare with."""
         self.entries: dict[str, Entry] = {}
         self.variables: Mapping[str, str] = {}
         """The user's variables that say where their package registries are."""
@@ -113,7 +115,7 @@ class Workspace:
         converted = list(self._line_endings.checked_out(own))
         self._with_crlf = {file.path: self._entry(file) for file in converted}
         self._large = self.backend.git.large_files.checked_out(own)
-        return Contents(tree, self.branch, self.entries, converted, self._large)
+        return Contents(tree, self.branch, self.entries, converted, self._large, self.before)
 
     async def connect(self, network: proxy.Proxy, loopback: Iterable[Host]) -> None:
         """Give the sandbox a proxy until it stops."""

@@ -76,7 +76,9 @@ def make_git_folders(
         (folder / "info/exclude").write_bytes(os.fsencode("\n".join(ignored)))
         (folder / "info/attributes").write_text(ONLY_LINE_ENDINGS)
     head = clone.repository.base_commit
-    if tree != clone.repository.base_tree:
+    if contents.before:
+        head = clone.commit(tree, clone.commit(contents.before, head, "Before the change"), "The change under review")
+    elif tree != clone.repository.base_tree:
         head = clone.commit(tree, head, "Work so far")
     if head:
         (own / "refs/heads" / branch).parent.mkdir(parents=True, exist_ok=True)

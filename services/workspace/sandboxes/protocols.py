@@ -25,6 +25,8 @@ class Contents:
     """The files whose bytes in a working tree are not those that are stored."""
     large: Mapping[str, LargeFile]
     """The Git LFS files that are to have their content."""
+    before: str | None = None
+    """The tree of `HEAD~`, where that has to be the code before a change."""
 
 
 @dataclass(frozen=True)

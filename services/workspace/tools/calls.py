@@ -17,6 +17,7 @@ from wakeline.contracts.workspace import FileDiff, FileProblems
 from wakeline.services.kit.text import clip, one_line
 from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.environments import layers
+from wakeline.services.workspace.environments.setup_commands import NotReady
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.sandboxes.sandbox import Declined, SandboxLost
 from wakeline.services.workspace.snapshots.byproducts import has_a_byproducts_name, is_scratch
@@ -34,7 +35,10 @@ INTERRUPTED = (
     "This command was interrupted: Wakeline stopped while it ran, and it was not run again. Its changes to files were "
     "rolled back, except to files that git ignores, and background jobs have ended. Run it again if you still need it."
 )
-SANDBOX_FAILED = "The sandbox failed during this call ({}). The files are back as they were before it."
+SANDBOX_FAILED = "The sandbox failed during this call ({})."
+ROLLED_BACK = " The files are back as they were before it."
+CLOSED = "The workspace has been closed."
+ASKED = "A person is being asked, and you will be told the answer."
 NOT_ASKED = (
     "Do without it. For a package that the task needs, run the package manager's install command in the foreground, "
     "with nothing after it: if it fails, a person is asked, once for each host."
@@ -46,9 +50,13 @@ def objection(use: ToolUse, recorded: model.WorkspaceState) -> str | None:
     """Why a call cannot be tried at all."""
     allowed = [name for name in _SERVED if TOOLS[name].read_only or recorded.task_id is not None]
     if recorded.released:
-        return "The workspace has been closed."
+        return CLOSED
     if use.tool not in allowed:
         return f"{use.tool} cannot be used here. This workspace has {', '.join(allowed)}."
+    return fault_in_arguments(use)
+
+
+def fault_in_arguments(use: ToolUse) -> str | None:
     try:
         TOOLS[use.tool].arguments.model_validate(use.input)
     except ValidationError as error:
@@ -81,8 +89,11 @@ def notes_on_lock_files(edited: Sequence[str], setup: str | None, folder: str) -
     return [clip(note, MAX_NOTE_CHARS)]
 
 
-def note_on_network(reasons: Iterable[str], *, asked: bool) -> str:
-    sequel = "A person is being asked, and you will be told the answer." if asked else NOT_ASKED
+def note_on_start(failure: NotReady) -> str:
+    return f"[When this sandbox started, {failure}\n{failure.printed}]"
+
+
+def note_on_network(reasons: Iterable[str], sequel: str) -> str:
     return f"[The network was refused: {clip(' '.join(reasons), MAX_NOTE_CHARS)} {sequel}]"
 
 
@@ -95,14 +106,15 @@ async def run_call(
     environ: Mapping[str, str],
 ) -> tuple[ToolCompleted, list[FileEdited]]:
     started, secrets = time.monotonic(), workspace.log.secrets
-    recorded, jobs = state.session.workspaces[use.workspace_id or ""], state.jobs.get(use.workspace_id or "", 0)
+    recorded, jobs = state.session.workspaces[use.workspace_id or ""], state.jobs.get(state.sandbox_of(use), 0)
+    is_throwaway = state.sandbox_of(use) != use.workspace_id
     places = Path(clone.repository.root), workspace.launch.root
     placeholders = workspace.placeholders(state.shown, secrets)
     toolbox = Toolbox(workspace.log, workspace.sandbox, environ, secrets, limits, *places, jobs, placeholders)
     before = unsettled = state.unsettled.get(recorded.task_id) or FileProblems()
     try:
         tool = TOOLS[use.tool].arguments.model_validate(use.input)
-        if TOOLS[use.tool].read_only:
+        if TOOLS[use.tool].read_only or is_throwaway:
             answer, changes = await toolbox.use(tool), StepChanges()
         else:
             await workspace.omissions.start(before)
@@ -110,14 +122,15 @@ async def run_call(
             unsettled = workspace.omissions.unsettled(secrets)
     except (SandboxLost, Declined) as error:
         await workspace.stop()
-        answer, changes = ToolOutput(SANDBOX_FAILED.format(error), is_error=True), StepChanges()
+        text = SANDBOX_FAILED.format(error) + ("" if is_throwaway else ROLLED_BACK)
+        answer, changes = ToolOutput(text, is_error=True), StepChanges()
     result = use.result(
         answer.text.encode(errors="replace").decode(),
         output_kind=answer.kind,
         is_error=answer.is_error,
         exit_code=answer.exit_code,
         images=answer.images,
-        tree=changes.snapshot.tree if changes.snapshot else recorded.tree,
+        tree=None if is_throwaway else changes.snapshot.tree if changes.snapshot else recorded.tree,
         snapshot=changes.snapshot,
         seconds=round(time.monotonic() - started, 3),
         left_out=changes.left_out if TOOLS[use.tool].is_final else (),
