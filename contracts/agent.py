@@ -56,6 +56,10 @@ class AgentStarted(AgentEvent, wire="agent.started"):
     parent_id: str | None = None
     files: tuple[str, ...] = ()
     """In the `whole` edit mode, the files that it was shown and may rewrite."""
+    continues: str | None = None
+    """The agent whose conversation it begins with. That is not stored again."""
+    messages_read: int = 0
+    """How many of a person's messages to the whole session that conversation holds."""
 
 
 class UserMessage(AgentEvent, wire="agent.user_message", version=3):

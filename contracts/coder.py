@@ -35,3 +35,5 @@ class TaskAbandoned(CoderReport, wire="TASK_ABANDONED"):
     """The coder cannot go on: the task does not fit its context, or its replies could not be used."""
 
     reason: str
+    needs_plan: bool = False
+    """It was given a follow-up directly, and asks for the planner."""

@@ -54,6 +54,8 @@ class TaskCreated(TaskEvent, wire="TASK_CREATED"):
     """The task whose coder discovered it."""
     inherits: ObjectId | None = None
     """Its parent's files, when it starts from those. It then runs beside its parent, and is merged after it."""
+    direct: bool = False
+    """It is a follow-up that no planner has seen, and the only task of its round."""
 
 
 class Takeover(Message):
@@ -75,6 +77,8 @@ class TaskAssigned(TaskEvent, wire="TASK_ASSIGNED"):
     board: tuple[BoardEntry, ...] = ()
     takeover: Takeover | None = None
     """Set when the task is taken from another coder. `tree` then holds the part of its work that is kept."""
+    continues: str | None = None
+    """For a direct follow-up: the earlier coder whose conversation is to go on."""
 
     @property
     def retires(self) -> tuple[str, ...]:
@@ -160,6 +164,8 @@ class FinalJudgementRequested(Event, wire="FINAL_JUDGEMENT_REQUESTED"):
     after: ObjectId
     tasks: tuple[TaskChange, ...] = ()
     """Those whose own claims have not been tried."""
+    delivered: ObjectId | None = None
+    """For a follow-up: the tree that was delivered before it."""
 
 
 class CommandsAdopted(Event, wire="COMMANDS_ADOPTED"):

@@ -80,6 +80,8 @@ class FinalJudged(Event, wire="FINAL_JUDGED"):
     test: CommandResult | None
     had_tests: bool
     """False when the base had no test that could run, so that every test is an agent's."""
+    added: Diff | None = None
+    """For a follow-up: what it adds to the branch."""
 
     @property
     def is_red(self) -> bool:

@@ -82,6 +82,7 @@ class SessionForked(Claim, wire="SESSION_FORKED"):
     at_id: str
     """That event's id. Its `seq` would not survive an export and an import."""
     goal: str
+    """What it is listed under: a follow-up's own words, or else what its parent is listed under."""
     repository: Repository
 
     def relocated(self, repository: Repository) -> Repository:
@@ -94,6 +95,11 @@ class FollowUpRequested(Event, wire="FOLLOW_UP_REQUESTED"):
     text: str
     untrusted: Quotation | None = None
     by: str
+    direct: bool = False
+    """It goes straight to a coder, with no plan."""
+    kind: CommitKind | None = None
+    kind_is_guessed: bool = False
+    """The person gave no kind, and `kind` was read from their words."""
 
     @property
     def wording(self) -> str:

@@ -191,6 +191,8 @@ class Finish(Tool):
     """What you changed and why. Plain text, as in a commit message's body."""
     left_undone: Items = ()
     """Each part of the task that is not done or not checked, with the reason."""
+    needs_plan: bool = False
+    """Only where your task offers it."""
 
 
 class SubmitPlan(Tool):

@@ -250,6 +250,8 @@ class SessionSummary(Message):
 class SessionView(SessionSummary):
     seq: int
     """The last event that this view includes."""
+    requests: tuple[str, ...] = ()
+    """All that its branch is for: the first goal, and then the words of each follow-up."""
     images: tuple[Image, ...] = ()
     """Attached to the goal. A fork has its parent's."""
     tasks: tuple[TaskView, ...] = ()

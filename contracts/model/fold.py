@@ -228,7 +228,7 @@ def _commits(session: Session, envelope: Envelope) -> Session:
             return replace(session, delivery=event, dated=dated)
         case workspace.BranchDelivered():
             tips = (*(session.extends.tips if session.extends else ()), *event.commits[-1:])
-            return replace(session, delivery=event, delivered=Branch(event.branch, session.dated, tips))
+            return replace(session, delivery=event, delivered=Branch(event.branch, session.dated, tips, envelope.seq))
         case life.BaseMoved():
             return replace(session, head=event.repository.base_tree, commits=(), delivered=None)
         case life.FollowUpRequested() if branch := session.delivered:

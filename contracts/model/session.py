@@ -8,6 +8,7 @@ from wakeline.contracts import session as life
 from wakeline.contracts.agent import AgentStarted, ModelRequested, ToolUse
 from wakeline.contracts.base import Refused
 from wakeline.contracts.board import CoherenceMeasured
+from wakeline.contracts.commits import CommitKind
 from wakeline.contracts.conductor import DeliveryRequested, GateAnswered, GateKind, GateOpened, PlannedCommit
 from wakeline.contracts.gateway import Discovery, Spend, Status
 from wakeline.contracts.github import IssueFiled, PullRequestPublished
@@ -37,6 +38,8 @@ class Branch:
     commits: tuple[PlannedCommit, ...]
     tips: tuple[str, ...]
     """The last commit of each delivery to it."""
+    seq: int
+    """That of its latest delivery."""
 
 
 @dataclass(frozen=True)
@@ -135,9 +138,20 @@ class Session:
         return self.cancelled_by is not None or self.delivery is not None
 
     @property
-    def wanted(self) -> str:
+    def requests(self) -> tuple[str, ...]:
         """The goal, and the person's own words in each follow-up."""
-        return "\n".join([self.start.goal, *(each.text for each in self.follow_ups)])
+        return (self.start.goal, *(each.text for each in self.follow_ups))
+
+    @property
+    def wanted(self) -> str:
+        return "\n".join(self.requests)
+
+    @property
+    def given_kind(self) -> CommitKind | None:
+        """The kind of change that the person named for their latest request."""
+        if not self.follow_ups:
+            return self.start.kind
+        return None if self.follow_ups[-1].kind_is_guessed else self.follow_ups[-1].kind
 
     @property
     def settings(self) -> Settings:
@@ -174,6 +188,10 @@ class Session:
             known = ", ".join(self.tasks) or "none yet"
             raise Refused("not_found", f"there is no task {task_id[:100]!r}; session {self.id} has {known}")
         return task
+
+    def is_new(self, task: Task) -> bool:
+        """False for a task from before the delivery that this session follows up."""
+        return self.extends is None or task.created_seq > self.extends.seq
 
     def tree_of(self, task: Task) -> str:
         """What the task's coder will see in its next call. The head, for a task that has not started."""

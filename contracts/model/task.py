@@ -44,6 +44,8 @@ class Task:
     """The task whose coder discovered it."""
     inherits: str | None = None
     """The tree of its parent's files, if it starts from those and not from the head."""
+    is_direct: bool = False
+    """It is a follow-up that no planner has seen."""
     after: tuple[str, ...] = ()
     """While it is `ordered`, the tasks that it waits for."""
     promoted_at: int = 0
@@ -54,6 +56,8 @@ class Task:
     workspace_id: str = ""
     agent_id: str = ""
     """The coder that it was last assigned to."""
+    continues: str | None = None
+    """The earlier coder whose conversation that one was to go on with."""
     coder_id: str = ""
     """The coder that last started. In the whole edit mode, each try is an agent of its own."""
     coders: tuple[str, ...] = ()
@@ -127,6 +131,7 @@ def _created(tasks: Tasks, event: conductor.TaskCreated, envelope: Envelope) -> 
         attempt=replaced.attempt + 1 if replaced else 1,
         parent_id=event.parent_id,
         inherits=event.inherits,
+        is_direct=event.direct,
         related=tuple(key for key, task in tasks.items() if event.task_id in task.related),
     )
 
@@ -188,6 +193,7 @@ def _assigned(task: Task, event: conductor.TaskAssigned) -> Task:
         model=event.model,
         workspace_id=event.workspace_id,
         agent_id=event.agent_id,
+        continues=event.continues,
         coders=(event.agent_id,),
         base=task.base if event.takeover else event.tree,
         takeovers=(*task.takeovers, event.takeover) if event.takeover else task.takeovers,

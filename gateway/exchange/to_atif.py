@@ -9,7 +9,14 @@ from wakeline.contracts import agent, atif
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.guardian import InjectedCall, SteeringAcknowledged
 from wakeline.contracts.images import Image
-from wakeline.contracts.session import BaseMoved, MessageSent, SessionEnded, SessionForked, SessionStarted
+from wakeline.contracts.session import (
+    BaseMoved,
+    FollowUpRequested,
+    MessageSent,
+    SessionEnded,
+    SessionForked,
+    SessionStarted,
+)
 from wakeline.contracts.workspace import FilesEdited
 from wakeline.gateway.exchange.files import storable
 from wakeline.gateway.views.wording import with_image_names
@@ -59,6 +66,8 @@ def convert(history: Sequence[Envelope], prompts: Mapping[str, bytes], version: 
             case SessionForked():
                 root.add(envelope, source="system", message=f"Forked from session {event.parent_id}.")
                 extra = {"forked_from": event.parent_id}
+            case FollowUpRequested():
+                root.add(envelope, source="user", message=event.wording)
             case MessageSent():
                 root.add(envelope, source="user", message=event.text)
             case BaseMoved():
@@ -71,6 +80,8 @@ def convert(history: Sequence[Envelope], prompts: Mapping[str, bytes], version: 
             case agent.AgentStarted():
                 agents[event.agent_id] = draft = _Draft(root.session_id, event)
                 draft.add(envelope, source="system", message=prompts[event.system].decode())
+                if event.continues:
+                    draft.add(envelope, source="system", message=f"Continues the conversation of {event.continues}.")
                 parent = agents.get(event.parent_id or "", root)
                 parent.subagents.append(draft)
                 if parent is root:

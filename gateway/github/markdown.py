@@ -25,7 +25,7 @@ def pull_request(session: SessionView, ending: SessionEnded) -> str:
     cost = f"${spend.cost_usd:.2f}" if spend.cost_usd is not None else "Unknown, since a model had no price,"
     sections = {
         f"Outcome: {ending.outcome}": _block("\n".join(_other_reasons(ending))),
-        "Goal": _block(session.goal),
+        "Goal": _block("\n\n".join(session.requests) or session.goal),
         "Plan": _block("\n\n".join(map(_task, session.tasks))),
         "Evidence": _evidence(ending),
         "Cost": f"{cost} for {spend.model_calls} model calls, in Wakeline session `{session.session_id}`.",

@@ -56,7 +56,8 @@ class GitHubRepository:
         if number := await self._open_pull_request(branch):
             pull = await self.api.call("PATCH", f"{path}/{number}", body=body)
         else:
-            title = markdown.title(session.tasks[0].title if len(session.tasks) == 1 else session.goal)
+            first_goal = next(iter(session.requests), session.goal)
+            title = markdown.title(session.tasks[0].title if len(session.tasks) == 1 else first_goal)
             base = pushed.base or (await self.api.call("GET", f"repos/{self.name}"))["default_branch"]
             pull = await self.api.call("POST", path, title=title, body=body, head=branch, base=base, draft=True)
         return PullRequestPublished(

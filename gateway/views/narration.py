@@ -114,6 +114,8 @@ def _plans(event: Event) -> Entry | None:
             return HEADLINE, "", f"Planned {counted(len(event.tasks), 'task')}", text
         case planner.PlanAbandoned():
             return PROGRESS, "bad", "No plan", event.reason
+        case conductor.TaskCreated(direct=True):
+            return PROGRESS, "", f"Goes straight to a coder, with no plan. Kind: {event.spec.kind or 'none'}", ""
         case conductor.TaskCreated():
             return DETAIL, "", f"Task created: {event.spec.title}", ""
         case board.TaskAmended():
@@ -136,6 +138,8 @@ def _tasks(event: Event) -> Entry | None:
             return PROGRESS, "busy", f"Started with {event.model}", event.spec.title
         case coder.TaskSubmitted():
             return DETAIL, "", f"Handed in attempt {event.attempt}", event.summary
+        case coder.TaskAbandoned(needs_plan=True):
+            return PROGRESS, "", "The coder asks for a plan", event.reason
         case coder.TaskAbandoned():
             return DETAIL, "bad", "The coder gave up", event.reason
         case conductor.TaskMoved():

@@ -63,6 +63,7 @@ class SessionState:
         return SessionView(
             **dict(summary_of(session)),
             seq=session.seq,
+            requests=session.requests if session.opened else (),
             images=session.start.images if session.opened else (),
             tasks=tuple(task_view(session, task) for task in tasks),
             agents=tuple(each.model_copy(update={"activity": busy.get(key)}) for key, each in self.agents.items()),

@@ -13,7 +13,7 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.coder import FilesProposed, TaskAbandoned
 from wakeline.contracts.mcp import McpServer
 from wakeline.contracts.tools import AgentKind
-from wakeline.services.coder import whole_files
+from wakeline.services.coder import follow_ups, whole_files
 from wakeline.services.coder.decisions import DECIDER
 from wakeline.services.coder.mcp.toolbox import McpTools
 from wakeline.services.coder.state import (
@@ -109,8 +109,11 @@ class _Coder:
     async def _start(self, state: State, job: CodingTask) -> list[Event]:
         offer = await self.mcp_tools.offer()
         spec = _spec(job, "coder", topic=topic_of(state.task_of(job).spec), mcp_tools=offer.schemas)
-        checks = state.checks.get(job.tree)
-        events = await self._effects.start(spec, "assignment", checks=checks, **_prompt_values(state, job))
+        values = _prompt_values(state, job) | {"checks": state.checks.get(job.tree)}
+        if state.task_of(job).is_direct:
+            events = await follow_ups.start(self._context, self._effects, job, spec, values)
+        else:
+            events = await self._effects.start(spec, "assignment", **values)
         if gaps := offer.gaps:
             text, task_id = "\n".join([TOOLS_MISSING, *gaps]), spec.task_id
             events += [

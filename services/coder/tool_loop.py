@@ -41,6 +41,8 @@ def _decide(state: State, job: CodingTask) -> list[Event]:
     if job.returned or (agent := state.agents.get(job.agent_id)) is None:
         return []
     task_id = job.assigned.task_id
+    if agent.result and _asks_for_a_plan(state, job, agent.result):
+        return [TaskAbandoned(task_id=task_id, agent_id=agent.id, reason=_report(agent.result), needs_plan=True)]
     if agent.result:
         return [_submission(agent.result, state.task_of(job), agent.tree or job.tree)]
     if agent.open_call and (handler := _handler(agent.open_call)):
@@ -124,6 +126,11 @@ def _run_subagent(state: State, job: CodingTask, call: ToolUse) -> list[Event]:
 
 def _gate_id(question: ToolUse) -> str:
     return f"{question.agent_id}.question{question.call_id}"
+
+
+def _asks_for_a_plan(state: State, job: CodingTask, finish: ToolUse) -> bool:
+    is_offered = state.task_of(job).is_direct and state.session.settings.model_plans
+    return is_offered and Finish.model_validate(finish.input).needs_plan
 
 
 def _submission(finish: ToolUse, task: Task, tree: str) -> TaskSubmitted:

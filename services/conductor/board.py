@@ -38,6 +38,12 @@ class Round:
     correction: Correction | None = None
     """What the plan proposes for the commands, until they are corrected."""
 
+    @classmethod
+    def unplanned(cls, created: conductor.TaskCreated) -> "Round":
+        """A direct follow-up stands for a plan of its one task."""
+        request = conductor.PlanRequested(round=created.round, reason="follow_up", workspace_id="")
+        return cls(request, PlanSubmitted(round=created.round, tasks=(created.spec,)), adopted=True, closed=True)
+
 
 @dataclass(frozen=True)
 class Final:
@@ -74,7 +80,7 @@ class Board:
     has_spent: bool = False
     model_failure: ModelFailed | None = None
     follow_up: FollowUpRequested | None = None
-    """A follow-up for which no plan has been requested yet."""
+    """A follow-up that has neither a task nor a request for a plan yet."""
     answer: QuestionAnswered | None = None
     closing: LearningAwaited | None = None
     """The ending, while the session waits for memory."""

@@ -4,7 +4,16 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import TaskMoved
 from wakeline.contracts.memory import LearningEnded
 from wakeline.contracts.model.task import SETTLED
-from wakeline.services.conductor import corrections, final_gate, outcome, pipeline, planning, read_only, waiting
+from wakeline.services.conductor import (
+    corrections,
+    final_gate,
+    follow_ups,
+    outcome,
+    pipeline,
+    planning,
+    read_only,
+    waiting,
+)
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.coordination import conflicts, discoveries
 from wakeline.services.conductor.fold import evolve
@@ -43,7 +52,7 @@ def _proceed(board: Board) -> list[Event]:
     if board.session.intent != "code":
         return read_only.route_or_answer(board)
     if board.follow_up:
-        return planning.request_plan(board, "follow_up", board.follow_up.wording)
+        return follow_ups.begin(board, board.follow_up)
     if not board.rounds:
         return planning.open_session(board)
     if not (current := board.rounds[-1]).closed:
@@ -64,7 +73,8 @@ def _proceed(board: Board) -> list[Event]:
 
 
 def _advance(board: Board, task: TrackedTask) -> list[Event]:
-    events = take_over(board, task) or conflicts.order(board, task) or pipeline.advance(board, task)
+    events = take_over(board, task) or follow_ups.hand_to_planner(board, task)
+    events = events or conflicts.order(board, task) or pipeline.advance(board, task)
     return events if all(has_room(board, each.phase) for each in events if isinstance(each, TaskMoved)) else []
 
 

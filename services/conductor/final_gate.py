@@ -6,6 +6,7 @@ from wakeline.contracts.reviewer import FinalJudged
 from wakeline.contracts.session import SessionEnded
 from wakeline.services.conductor import outcome, waiting
 from wakeline.services.conductor.board import Board, Final
+from wakeline.services.conductor.follow_ups import new_evidence, new_judgement
 from wakeline.services.conductor.pipeline import gate_flags
 from wakeline.services.conductor.planning import request_plan
 
@@ -55,13 +56,17 @@ def _ask_a_person(board: Board, final: Final, verdict: FinalJudged) -> list[Even
 
 
 def _gate(board: Board, verdict: FinalJudged) -> GateOpened:
-    judgement, found = verdict.judgement, outcome.session_evidence(board)
-    tasks = "\n".join(f"{entry.task_id} ({entry.phase}): {entry.title}" for entry in board.entries())
+    session, judgement = board.session, new_judgement(board, verdict)
+    found = new_evidence(board, outcome.session_evidence(board))
+    commits = len(session.commits) - len(session.extends.commits if session.extends else ())
+    tasks = "\n".join(
+        f"{task.id} ({task.phase}): {task.spec.title}" for task in board.tasks.values() if session.is_new(task)
+    )
     claims = "\n".join([*found.lines, *found.remarks] if found else [])
     return GateOpened(
         gate_id=f"final{board.finals_shown + 1}",
         kind="final",
-        title=f"Deliver {len(board.session.commits)} commit{'s' * (len(board.session.commits) > 1)}",
+        title=f"Deliver {commits} commit{'s' * (commits > 1)}",
         text=f"{tasks}\n\n{claims}\n\n{judgement.summary}",
         diff=judgement.diff,
         flags=(*gate_flags(found, judgement), *outcome.lost_files(board)),

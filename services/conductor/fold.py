@@ -85,6 +85,8 @@ def _evolve_rounds(board: Board, event: Event) -> Board:
     match event:
         case conductor.PlanRequested():
             return replace(board, rounds=(*board.rounds, Round(event)), rejection="", follow_up=None)
+        case conductor.TaskCreated(direct=True):
+            return replace(board, rounds=(*board.rounds, Round.unplanned(event)), rejection="", follow_up=None)
         case PlanSubmitted():
             current = replace(board.rounds[-1], plan=event, correction=event.correction)
         case PlanAbandoned():

@@ -207,7 +207,10 @@ def ask_for_verdict(board: Board) -> list[Event]:
     changes = [TaskChange(task_id=task.id, before=task.base, after=task.tree) for task in untried]
     if board.session.start.repository.candidate:
         changes = [TaskChange(task_id=None, before=board.session.base, after=board.session.head)]
-    request = FinalJudgementRequested(before=board.session.base, after=board.session.head, tasks=tuple(changes))
+    delivered = board.session.extends.commits[-1].tree if board.session.extends else None
+    request = FinalJudgementRequested(
+        before=board.session.base, after=board.session.head, tasks=tuple(changes), delivered=delivered
+    )
     if board.final and board.final.request == request:
         return []
     return [*board.withdrawals("final"), request]

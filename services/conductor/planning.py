@@ -1,6 +1,7 @@
 """When a plan is asked for, what its gate shows a person, and how its tasks get onto the board."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 from wakeline.contracts import conductor
 from wakeline.contracts.base import Event
@@ -64,7 +65,8 @@ def _show(board: Board, current: Round, plan: PlanSubmitted) -> list[Event]:
 def replan(board: Board) -> list[Event]:
     """With nothing left to run: a new plan in place of the tasks that failed."""
     settings, left = board.session.settings, unfinished(board)
-    used = sum(each.request.reason == "task_failed" for each in board.rounds)
+    own = takewhile(lambda each: each.request.reason != "follow_up", reversed(board.rounds))
+    used = sum(each.request.reason == "task_failed" for each in own)
     if not settings.model_plans or used >= settings.limits.replans or not board.rounds[-1].adopted:
         return []
     if not any(task.phase == "failed" for task in left) or any(task.cancelled_by for task in left):

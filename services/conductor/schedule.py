@@ -10,6 +10,7 @@ from wakeline.contracts.planner import Priority
 from wakeline.services.conductor import pipeline
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.coordination.conflicts import merge_duplicate
+from wakeline.services.conductor.follow_ups import task_to_continue
 from wakeline.services.conductor.tracked_task import TrackedTask
 from wakeline.services.kit.commit_messages import slug
 
@@ -47,11 +48,22 @@ def assign_next(board: Board) -> list[Event]:
     running = sum(each.is_active and not is_held(board, each) for each in board.tasks.values())
     if running >= settings.limits.parallel_tasks or not has_room(board, "coding"):
         return []
+    if earlier := task_to_continue(board, task):
+        model = settings.models.successor(earlier.model, "coder")
+        return assign(board, task, model, board.session.head, continues=earlier.agent_id)
     model = settings.models.coder(board.assignments)
     return merge_duplicate(board, task) or assign(board, task, model, task.inherits or board.session.head)
 
 
-def assign(board: Board, task: TrackedTask, model: str, tree: str, takeover: Takeover | None = None) -> list[Event]:
+def assign(
+    board: Board,
+    task: TrackedTask,
+    model: str,
+    tree: str,
+    takeover: Takeover | None = None,
+    *,
+    continues: str | None = None,
+) -> list[Event]:
     workspace_id = f"{board.assignments + 1}-{slug(task.id)}"
     attempt = task.attempt + (takeover is not None)
     assigned = TaskAssigned(
@@ -64,6 +76,7 @@ def assign(board: Board, task: TrackedTask, model: str, tree: str, takeover: Tak
         tree=tree,
         board=tuple(e for e in board.entries() if e.task_id != task.id and e.phase not in ("failed", "cancelled")),
         takeover=takeover,
+        continues=continues,
     )
     return [WorkspaceRequested(workspace_id=workspace_id, task_id=task.id, tree=tree), assigned]
 

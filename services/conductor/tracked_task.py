@@ -120,7 +120,7 @@ def _after_coder(task: TrackedTask, event: Event) -> TrackedTask:
     is_at_work = task.phase == "coding" and task.result is None
     match event:
         case agent.AgentStarted(role="coder", parent_id=None):
-            return replace(task, messages_read=0)
+            return replace(task, messages_read=event.messages_read)
         case agent.UserMessage(origin="person") if event.agent_id == task.coder_id:
             return replace(task, messages_read=task.messages_read + 1)
         case agent.ToolCompleted(tree=str()) if event.agent_id in task.coders:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
-from itertools import count
 from typing import Any
 
 from wakeline.contracts.base import Event
@@ -25,8 +24,8 @@ from wakeline.services.kit.agents.loop import Stuck, advance
 from wakeline.services.kit.agents.reviews import Reviews, decide_reviews, due_for_reviews, evolve_reviews
 from wakeline.services.kit.agents.state import AgentCall, AgentsState, StartAgent, evolve_agents
 from wakeline.services.kit.decider import Decider
+from wakeline.services.kit.lone_task import lone_task
 from wakeline.services.kit.suite_output import red_base
-from wakeline.services.kit.text import one_line
 from wakeline.services.planner.references import handed_in
 from wakeline.services.planner.routing import ROUTER, route
 
@@ -99,15 +98,11 @@ def _needs_a_model(request: PlanRequested, state: AgentsState) -> bool:
     return state.session.settings.model_plans or not is_words or _agent_id(request) in state.agents
 
 
-def _only_task(request: PlanRequested, goal: str) -> TaskSpec:
-    wanted, taken = (request.feedback or goal).strip(), {entry.task_id for entry in request.board}
-    number = next(number for number in count(request.round) if f"T{number}" not in taken)
-    return TaskSpec(id=f"T{number}", title=one_line(wanted.splitlines()[0], 200), description=wanted)
-
-
 def _of_kind(tasks: Sequence[TaskSpec], request: PlanRequested, session: Session) -> tuple[TaskSpec, ...]:
     """The kind that the person gave is the goal's. It is that of a lone task, and of any that the plan gives none."""
-    kind = session.start.kind if request.reason in ("goal", "rejected", "task_failed") else None
+    # A late message is planned as a follow-up too, and asks for something else.
+    is_follow_up = request.reason == "follow_up" and request.feedback.startswith(session.requests[-1])
+    kind = session.given_kind if is_follow_up or request.reason in ("goal", "rejected", "task_failed") else None
     return tuple(
         each.model_copy(update={"kind": kind}) if kind and not (each.kind and tasks[1:]) else each for each in tasks
     )
@@ -116,7 +111,9 @@ def _of_kind(tasks: Sequence[TaskSpec], request: PlanRequested, session: Session
 def _plan(request: PlanRequested, state: AgentsState) -> list[Event]:
     session = state.session
     if not _needs_a_model(request, state):
-        only = _only_task(request, session.start.goal)
+        only = lone_task(
+            request.feedback or session.start.goal, request.round, [each.task_id for each in request.board]
+        )
         return [PlanSubmitted(round=request.round, tasks=_of_kind([only], request, session))]
     if (agent := state.agents.get(_agent_id(request))) is None:
         return []

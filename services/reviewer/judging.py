@@ -12,7 +12,7 @@ from wakeline.contracts.model.fold import evolve
 from wakeline.contracts.record import History, was_purged
 from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged
 from wakeline.contracts.split import Split
-from wakeline.contracts.workspace import ChecksCompleted, Remarks, TestResults
+from wakeline.contracts.workspace import ChecksCompleted, Diff, Remarks, TestResults
 from wakeline.services.kit.replay import difference
 from wakeline.services.reviewer.decisions import DECIDER, Judge, State
 from wakeline.services.reviewer.evidence.claims import ChosenKind
@@ -23,8 +23,11 @@ ReadBlob = Callable[[str], Awaitable[bytes]]
 
 
 def changes_in(case: Judge) -> list[tuple[str, str]]:
-    """The pairs of trees whose splits the judgement needs: its own, and then each task's."""
-    return [(each.before, each.after) for each in (case.request, *_tasks(case))]
+    """The pairs of trees whose splits the judgement needs: its own, each task's, and what a follow-up adds."""
+    request = case.request
+    pairs = [(each.before, each.after) for each in (request, *_tasks(case))]
+    delivered = None if isinstance(request, JudgementRequested) else request.delivered
+    return [*pairs, (delivered, request.after)] if delivered else pairs
 
 
 async def judge(state: State, case: Judge, splits: Sequence[str], read: ReadBlob) -> list[Event]:
@@ -35,6 +38,7 @@ async def judge(state: State, case: Judge, splits: Sequence[str], read: ReadBlob
     # 0.1.0 named tests in other ways and gave them other variables, so its runs cannot be compared with today's.
     revision = session.revision + session.start.is_from_0_1_0
     whole, *by_task = (Experiments(loaded[digest], session.commands, outcomes, reused, revision) for digest in splits)
+    added = by_task.pop().split.diff if len(by_task) > len(_tasks(case)) else None
     parts = [
         TaskPart(task.task_id, _kind(state, task.task_id), its) for task, its in zip(_tasks(case), by_task, strict=True)
     ]
@@ -42,7 +46,7 @@ async def judge(state: State, case: Judge, splits: Sequence[str], read: ReadBlob
     examination = Examination(change, whole, session.start.repository.folder, session.settings.repeat)
     while True:
         try:
-            return [_verdict(case, await asyncio.to_thread(examination.conclude), splits)]
+            return [_verdict(case, await asyncio.to_thread(examination.conclude), splits, added)]
         except RunsNeeded as needs:
             wanted = {check.check_id: check for check in needs.checks}
             done = [checks for check_id in wanted if (checks := state.checks.get(check_id))]
@@ -86,11 +90,13 @@ def _kind(state: State, task_id: str | None) -> ChosenKind:
         in_subjects = candidate.kind if candidate else None
         kind, sources = start.kind or in_subjects, {"the commits' subjects": in_subjects}
     else:
-        sources = {"the plan": spec.kind, "the task's title": kind_in(spec.title)}
+        origin = "the follow-up's words" if state.session.tasks[spec.id].is_direct else "the plan"
+        sources = {origin: spec.kind, "the task's title": kind_in(spec.title)}
         kind = strictest(filter(None, sources.values()))
     if kind is None:
         return ChosenKind()
-    return ChosenKind(kind, next(source for source, its in ({"--kind": start.kind} | sources).items() if its == kind))
+    sources = {"--kind": state.session.given_kind} | sources
+    return ChosenKind(kind, next(source for source, its in sources.items() if its == kind))
 
 
 def _change(state: State, case: Judge, patch: str, parts: Sequence[TaskPart]) -> JudgedChange:
@@ -101,7 +107,7 @@ def _change(state: State, case: Judge, patch: str, parts: Sequence[TaskPart]) ->
     return JudgedChange(request.stage, patch, parts, request.must_pass, must_improve, request.last_attempt)
 
 
-def _verdict(case: Judge, conclusion: Conclusion, splits: Sequence[str]) -> Event:
+def _verdict(case: Judge, conclusion: Conclusion, splits: Sequence[str], added: Diff | None) -> Event:
     request, judgement = case.request, conclusion.judgement.model_copy(update={"splits": tuple(splits)})
     if isinstance(request, JudgementRequested):
         which = request.model_dump(include={"task_id", "attempt", "stage"})
@@ -112,6 +118,7 @@ def _verdict(case: Judge, conclusion: Conclusion, splits: Sequence[str]) -> Even
         judgement=judgement,
         test=conclusion.after.checks.test,
         had_tests=conclusion.before.run().had_tests,
+        added=added,
     )
 
 

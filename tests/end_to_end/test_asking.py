@@ -54,7 +54,7 @@ def test_follow_ups_add_to_the_branch_unless_it_is_checked_out(world):
     assert_replays(world, third.session)
 
     world.script(Crew({}, plans=[plan(summary="It is there.")]))
-    idle = world.cli("follow-up", third.session, "Add c", "--yes", "--json")
+    idle = world.cli("follow-up", third.session, "Add c", "--plan", "--yes", "--json")
     assert idle.ending == (1, "failed") and idle.final["reasons"] == [
         "The planner sees nothing to change. It is there."
     ]

@@ -62,7 +62,7 @@ def test_a_follow_up_a_fork_and_a_sync_take_a_test_command_but_not_an_agents_con
     world.git("checkout", "-q", "main")
     world.branch({"README.md": "Moved.\n"}, "Move on", name="main")
 
-    for command in (["fork", "--at", last], ["sync", "--onto", "main"], ["follow-up", "Add notes"]):
+    for command in (["fork", "--at", last], ["sync", "--onto", "main"], ["follow-up", "Add notes", "--plan"]):
         result = world.cli(command[0], first.session, *command[1:], "--test", "test -f calc.py", "--json")
         assert result.ending == (0, "verified"), command
         assert "`test -f calc.py` passes" in result.final["evidence"]["green"]["sentence"]

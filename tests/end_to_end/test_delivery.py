@@ -31,7 +31,7 @@ def test_a_locked_key_gives_a_command_that_signs_and_a_follow_up_extends_that_br
     monkeypatch.setenv("SSH_ASKPASS", str(world.folder / "ask"))
     monkeypatch.setenv("SSH_ASKPASS_REQUIRE", "force")
     assert world.cli(*shlex.split(command)[1:]).code == 0
-    second = world.cli("follow-up", first.session, "And sub", "--yes", "--json")
+    second = world.cli("follow-up", first.session, "And sub", "--kind", "refactor", "--yes", "--json")
 
     assert (second.final["branch"], second.final["unsigned"]) == (branch, None)
     assert signatures(world.repo, f"main..{branch}") == "GG" and second.final["commit"] == world.git(

@@ -28,7 +28,7 @@ from wakeline.gateway.client import Unreachable
 from wakeline.gateway.problems import reason_of
 from wakeline.gateway.views.wording import closing_lines, status_word
 
-COMMANDS = "/approve [GATE], /reject [GATE] WHY, /pause, /resume, /cancel, /profile NAME"
+COMMANDS = "/approve [GATE], /reject [GATE] WHY, /pause, /resume, /cancel, /profile NAME, /plan TEXT"
 GATE_ID = re.compile(r"(plan|final|host)\d+|\S+\.\S*\d")
 
 
@@ -88,14 +88,18 @@ class ChatTab:
             if self.session and any(gate.kind == "question" for gate in self.session.gates):
                 self._show(styled("That went as a message. `/approve GATE ANSWER` answers a question.", "yellow"))
         elif self._branched and plain_intent(text) != "status":
-            more = NewFollowUp(**chosen | {"profile": None}, message=text, by=person(), worker=options.worker)
-            self._start_following(await self._client.follow_up(self._branched, more))
+            await self._follow_up(self._branched, text)
         else:
             ask = Ask(**chosen, text=text, repo=options.repo, test=options.test, by=person(), worker=options.worker)
             routed = await self._client.ask(await asking.for_the_gateway(options.connection, ask))
             self._show(styled(routed.reply))
             if routed.session:
                 self._start_following(routed.session)
+
+    async def _follow_up(self, session_id: str, text: str, *, plan: bool | None = None) -> None:
+        chosen = self._options.choices.model_dump(exclude={"profile"})
+        more = NewFollowUp(**chosen, message=text, plan=plan, by=person(), worker=self._options.worker)
+        self._start_following(await self._client.follow_up(session_id, more))
 
     async def _run_command(self, line: str, seen: SessionView | None) -> None:
         if (session := seen or self.session) is None:
@@ -106,6 +110,8 @@ class ChatTab:
                 gate_id, comment = _gate_meant(seen.gates if seen else (), rest.strip())
                 answer = Answer(approved=command == "/approve", comment=comment, by=person())
                 await self._client.answer(name, gate_id, answer)
+            case "/plan" if rest.strip():
+                await self._follow_up(name if session.is_unfinished else self._branched or name, rest, plan=True)
             case "/pause":
                 await self._client.pause(name, Steering(by=person()))
             case "/cancel":

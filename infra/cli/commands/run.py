@@ -19,6 +19,7 @@ from wakeline.cli.commands.shared import (
     NewTest,
     OpenSession,
     Placement,
+    Plan,
     Pr,
     Profile,
     Repeat,
@@ -173,6 +174,8 @@ def ask(
 def follow_up(
     session: Session,
     text: Annotated[str, typer.Argument(help="What should change next.")],
+    plan: Plan = None,
+    kind: Kind = None,
     repo: MovedRepo = None,
     test: NewTest = None,
     profile: Profile = None,

@@ -29,6 +29,10 @@ Test = Annotated[str | None, typer.Option(metavar="CMD", help="The test command.
 NewTest = Annotated[
     str | None, typer.Option("--test", metavar="CMD", help="Another test command. The work is judged again.")
 ]
+Plan = Annotated[
+    bool | None,
+    typer.Option("--plan/--no-plan", help="Whether the planner sees it first. Default: unless it is small."),
+]
 Kind = Annotated[
     Literal["fix", "feat", "refactor", "perf", "test", "docs", "build", "ci", "chore"] | None,
     typer.Option(

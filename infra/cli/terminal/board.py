@@ -98,7 +98,7 @@ def spending(spend: Spend) -> str:
 def role_table(session: SessionView) -> Table:
     table = _table("Role", "Cost", "Cached", "Calls", "Tokens in", "Tokens out")
     for column in table.columns[1:]:
-        column.justify = "right"
+        column.justify, column.no_wrap = "right", column.header != "Cost"
     for role, spend in (*session.spend_by_role.items(), ("total", session.spend)):
         read, written = tokens_of(spend.input_tokens, spend), tokens_of(spend.output_tokens, spend)
         cells = role, cost_of(spend), cached_share(spend), f"{spend.model_calls:,}", read, written

@@ -16,6 +16,7 @@ from wakeline.contracts.worker import FollowUp, Fork
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.corrections import with_withdrawals
 from wakeline.services.conductor.decisions import DECIDER
+from wakeline.services.conductor.opening.follow_up_words import is_small, kind_asked_for
 from wakeline.services.conductor.planning import replan
 from wakeline.services.conductor.schedule import ready
 
@@ -75,7 +76,26 @@ def follow_up(session: Session, asked: FollowUp) -> FollowUpRequested:
         raise Refused("conflict", f"session {name} has not ended; `wakeline message` reaches its agents")
     if session.delivered is None:
         raise Refused("conflict", f"session {name} delivered no branch to follow up on; start a new session")
-    return FollowUpRequested(text=asked.message.strip(), untrusted=asked.untrusted, by=asked.by)
+    text, is_whole = asked.message.strip(), session.ending.outcome != "failed" and not session.cancelled_by
+    if asked.plan is False and not is_whole:
+        raise Refused("conflict", f"session {name} left work unfinished, so a follow-up on it needs a plan")
+    direct = is_whole and (is_small(text, asked.untrusted) if asked.plan is None else not asked.plan)
+    # Someone else's words say what is wanted, and they must not choose the evidence that it needs.
+    guessed = kind_asked_for(text) if direct and not (asked.kind or asked.untrusted) else None
+    return FollowUpRequested(
+        text=text,
+        untrusted=asked.untrusted,
+        by=asked.by,
+        direct=direct,
+        kind=asked.kind or guessed,
+        kind_is_guessed=guessed is not None,
+    )
+
+
+def goal_of_child(session: Session, events: Sequence[Event]) -> str:
+    """What a session that begins with `events` is listed under."""
+    asked = [*session.requests, *(each.text for each in events if isinstance(each, FollowUpRequested))]
+    return asked[-1]
 
 
 def branch_to_sync(session: Session) -> tuple[str, str]:

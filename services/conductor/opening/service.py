@@ -156,7 +156,7 @@ class SessionCommands:
             settings=await self._prepare.continuation(board, options),
             parent_id=request.session_id,
             at_id=at.id,
-            goal=board.session.start.goal,
+            goal=decisions.goal_of_child(board.session, events),
             repository=new_base or here,
         )
         await self._require_workspace(forked.settings)

@@ -59,6 +59,8 @@ class AgentSpec:
     """What memory knows about this is added to the end of the first message."""
     mcp_tools: Sequence[dict[str, Any]] = ()
     """The schemas of the tools that it gets from MCP servers."""
+    continues: Agent | None = None
+    """The agent whose conversation it begins with."""
 
 
 def topic_of(task: TaskSpec) -> str:
@@ -118,10 +120,12 @@ class AgentEffects:
             parameters=spec.parameters,
             parent_id=spec.parent_id,
             files=tuple(spec.files),
+            continues=spec.continues.id if spec.continues else None,
+            messages_read=_general_messages_read(spec.continues, session) if spec.continues else 0,
         )
         recalled, preloaded = await _preload(self._log, session, started, spec)
         text = f"{text}\n\n{recalled}".strip()
-        images = () if role in AUXILIARY or spec.parent_id else session.start.images
+        images = () if role in AUXILIARY or spec.parent_id or spec.continues else session.start.images
         told = UserMessage(agent_id=spec.agent_id, task_id=spec.task_id, origin="task", text=text, images=images)
         return [started, told, *preloaded]
 
@@ -139,6 +143,11 @@ class AgentEffects:
             return await self._caller.call(state.session, agent, on_progress)
         assert isinstance(effect, AskMemory), "only the coder service has MCP servers, and it calls them itself"
         return [await _use_memory(self._log, state.session, agent)]
+
+
+def _general_messages_read(agent: Agent, session: Session) -> int:
+    read = session.messages_for(agent.start.task_id)[: agent.messages_read]
+    return sum(message.task_id is None for message in read)
 
 
 def _tools(spec: AgentSpec, settings: Settings) -> tuple[tuple[str, ...], str]:

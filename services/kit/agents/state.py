@@ -259,7 +259,9 @@ def evolve_agents(state: AnyState, envelope: Envelope, session: Session) -> AnyS
     state, changes = replace(state, session=session), session.profile_changes
     match event := envelope.event:
         case transcript.AgentStarted() if envelope.source == state.SERVICE:
-            return state.with_agent(Agent(event, event.model, event.context_window, profile_changes=changes))
+            fresh = Agent(event, event.model, event.context_window, profile_changes=changes)
+            earlier = state.agents.get(event.continues or "")
+            return state.with_agent(_continuing(fresh, earlier, session.settings) if earlier else fresh)
         case transcript.ProfileAdopted() if agent := state.agents.get(event.agent_id):
             return state.with_agent(replace(resumed(agent, session.settings), profile_changes=changes))
         case transcript.AgentEvent() if agent := state.agents.get(event.agent_id):
@@ -276,6 +278,20 @@ def evolve_agents(state: AnyState, envelope: Envelope, session: Session) -> AnyS
             agents = {agent.id: agent if agent.lost_calls else _cut_short(agent) for agent in state.agents.values()}
             return replace(state, agents=agents)
     return state
+
+
+def _continuing(fresh: Agent, earlier: Agent, settings: Settings) -> Agent:
+    """Its steps are numbered on from the earlier agent's, since compaction goes by those numbers."""
+    earlier = earlier if earlier.model == fresh.model else _with_model(earlier, fresh.model, settings)
+    return replace(
+        fresh,
+        conversation=earlier.conversation,
+        summary=earlier.summary,
+        reply=earlier.reply,
+        undercount=earlier.undercount,
+        new_images=earlier.new_images,
+        messages_read=fresh.start.messages_read,
+    )
 
 
 def _cut_short(agent: Agent) -> Agent:
