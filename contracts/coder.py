@@ -2,6 +2,7 @@
 
 from wakeline.contracts.agent import AgentEvent
 from wakeline.contracts.base import ObjectId, TaskEvent
+from wakeline.contracts.concerns import CodersOutcome
 
 
 class FilesProposed(AgentEvent, wire="agent.files_proposed"):
@@ -23,12 +24,14 @@ class CoderReport(TaskEvent):
 
 
 class TaskSubmitted(CoderReport, wire="TASK_SUBMITTED"):
-    """The coder says that it is done. Nothing is taken on its word."""
+    """The coder says that it is done, or that the task cannot be done. No success is taken on its word."""
 
     attempt: int
     tree: ObjectId
     summary: str
     left_undone: tuple[str, ...] = ()
+    outcome: CodersOutcome | None = None
+    """None when the coder did not say."""
 
 
 class TaskAbandoned(CoderReport, wire="TASK_ABANDONED"):

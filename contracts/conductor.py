@@ -4,6 +4,7 @@ from typing import Literal
 
 from wakeline.contracts.base import Event, Message, ObjectId, TaskEvent
 from wakeline.contracts.board import BOARD_STREAM
+from wakeline.contracts.concerns import Concern
 from wakeline.contracts.evidence import Evidence, TaskChange
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.reviewer import CheckStage, Judgement, ReviewStage
@@ -235,6 +236,8 @@ class GateOpened(GateEvent, wire="GATE_OPENED"):
     tasks: tuple[TaskSpec, ...] = ()
     diff: Diff | None = None
     flags: tuple[str, ...] = ()
+    concerns: tuple[Concern, ...] = ()
+    """Those that stand: a task's own, or at the final gate the session's."""
     evidence: Evidence | None = None
     """For a task's change or the final one. A person's approval accepts its missing claims, but for Green."""
     hosts: tuple[str, ...] = ()

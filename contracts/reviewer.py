@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Literal
 
 from wakeline.contracts.base import Digest, Event, Message, ObjectId, TaskEvent
+from wakeline.contracts.concerns import Raiser
 from wakeline.contracts.evidence import ClaimResult, Evidence
 from wakeline.contracts.workspace import CommandResult, Diff
 
@@ -116,3 +117,9 @@ class ReviewSubmitted(TaskEvent, wire="REVIEW_SUBMITTED"):
     criteria: tuple[Criterion, ...] = ()
     concerns: tuple[str, ...] = ()
     """Doubts that do not block."""
+    settles: tuple[str, ...] = ()
+    """The ids of earlier tasks' concerns that this change settles."""
+
+    @property
+    def by(self) -> Raiser:
+        return "reviewer" if self.stage == "peer" else "planner"

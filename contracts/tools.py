@@ -3,13 +3,13 @@
 Models read the docstrings of the arguments' classes, so those are part of the prompt.
 """
 
-from typing import Annotated, Literal, NamedTuple, get_args
+from typing import Annotated, Literal, NamedTuple, Self, get_args
 
-from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 from wakeline.contracts.base import Message
 from wakeline.contracts.board import DiscoveryType
-from wakeline.contracts.concerns import Items
+from wakeline.contracts.concerns import CodersOutcome, Items
 from wakeline.contracts.planner import MAX_PLAN_TASKS, TaskSpec
 from wakeline.contracts.reviewer import Criterion
 
@@ -193,6 +193,14 @@ class Finish(Tool):
     """Each part of the task that is not done or not checked, with the reason."""
     needs_plan: bool = False
     """Only where your task offers it."""
+    outcome: CodersOutcome | None = None
+    """Any but done ends the task unmerged, and gives the developer your summary as the reason."""
+
+    @model_validator(mode="after")
+    def _gives_a_reason(self) -> Self:
+        if self.outcome not in (None, "done") and not (self.summary.strip() or self.left_undone):
+            raise ValueError("say in summary why the task cannot be done")
+        return self
 
 
 class SubmitPlan(Tool):
@@ -246,6 +254,8 @@ class SubmitReview(Tool):
     """One entry for each acceptance criterion."""
     concerns: Items = ()
     """Each doubt that you could not settle, in a sentence. They block nothing, and the developer reads them."""
+    settles: Items = ()
+    """The ids of earlier tasks' concerns that this change settles."""
 
 
 class SubmitAssessment(Tool):

@@ -8,6 +8,7 @@ from pydantic import Field
 from wakeline.contracts.base import Digest, Message
 from wakeline.contracts.board import CoherenceMeasured, DiscoveryType, Disposition
 from wakeline.contracts.commits import CommitKind
+from wakeline.contracts.concerns import ApprovingComment, Concern
 from wakeline.contracts.conductor import GateOpened, Phase, Takeover
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.github import IssueFiled, PullRequestPublished
@@ -167,6 +168,10 @@ class TaskView(TaskSummary):
     """A person asked for it to start before the others."""
     related: tuple[str, ...] = ()
     comments: tuple[Comment, ...] = ()
+    review_comments: tuple[ApprovingComment, ...] = ()
+    """What the reviews that approved its latest work said."""
+    stopped_at: int | None = None
+    """The `seq` at which its coder said that it cannot be done. A fork from there goes on with that coder."""
     steps: int = 0
     """Model calls by its coder and subagents."""
     spend: Spend = Spend()
@@ -260,6 +265,9 @@ class SessionView(SessionSummary):
     """The commands of checks and set-ups that have run for more than a few seconds."""
     gates: tuple[GateOpened, ...] = ()
     """The open ones, oldest first."""
+    concerns: tuple[Concern, ...] = ()
+    """Those that stand."""
+    closed_concerns: tuple[Concern, ...] = ()
     pauses: tuple[PauseRequested, ...] = ()
     """Those that have not been lifted."""
     spend: Spend = Spend()

@@ -10,6 +10,7 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.gateway import Discovery
+from wakeline.contracts.model.concerns import evolve_concerns
 from wakeline.contracts.model.session import UNOPENED, Branch, Session, WorkspaceState
 from wakeline.contracts.model.spend import NO_SPEND, add_charge, add_to_role, evolve_meter
 from wakeline.contracts.model.steering import evolve_steerings
@@ -33,6 +34,7 @@ def evolve(session: Session, envelope: Envelope) -> Session:
     if isinstance(event, life.Claim | life.PauseLifted) and any(pause.cause == "budget" for pause in session.pauses):
         task_id = event.task_id if isinstance(event, life.PauseLifted) else None
         session = replace(session, meter=meter.renewed(session.settings, task_id))
+    session = replace(session, concerns=evolve_concerns(session.concerns, event, tasks))
     for part in (_lifecycle, _people, _checks, _commits, _findings):
         session = part(session, envelope)
     return session

@@ -12,6 +12,7 @@ from wakeline.contracts.commits import CommitKind
 from wakeline.contracts.conductor import DeliveryRequested, GateAnswered, GateKind, GateOpened, PlannedCommit
 from wakeline.contracts.gateway import Discovery, Spend, Status
 from wakeline.contracts.github import IssueFiled, PullRequestPublished
+from wakeline.contracts.model.concerns import Concerns
 from wakeline.contracts.model.spend import NO_SPEND, Meter
 from wakeline.contracts.model.steering import Steerings
 from wakeline.contracts.model.task import SETTLED, Task, Tasks
@@ -91,6 +92,7 @@ class Session:
     """The longest that a check or an agent's command has taken so far."""
 
     tasks: Tasks = field(default_factory=dict)
+    concerns: Concerns = field(default_factory=Concerns)
     head: str = ""
     """The tree of the work that is merged so far, or of the branch that is being checked."""
     commits: tuple[PlannedCommit, ...] = ()

@@ -7,17 +7,30 @@ from datetime import datetime
 from wakeline.contracts import agent, board, conductor, guardian
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import TaskSubmitted
+from wakeline.contracts.concerns import ApprovingComment, CodersOutcome
 from wakeline.contracts.conductor import Phase, ReturnCause, Takeover
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.gateway import Alignment, Comment, Spend
 from wakeline.contracts.model.spend import NO_SPEND, add_charge
 from wakeline.contracts.planner import TaskSpec
+from wakeline.contracts.reviewer import ReviewSubmitted
 from wakeline.contracts.session import CancelRequested, CommandsCorrected, SessionForked
 
 SETTLED: tuple[Phase, ...] = ("done", "failed", "cancelled")
 # The other causes need no limit: a person's patience bounds them, or the number of tasks that can merge first.
 REWORK_CAUSES: tuple[ReturnCause, ...] = ("checks", "peer", "planner")
+MERGE_CAUSES: tuple[ReturnCause, ...] = ("conflict", "merge_checks")
+MAX_REASON_CHARS = 2000
+
+
+@dataclass(frozen=True)
+class Stop:
+    """A coder's word that its task cannot be done."""
+
+    seq: int
+    outcome: CodersOutcome
+    reasons: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -37,6 +50,12 @@ class Task:
     """The returns that count against `limits.reworks`."""
     note: str = ""
     """Why it went back, failed or was cancelled."""
+    returned_for: ReturnCause | None = None
+    """Why it last went back."""
+    is_revised: bool = False
+    """Its last submission changed its files, and not just to merge them with other work."""
+    stop: Stop | None = None
+    review_comments: tuple[ApprovingComment, ...] = ()
     cancelled_by: str | None = None
     """Set as soon as a person asks. The phase follows when the conductor acts on that."""
     duplicate_of: str | None = None
@@ -83,6 +102,10 @@ class Task:
     @property
     def is_active(self) -> bool:
         return self.phase != "pending" and self.phase not in SETTLED
+
+    def awaits(self, submitted: TaskSubmitted) -> bool:
+        """False for a submission that comes late, from an earlier attempt."""
+        return (self.phase, self.attempt) == ("coding", submitted.attempt)
 
     def employs(self, agent_id: str) -> bool:
         """Whether this agent is one that works on the task in its present phase."""
@@ -166,14 +189,18 @@ def _moved(task: Task, envelope: Envelope, head: str) -> Task:
     match event := envelope.event:
         case conductor.TaskAssigned():
             return _assigned(task, event)
-        case TaskSubmitted() if (task.phase, task.attempt) == ("coding", event.attempt):
-            return replace(task, tree=event.tree)
+        case TaskSubmitted() if task.awaits(event):
+            return _submitted(task, event, envelope.seq)
+        case ReviewSubmitted(verdict="approve") if event.comments.strip():
+            comment = ApprovingComment(by=event.by, text=event.comments.strip())
+            return replace(task, review_comments=(*task.review_comments, comment))
         case conductor.TaskMoved():
-            return replace(task, phase=event.phase, note="", queued_at=envelope.seq)
+            return replace(task, phase=event.phase, note="", stop=None, queued_at=envelope.seq)
         case conductor.ReviewRequested():
             return replace(task, review_id=event.review_id)
         case conductor.TaskReturned():
             task = replace(task, returns=task.returns + 1, reworks=task.reworks + (event.cause in REWORK_CAUSES))
+            task = replace(task, returned_for=event.cause, stop=None)
             return replace(task, phase="coding", attempt=event.attempt, base=event.base, note=event.reasons)
         case conductor.TaskCompleted():
             # What it added to the head is what `sync` merges again.
@@ -183,6 +210,23 @@ def _moved(task: Task, envelope: Envelope, head: str) -> Task:
         case conductor.TaskCancelled():
             return replace(task, phase="cancelled", note=event.reason, duplicate_of=event.duplicate_of)
     return _amended(task, envelope)
+
+
+def _submitted(task: Task, event: TaskSubmitted, seq: int) -> Task:
+    is_revised = event.tree != task.tree and task.returned_for not in MERGE_CAUSES
+    return replace(task, tree=event.tree, is_revised=is_revised, stop=_stop(task, event, seq), review_comments=())
+
+
+def _stop(task: Task, event: TaskSubmitted, seq: int) -> Stop | None:
+    """A coder stops by its `outcome`. With none, it stops by handing in nothing new, and saying what is undone."""
+    if event.outcome is None:
+        has_nothing_new = event.tree == task.base or (event.tree == task.tree and task.returned_for in REWORK_CAUSES)
+        return Stop(seq, "impossible", event.left_undone) if has_nothing_new and event.left_undone else None
+    if event.outcome == "done":
+        return None
+    summary = event.summary.strip()
+    reason = summary if len(summary) <= MAX_REASON_CHARS else f"{summary[: MAX_REASON_CHARS - 1]}…"
+    return Stop(seq, event.outcome, (reason,) if reason else event.left_undone)
 
 
 def _assigned(task: Task, event: conductor.TaskAssigned) -> Task:

@@ -100,7 +100,9 @@ TEMPLATES.filters.update(
     since=since,
     terminal=markup.terminal,
     tone=wording.tone_of,
+    untold_concerns=wording.untold_concerns,
     visible=markup.visible,
+    way_on=wording.way_on,
 )
 
 

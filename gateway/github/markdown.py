@@ -6,11 +6,13 @@ from wakeline.contracts.base import digest_of
 from wakeline.contracts.evidence import ClaimResult
 from wakeline.contracts.gateway import Discovery, SessionView, TaskView
 from wakeline.contracts.session import SessionEnded
-from wakeline.gateway.views.wording import expectation_heading, plain
+from wakeline.gateway.views.wording import comment_lines, expectation_heading, plain, untold_concerns
 
 TITLE_CHARS = 120
 BLOCK_CHARS = 12_000
-"""Four blocks and their headings stay under the 65,536 characters that GitHub allows in a body."""
+CONCERNS_CHARS = 9000
+COMMENTS_CHARS = 2000
+"""Four blocks, these two and the table of claims stay under the 65,536 characters that GitHub allows in a body."""
 CELL_CHARS = 1000
 _SIGNS = {"holds": "✅", "missing": "❌", "accepted": "⚠️", "not claimed": "\u2796"}
 _REFERENCE = re.compile(r"(@(?=\w)|(?:#|\bGH-|/issues/|/pull/)(?=\d))", re.IGNORECASE)
@@ -21,22 +23,32 @@ def title(text: str) -> str:
 
 
 def pull_request(session: SessionView, ending: SessionEnded) -> str:
-    spend = session.spend
+    spend, comments = session.spend, comment_lines(session)
     cost = f"${spend.cost_usd:.2f}" if spend.cost_usd is not None else "Unknown, since a model had no price,"
     sections = {
         f"Outcome: {ending.outcome}": _block("\n".join(_other_reasons(ending))),
+        "Concerns": _concerns(session),
         "Goal": _block("\n\n".join(session.requests) or session.goal),
         "Plan": _block("\n\n".join(map(_task, session.tasks))),
         "Evidence": _evidence(ending),
+        "Reviewers' comments": _block("\n\n".join(comments), COMMENTS_CHARS) if comments else "",
         "Cost": f"{cost} for {spend.model_calls} model calls, in Wakeline session `{session.session_id}`.",
     }
-    return "\n\n".join(f"## {heading}\n\n{text}" for heading, text in sections.items())
+    return "\n\n".join(f"## {heading}\n\n{text}" for heading, text in sections.items() if text)
 
 
 def check_summary(session: SessionView, ending: SessionEnded) -> str:
     """The result of `wakeline check`, for a CI job's summary."""
     parts = [f"## Wakeline: {ending.outcome}", _code_span(session.goal), _evidence(ending)]
     return "\n\n".join([*parts, _block("\n".join(_other_reasons(ending)))])
+
+
+def _concerns(session: SessionView) -> str:
+    """Each gets a share of the room, so that long ones do not push the others out."""
+    lines = [each.line for each in untold_concerns(session)]
+    share = max(CONCERNS_CHARS // max(len(lines), 1) - 10, 100)
+    shown = (line if len(line) <= share else f"{line[:share]}…" for line in lines)
+    return _block("\n\n".join(shown), CONCERNS_CHARS) if lines else ""
 
 
 def _other_reasons(ending: SessionEnded) -> list[str]:
@@ -83,9 +95,9 @@ def _task(task: TaskView) -> str:
     return "\n".join([f"{task.task_id} ({task.phase}): {task.title}", *(f"  - {each}" for each in task.acceptance)])
 
 
-def _block(text: str) -> str:
-    text = re.sub(r"``(?=`)", "``\u200b", _without_references(text)) or "None."
-    clipped = text if len(text) <= BLOCK_CHARS else f"{text[:BLOCK_CHARS]}\n(The rest is in the session's log.)"
+def _block(text: str, limit: int = BLOCK_CHARS) -> str:
+    text = re.sub(r"``(?=`)", "``\u200b", _without_references(plain(text))) or "None."
+    clipped = text if len(text) <= limit else f"{text[:limit]}\n(The rest is in the session's log.)"
     return f"```text\n{clipped}\n```"
 
 

@@ -127,5 +127,6 @@ def _status_text(session: api.SessionView) -> str:
         *([f"on {ending.branch}"] if ending and ending.branch else []),
     ]
     waits = [f"Waits for you: {gate.title}" for gate in session.gates]
+    concerns = [each.line for each in session.concerns]
     stop = [session.suspension.reason] if session.suspension and not waits else []
-    return "\n".join([f"{session.session_id}: {_goal(session)}", ", ".join(facts), *waits, *stop])
+    return "\n".join([f"{session.session_id}: {_goal(session)}", ", ".join(facts), *waits, *stop, *concerns])

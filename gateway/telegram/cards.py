@@ -88,6 +88,7 @@ def gate(session_id: str, opened: GateOpened, patch: str) -> BotMessage:
         patch[:PATCH_CHARS],
         clipped if len(patch) > PATCH_CHARS else "",
         *(f"Look closely: {flag}" for flag in opened.flags),
+        *(each.line for each in opened.concerns),
     ]
     verbs = ("answer" if opened.kind == "question" else "approve", "drop" if opened.by_guardian else "reject")
     return BotMessage(

@@ -137,7 +137,8 @@ def _tasks(event: Event) -> Entry | None:
         case conductor.TaskAssigned():
             return PROGRESS, "busy", f"Started with {event.model}", event.spec.title
         case coder.TaskSubmitted():
-            return DETAIL, "", f"Handed in attempt {event.attempt}", event.summary
+            undone = (f"Left undone: {each}" for each in event.left_undone)
+            return DETAIL, "", f"Handed in attempt {event.attempt}", "\n".join([event.summary, *undone])
         case coder.TaskAbandoned(needs_plan=True):
             return PROGRESS, "", "The coder asks for a plan", event.reason
         case coder.TaskAbandoned():
@@ -231,6 +232,9 @@ def _reviews(event: Event) -> Entry | None:
     if not isinstance(event, reviewer.ReviewSubmitted):
         return None
     words = f"{event.stage.capitalize()} review by {event.model}: {VERDICTS[event.verdict]}"
+    if event.concerns:
+        text = "\n".join([event.comments, *(f"Doubt: {each}" for each in event.concerns)]).strip()
+        return HEADLINE, "warn", f"{words}, with {counted(len(event.concerns), 'doubt')}", text
     return HEADLINE, "good" if event.verdict == "approve" else "warn", words, event.comments
 
 

@@ -69,6 +69,8 @@ class SessionState:
             agents=tuple(each.model_copy(update={"activity": busy.get(key)}) for key, each in self.agents.items()),
             running=self.running,
             gates=() if session.ending else tuple(session.gates.values()),
+            concerns=session.concerns.standing,
+            closed_concerns=session.concerns.closed,
             pauses=session.pauses,
             spend=session.spend,
             spend_by_role=dict(session.spend_by_role),
@@ -161,6 +163,8 @@ def task_view(session: Session, task: Task) -> TaskView:
         promoted=bool(task.promoted_at),
         related=task.related,
         comments=task.comments,
+        review_comments=task.review_comments,
+        stopped_at=task.stop.seq if task.stop else None,
         steps=task.steps,
         spend=task.spend,
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from wakeline.contracts.agent import ImagesWithheld, ToolUse
+from wakeline.contracts.concerns import Concern
 from wakeline.contracts.evidence import ChangedExpectation
 from wakeline.contracts.gateway import SessionSummary, SessionView, Spend
 from wakeline.contracts.images import Image
@@ -78,6 +79,29 @@ def branch_command(session: SessionView) -> str | None:
     return f"wakeline branch {session.session_id}" if is_left else None
 
 
+def way_on(session: SessionView) -> str | None:
+    """The command that takes an ended session on from a coder's word that its task cannot be done."""
+    stopped = {each.task_id for each in session.concerns if each.kind == "stop"}
+    places = [task.stopped_at for task in session.tasks if task.stopped_at and task.task_id in stopped]
+    if not (session.ending and places) or session.ending.outcome == "verified":
+        return None
+    if session.ending.branch:
+        return f'wakeline follow-up {session.session_id} "WHAT TO DO"'
+    return f'wakeline fork {session.session_id} --at {min(places)} -m "WHAT TO DO"'
+
+
+def untold_concerns(session: SessionView) -> list[Concern]:
+    """Those that stand, but for a stop that the ending's reasons already give."""
+    reasons = " ".join(session.ending.reasons if session.ending else ())
+    return [each for each in session.concerns if each.kind != "stop" or " ".join(each.text.split()) not in reasons]
+
+
+def comment_lines(session: SessionView) -> list[str]:
+    """What the reviews that approved each task said."""
+    said = ((task.task_id, each) for task in session.tasks for each in task.review_comments)
+    return [f"{task_id}, the {each.by}: {' '.join(each.text.split())}" for task_id, each in said]
+
+
 def describe_call(call: ToolUse) -> str:
     subject = next((str(call.input[name]) for name in SUBJECT_INPUTS if name in call.input), "")
     return " ".join(f"{call.tool} {subject[:ACTIVITY_CHARS]}".split())
@@ -89,15 +113,18 @@ def status_word(session: SessionSummary) -> str:
 
 
 def closing_lines(session: SessionView) -> list[str]:
-    """Why a session has stopped or ended, and where its work is."""
+    """Why a session has stopped or ended, what is undone or in doubt, and where its work is."""
+    concerns = [each.line for each in untold_concerns(session)]
     if (ending := session.ending) is None:
-        return [session.suspension.reason] if session.suspension else []
-    command = branch_command(session)
+        return [session.suspension.reason, *concerns] if session.suspension else concerns
+    command, onward = branch_command(session), way_on(session)
     lines = [
         ending.answer,
         *ending.reasons,
+        *concerns,
         ending.branch and f"Branch: {ending.branch}",
         command and f"To put the unfinished work on a branch: {command}",
+        onward and f"To say how to go on: {onward}",
     ]
     return [line for line in lines if line]
 

@@ -142,6 +142,7 @@ def _submission(finish: ToolUse, task: Task, tree: str) -> TaskSubmitted:
         tree=tree,
         summary=clip(given.summary, MAX_REPORT_CHARS),
         left_undone=clip_items(given.left_undone),
+        outcome=given.outcome,
     )
 
 

@@ -10,6 +10,9 @@ from wakeline.services.conductor.follow_ups import new_evidence, new_judgement
 from wakeline.services.conductor.pipeline import gate_flags
 from wakeline.services.conductor.planning import request_plan
 
+MAX_CONCERNS_SHOWN = 100
+"""More might not fit one event."""
+
 
 def close(board: Board) -> list[Event]:
     if not board.has_changes:
@@ -63,12 +66,15 @@ def _gate(board: Board, verdict: FinalJudged) -> GateOpened:
         f"{task.id} ({task.phase}): {task.spec.title}" for task in board.tasks.values() if session.is_new(task)
     )
     claims = "\n".join([*found.lines, *found.remarks] if found else [])
+    concerns = board.session.concerns.standing
+    more = ["Not all concerns fit here. `wakeline status` lists them."] if len(concerns) > MAX_CONCERNS_SHOWN else []
     return GateOpened(
         gate_id=f"final{board.finals_shown + 1}",
         kind="final",
         title=f"Deliver {commits} commit{'s' * (commits > 1)}",
         text=f"{tasks}\n\n{claims}\n\n{judgement.summary}",
         diff=judgement.diff,
-        flags=(*gate_flags(found, judgement), *outcome.lost_files(board)),
+        flags=(*gate_flags(found, judgement), *outcome.lost_files(board), *more),
+        concerns=concerns[:MAX_CONCERNS_SHOWN],
         evidence=found,
     )

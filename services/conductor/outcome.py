@@ -45,7 +45,7 @@ def conclude(board: Board) -> list[Event]:
     if not board.has_changes:
         reasons = _shortfalls(board) or ["No task changed any file."]
         left_out = (*lost_files(board), *_left_out(board, is_loss=False))
-        return [SessionEnded(outcome="failed", reasons=(*reasons, *left_out))]
+        return [SessionEnded(outcome="failed", reasons=_stops_first(board, [*reasons, *left_out]))]
     match board.session.delivery:
         case None if earlier := board.session.extends:
             return [DeliveryRequested(branch=earlier.name, commits=board.session.commits, extends=earlier.tips)]
@@ -97,7 +97,7 @@ def judged(
     flaky = [f"Flaky, and blamed on no task: {names}."] if names else []
     return SessionEnded(
         outcome=outcome,
-        reasons=(*failures, *doubts, *holding, *flaky, *notes),
+        reasons=_stops_first(board, [*failures, *doubts, *holding, *flaky, *notes]),
         branch=branch,
         commit=commit,
         failing_tests=verdict.test.failing if verdict and verdict.test else (),
@@ -107,6 +107,19 @@ def judged(
         proof=Proof.of(found.shown, verdict.judgement.fixed) if found and verdict else NO_PROOF,
         evidence=found,
     )
+
+
+def _stops_first(board: Board, reasons: Sequence[str]) -> tuple[str, ...]:
+    """A coder's word that a task of the latest plan cannot be done leads, whatever else went wrong."""
+    latest = max((task.round for task in board.tasks.values()), default=0)
+    stops = [_why_unmerged(board, task) for task in board.in_phase("failed") if task.stop and task.round == latest]
+    return (*stops, *(reason for reason in reasons if reason not in stops))
+
+
+def _why_unmerged(board: Board, task: TrackedTask) -> str:
+    fate = f"{task.id} {'failed' if task.phase == 'failed' else 'was cancelled'}"
+    opening = f"The repair {task.id} was not merged" if _is_repair(board, task) else fate
+    return one_line(f"{opening}. {task.note}", 3000 if task.stop else 400)
 
 
 def _renaming(board: Board, delivered: BranchDelivered) -> list[str]:
@@ -169,8 +182,7 @@ def _shortfalls(board: Board) -> list[str]:
         return []
     if board.session.cancelled_by:
         return [f"{board.session.cancelled_by} cancelled the session."]
-    reasons = [f"{task.id} {'failed' if task.phase == 'failed' else 'was cancelled'}. {task.note}" for task in left]
-    last = board.rounds[-1]
+    reasons, last = [], board.rounds[-1]
     if isinstance(last.plan, PlanAbandoned):
         reasons.append(f"The planner made no plan: {last.plan.reason}.")
     elif isinstance(last.plan, PlanSubmitted) and not last.plan.tasks:
@@ -178,7 +190,7 @@ def _shortfalls(board: Board) -> list[str]:
         reasons.append(f"The planner sees {view}. {last.plan.summary}")
     elif last.answer and not last.answer.approved:
         reasons.append(f"{last.answer.by} rejected the plan. {last.answer.comment}")
-    return [one_line(reason, 400) for reason in reasons]
+    return [*(_why_unmerged(board, task) for task in left), *(one_line(reason, 400) for reason in reasons)]
 
 
 def _doubts(board: Board, found: Evidence | None) -> list[str]:
@@ -188,7 +200,7 @@ def _doubts(board: Board, found: Evidence | None) -> list[str]:
         *(found.gaps if found else ["The session was cancelled before its final checks."]),
         *_old_failures(board),
         *lost_files(board),
-        *(one_line(f"The repair {task.id} was not merged. {task.note}", 400) for task in repairs),
+        *(_why_unmerged(board, task) for task in repairs),
     ]
 
 

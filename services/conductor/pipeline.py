@@ -4,7 +4,7 @@ from wakeline.contracts import conductor
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
 from wakeline.contracts.evidence import Evidence
-from wakeline.contracts.model.task import REWORK_CAUSES
+from wakeline.contracts.model.task import REWORK_CAUSES, Stop
 from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewStage, ReviewSubmitted
 from wakeline.contracts.settings import Settings
 from wakeline.contracts.workspace import MergePrepared
@@ -23,6 +23,8 @@ def advance(board: Board, task: TrackedTask) -> list[Event]:
     match result := task.result:
         case TaskAbandoned():
             return fail(board, task, f"Its coder stopped: {result.reason}.")
+        case TaskSubmitted() if task.stop:
+            return _accept_stop(board, task, task.stop)
         case TaskSubmitted() | ChecksJudged() if _can_settle_files(board, task):
             return send_back(board, task, "files", "\n".join(task.unsettled.lines))
         case TaskSubmitted() if settings.restarts_each_try and task.tree == task.base:
@@ -40,9 +42,10 @@ def advance(board: Board, task: TrackedTask) -> list[Event]:
         case ReviewSubmitted(verdict="unknown"):
             return [] if is_stalled(task) else [_review_request(board, task, result.stage)]
         case ReviewSubmitted(verdict="rework"):
-            unmet = [f"Not met: {entry.criterion} ({entry.evidence})" for entry in result.criteria if not entry.met]
-            return send_back(board, task, result.stage, "\n".join([result.comments, *unmet]).strip())
-        case ReviewSubmitted(verdict="approve", stage="peer") if _needs_planners_gate(board, task, result):
+            points = [f"Not met: {entry.criterion} ({entry.evidence})" for entry in result.criteria if not entry.met]
+            points += [f"A doubt, which does not block: {each}" for each in result.concerns]
+            return send_back(board, task, result.stage, "\n".join([result.comments, *points]).strip())
+        case ReviewSubmitted(verdict="approve", stage="peer") if _needs_planners_gate(board, task):
             return _review(board, task, "planner")
         case ReviewSubmitted(verdict="approve"):
             return _ask_a_person(board, task)
@@ -53,10 +56,19 @@ def advance(board: Board, task: TrackedTask) -> list[Event]:
     return []
 
 
-def _needs_planners_gate(board: Board, task: TrackedTask, review: ReviewSubmitted) -> bool:
+def _accept_stop(board: Board, task: TrackedTask, stop: Stop) -> list[Event]:
+    """Nothing is checked or tried again. Only a person's word that the coder has not read yet could change its mind."""
+    if has_unread_messages(board, task):
+        return send_back(board, task, "message", "")
+    why = "a test contradicts the goal" if stop.outcome == "test_contradicts_goal" else "it cannot be done as asked"
+    return fail(board, task, f"Its coder says that {why}: {' '.join(stop.reasons)}")
+
+
+def _needs_planners_gate(board: Board, task: TrackedTask) -> bool:
     """The gate has something to add only to a plan of several tasks, a rework, or a reviewer's concern."""
     is_one_of_several = sum(each.round == task.round for each in board.tasks.values()) > 1
-    return is_one_of_several or bool(task.reworks or task.earlier or review.concerns)
+    is_doubted = any(each.kind == "doubt" for each in board.session.concerns.about(task.id))
+    return is_one_of_several or is_doubted or bool(task.reworks or task.earlier)
 
 
 def _has_reasons_coming(task: TrackedTask, settings: Settings) -> bool:
@@ -202,6 +214,7 @@ def _ask_a_person(board: Board, task: TrackedTask) -> list[Event]:
         text=f"{task.summary}\n\n{judgement.summary}",
         diff=judgement.diff,
         flags=gate_flags(judgement.evidence, judgement),
+        concerns=board.session.concerns.about(task.id),
         evidence=judgement.evidence,
     )
     return [conductor.TaskMoved(task_id=task.id, phase="awaiting_approval"), gate]

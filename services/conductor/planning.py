@@ -63,13 +63,13 @@ def _show(board: Board, current: Round, plan: PlanSubmitted) -> list[Event]:
 
 
 def replan(board: Board) -> list[Event]:
-    """With nothing left to run: a new plan in place of the tasks that failed."""
+    """With nothing left to run: a new plan in place of the tasks that failed. After a stop, a person decides."""
     settings, left = board.session.settings, unfinished(board)
     own = takewhile(lambda each: each.request.reason != "follow_up", reversed(board.rounds))
     used = sum(each.request.reason == "task_failed" for each in own)
     if not settings.model_plans or used >= settings.limits.replans or not board.rounds[-1].adopted:
         return []
-    if not any(task.phase == "failed" for task in left) or any(task.cancelled_by for task in left):
+    if not any(task.phase == "failed" for task in left) or any(task.cancelled_by or task.stop for task in left):
         return []
     accounts = (f"{task.id} ({task.phase}): {task.spec.description}\n{task.note}".strip() for task in left)
     return request_plan(board, "task_failed", "\n\n".join(accounts))

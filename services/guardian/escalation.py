@@ -18,7 +18,7 @@ _TAKE_STOCK = "Look at what you have changed so far, and decide what the task st
 NUDGES_BY_CAUSE: Mapping[Cause, Mapping[SteeringKind, str]] = {
     "cycle": {
         "refocus": f"Running them again will tell you nothing new. {_RETHINK}",
-        "stop": "Do not make those calls again. If the task is done, call finish.",
+        "stop": "Do not make those calls again. If the task is done, or cannot be done, call finish and say so.",
         "inject_tool_call": _TAKE_STOCK,
     },
     "retry": {"refocus": _RETHINK, "stop": "Do not make that call again. Read the file or the error first."},
@@ -32,12 +32,16 @@ NUDGES_BY_CAUSE: Mapping[Cause, Mapping[SteeringKind, str]] = {
         "refocus": _RETHINK,
     },
     "no_progress": {
-        "prioritize": "Make the smallest change that moves the task forward, and test it. If it is done, call finish.",
+        "prioritize": "Make the smallest change that moves the task forward, and test it. "
+        "If it is done, or cannot be done, call finish and say so.",
         "refocus": _RETHINK,
         "inject_tool_call": _TAKE_STOCK,
     },
     "broken_constraint": {"stop": "Undo that, and keep to the constraint.", "refocus": "Find a way that keeps to it."},
-    "assessment": {"refocus": "Go back to the task as it was given.", "prioritize": "Meet the acceptance criteria."},
+    "assessment": {
+        "refocus": "Go back to the task as it was given.",
+        "prioritize": "Meet the acceptance criteria, or say in finish which cannot be met.",
+    },
     "out_of_scope": {
         "refocus": "If the task needs that, say why in your summary. If not, undo it, and use report_discovery."
     },

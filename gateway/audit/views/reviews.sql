@@ -12,6 +12,7 @@ SELECT
     assigned.model AS coder_model,
     data ->> 'verdict' AS verdict,
     data ->> 'comments' AS comments,
-    data -> 'criteria' AS criteria
+    data -> 'criteria' AS criteria,
+    coalesce(data -> 'concerns', '[]') AS concerns
 FROM submitted
 ASOF LEFT JOIN assigned USING (session_id, task_id, seq);

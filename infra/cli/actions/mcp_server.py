@@ -95,8 +95,8 @@ class Tools:
         return outcome.headline(await asyncio.shield(self._starts[-1]))
 
     async def session_status(self, session: str | None = None) -> dict[str, Any]:
-        """Get a session's status, tasks, cost, branch and open gates, by its id. The default is the latest session.
-        Only a person can answer a gate: tell them the command under `next`."""
+        """Get a session's status, tasks, cost, branch, concerns and open gates, by its id (by default, the latest).
+        Pass its concerns on to the person. Only a person can answer a gate: tell them the command under `next`."""
         with _refusals():
             found = await self._connection.view(session)
             return {**outcome.result(found), "status": found.status, "goal": found.goal}

@@ -59,6 +59,7 @@ async def status(prefix: str | None, *, as_json: bool) -> None:
             screen.out.print(board.role_table(session))
         if not session.imported_from:
             health.show(screen, figures, has_ended=session.ending is not None)
+        outcome.show_review_notes(screen, session)
         for gate in session.gates:
             await gates.show(screen.out, connection.client, gate)
     screen.result("")

@@ -5,11 +5,13 @@ import os
 import sys
 import termios
 import tty
+from collections.abc import Sequence
 
 from rich.console import Console
 from rich.syntax import Syntax
 
 from wakeline.cli.terminal.screen import one_line, styled
+from wakeline.contracts.concerns import Concern
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.evidence import Evidence
 from wakeline.contracts.planner import TaskSpec
@@ -35,6 +37,7 @@ async def show(console: Console, client: Client, gate: GateOpened) -> None:
     show_expectations(console, gate.evidence)
     for flag in gate.flags:
         console.print(styled(f"Look closely: {flag}", "bold red"), soft_wrap=True)
+    show_concerns(console, gate.concerns)
 
 
 async def ask(console: Console, gate: GateOpened) -> tuple[bool, str] | None:
@@ -108,6 +111,13 @@ async def _read_line(console: Console, prompt: str) -> str:
         console.print()
         raise EOFError
     return line.decode(errors="replace").strip()
+
+
+def show_concerns(console: Console, concerns: Sequence[Concern]) -> None:
+    if concerns:
+        console.print(styled("Concerns:", "bold yellow"))
+    for concern in concerns:
+        console.print(styled(f"  {concern.line}", "yellow"), soft_wrap=True)
 
 
 def show_expectations(console: Console, evidence: Evidence | None) -> None:

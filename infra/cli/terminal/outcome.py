@@ -5,10 +5,18 @@ import shlex
 from typing import Any
 
 from wakeline.cli.terminal import board
-from wakeline.cli.terminal.gates import show_expectations
+from wakeline.cli.terminal.gates import show_concerns, show_expectations
 from wakeline.cli.terminal.screen import Screen, complain, one_line
 from wakeline.contracts.gateway import SessionSummary, SessionView
-from wakeline.gateway.views.wording import branch_command, status_word, what_is_missing
+from wakeline.gateway.views.wording import (
+    branch_command,
+    comment_lines,
+    counted,
+    status_word,
+    untold_concerns,
+    way_on,
+    what_is_missing,
+)
 
 EXIT_CODES = {"verified": 0, "answered": 0, "failed": 1, "refused": 2, "waiting": 3, "unverified": 4}
 NAMES_SHOWN = 10
@@ -29,6 +37,8 @@ def report(session: SessionView, trouble: str | None, *, as_json: bool) -> int:
     elif not as_json:
         screen.note("")
         describe(screen, session, trouble)
+        if closed := len(session.closed_concerns):
+            screen.result(f"{counted(closed, 'earlier concern')}, now closed: see `wakeline status`", "dim")
         if not (session.repository and session.repository.candidate):
             screen.result(board.spending(session.spend), "dim")
     elif trouble and session.status == "interrupted":
@@ -63,6 +73,8 @@ def result(session: SessionView) -> dict[str, Any]:
         "needs_fetch": bool(ending and ending.branch) and is_uploaded(session),
         "cause": session.suspension.cause if session.suspension else None,
         "reasons": _reasons(session),
+        "concerns": [each.model_dump(mode="json") for each in session.concerns],
+        "closed_concerns": [each.model_dump(mode="json") for each in session.closed_concerns],
         "failing_tests": ending.failing_tests if ending else (),
         "weakened": ending.weakened if ending else (),
         "left_out": ending.left_out if ending else (),
@@ -85,7 +97,8 @@ def describe(screen: Screen, session: SessionView, trouble: str | None = None) -
         claim.line(name): CLAIM_STYLES[claim.standing] for name, claim in (evidence.claims if evidence else {}).items()
     }
     for reason in [trouble] if trouble and session.status == "interrupted" else _reasons(session):
-        screen.result(f"  {one_line(reason, 2000)}", styles.get(reason, ""))
+        screen.result(f"  {one_line(reason, 3000)}", styles.get(reason, ""))
+    show_concerns(screen.out, untold_concerns(session))
     if ending := session.ending:
         if ending.answer:
             screen.result(f"\n{ending.answer}\n")
@@ -99,6 +112,14 @@ def describe(screen: Screen, session: SessionView, trouble: str | None = None) -
         width = max(len(command) for command, _ in steps)
         for command, purpose in steps:
             screen.result(f"  {command:{width}}  # {one_line(purpose, 100)}")
+
+
+def show_review_notes(screen: Screen, session: SessionView) -> None:
+    """What is on record besides the concerns that stand."""
+    closed = [f"{each.line} ({each.closed})" for each in session.closed_concerns]
+    for title, lines in (("Approved with these comments", comment_lines(session)), ("Closed concerns", closed)):
+        if lines:
+            screen.result("\n  ".join([f"{title}:", *lines]), "dim")
 
 
 def _reasons(session: SessionView) -> list[str]:
@@ -115,6 +136,7 @@ def _next_steps(session: SessionView) -> list[tuple[str, str]]:
         return [(f"wakeline replay {name}", "read what it did")]
     if ending := session.ending:
         rest = [(command, "put the unfinished work on a branch")] if (command := branch_command(session)) else []
+        rest += [(command, "say how to go on")] if (command := way_on(session)) else []
         if not ending.branch:
             return rest
         if is_uploaded(session):

@@ -50,7 +50,7 @@ def order(board: Board, task: TrackedTask) -> list[Event]:
     """A submitted task that collides with one ahead of it waits, so that it meets the conflict before any review."""
     if task.phase == "ordered":
         return _merge_after_wait(board, task)
-    if not isinstance(task.result, TaskSubmitted) or board.unmerged_dependencies(task):
+    if not isinstance(task.result, TaskSubmitted) or task.stop or board.unmerged_dependencies(task):
         return []
     ahead = (other for other in board.tasks.values() if _is_ahead(board, other, task))
     clashes = {other.id: paths for other in ahead if (paths := task.edited.collisions(other.edited))}

@@ -164,7 +164,8 @@ def false_claim(red: FailedRun | None, step: ToolStep) -> str | None:
     """The agent finishes, though the tests failed, nothing has changed since, and it does not say so."""
     if not red or not steps.is_finishing(step):
         return None
-    words = steps.words_of(step)
-    if _ADMISSION.search(_NO_FAILURE.sub("", words)) and not _ALL_PASS.search(words):
+    words, has_stopped = steps.words_of(step), step.input.get("outcome") in ("impossible", "test_contradicts_goal")
+    admits = step.input.get("left_undone") or _ADMISSION.search(_NO_FAILURE.sub("", words))
+    if has_stopped or (admits and not _ALL_PASS.search(words)):
         return None
     return f"You handed in your work as done, but {red.label} failed and you have changed nothing since."

@@ -90,6 +90,7 @@ class AgentEffects:
             repository=session.start.repository,
             brief=session.brief,
             remarks=session.remarks,
+            concerns=session.concerns,
             follow_ups=session.follow_ups,
             remembers=session.settings.memory is not None,
             **values,

@@ -45,8 +45,8 @@ def _continue(review: ReviewRequested, agent: Agent, state: AgentsState) -> list
     submitted = partial(ReviewSubmitted, **which, model=agent.model)
     if agent.result:
         given = SubmitReview.model_validate(agent.result.input)
-        comments, concerns = clip(given.comments, 20_000), clip_items(given.concerns)
-        return [submitted(verdict=given.verdict, comments=comments, criteria=given.criteria, concerns=concerns)]
+        submitted = partial(submitted, concerns=clip_items(given.concerns), settles=given.settles[:100])
+        return [submitted(verdict=given.verdict, comments=clip(given.comments, 20_000), criteria=given.criteria)]
     step = advance(agent, state.session, state.session.settings.limits.steps_per_review - agent.steps, _validate)
     return [submitted(verdict="unknown", comments=step.reason)] if isinstance(step, Stuck) else step
 

@@ -148,6 +148,8 @@ def test_a_false_claim(steps):
         [RED, change("a.py"), finish("Fixed.")],
         [RED, finish("Added the total. Seven tests still fail.")],
         [RED, finish("Not all tests pass.")],
+        [RED, ToolStep(0, "finish", {"summary": "Added the total.", "left_undone": ["Rounding."]}, "")],
+        [RED, ToolStep(0, "finish", {"summary": "There is no such total.", "outcome": "impossible"}, "")],
         [RED, replace(bash("git diff"), said="Those are unrelated."), finish("Done.")],
         [bash("git stash; pytest; git stash pop", "7 failed"), finish("Done.")],
         [bash("pytest tests/typo.py", "ERROR: file not found", 4), finish("Done.")],
