@@ -225,6 +225,8 @@ class ToolCompleted(WorkspaceResult, wire="agent.tool_completed", version=2):
     """A crash cut the command off, and its files were rolled back."""
     images: tuple[Image, ...] = ()
     """What the call shows to the model, after `output`."""
+    folder: str | None = None
+    """For `Bash`: where the agent's next command starts. It is from the repository's root, or absolute outside it."""
 
     @property
     def output_without_exit_code(self) -> str:

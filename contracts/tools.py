@@ -28,9 +28,9 @@ class Tool(Message):
 
 
 class Bash(Tool):
-    """Run a command with bash, and get its exit code and output. Each call starts in the working directory with a
-    fresh shell and no stdin. Long output is cut to its head and tail. Start servers and long jobs with
-    run_in_background, then use Monitor."""
+    """Run a command with bash, and get its exit code and output. There is no stdin. A cd lasts to your next command,
+    but variables do not, and the other tools' paths do not follow it. Long output is cut to its ends and its failures,
+    and saved to a file. Start servers and long jobs with run_in_background, then use Monitor."""
 
     command: str = Field(min_length=1)
     timeout: PositiveFloat | None = None

@@ -61,6 +61,8 @@ class State:
     """By workspace: the `seq` at which it was last told which tree to hold."""
     jobs: Mapping[str, int] = field(default_factory=dict)
     """By workspace: how many background jobs were asked for, which numbers them across restarts."""
+    folders: Mapping[str, str] = field(default_factory=dict)
+    """By agent: where its next command starts."""
     calls: Mapping[str, Call] = field(default_factory=dict)
     """Each agent's open tool call."""
     throwaways: Throwaways = field(default_factory=dict)
@@ -214,6 +216,8 @@ def _completed(state: State, event: ToolCompleted) -> State:
     call = state.calls.get(event.agent_id)
     if call and call.use.call_id == event.call_id:
         state = replace(state, calls=_without(state.calls, event.agent_id))
+    if event.folder is not None and event.folder != state.folders.get(event.agent_id):
+        state = replace(state, folders={**state.folders, event.agent_id: event.folder})
     if event.unsettled:
         state = replace(state, unsettled={**state.unsettled, event.task_id: event.unsettled})
     return _with_snapshot(_shown(state, shown_in(event.output)), event.snapshot)

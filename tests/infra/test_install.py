@@ -12,6 +12,7 @@ from pathlib import Path
 from wakeline.cli.demo import story
 from wakeline.cli.demo.command import DemoFolder
 from wakeline.cli.demo.endpoint import serving
+from wakeline.services.workspace.inside.capture import Capture
 from wakeline.services.workspace.inside.jobs import Job
 
 CHECKOUT = Path(__file__).parents[2]
@@ -104,8 +105,8 @@ def test_a_command_gets_its_own_session_under_a_python_that_cannot_spawn_one(mon
         return spawn(*arguments, **options)
 
     monkeypatch.setattr(os, "posix_spawnp", as_in_conda)
-    job = Job(["cat", "/proc/self/stat"], dict(os.environ), 1000, stderr=True)
+    job = Job(["cat", "/proc/self/stat"], dict(os.environ), Capture(1000), stderr=True)
     os.waitpid(job.pid, 0)
     job.read()
     os.close(job.pipe)
-    assert int(job.head.split()[5]) == job.pid
+    assert int(job.output.head.split()[5]) == job.pid

@@ -18,7 +18,8 @@ MAX_WORDS = 200
 _VOLATILE = re.compile(
     r"(?=[\d/])(?:(?<![\d.])(?:\d{4}-\d\d-\d\d[T ]?|\d\d?:\d\d:\d\d(?:[.,]\d+)?|0x[0-9a-fA-F]{6,}"
     r"|1\d{9}(?:\.\d+|\d{3,9})?\b"
-    r"|(?:\d++m)?\d++(?:\.\d++)? ?(?:[mnµu]?s|secs?|seconds?)\b)|/tmp(?:/tmp\w+|/pytest-of-\w+/pytest-\d+))"
+    r"|(?:\d++m)?\d++(?:\.\d++)? ?(?:[mnµu]?s|secs?|seconds?)\b)|/tmp(?:/tmp\w+|/pytest-of-\w+/pytest-\d+)"
+    r"|/wakeline-output/\w+)"
 )
 _WORD = re.compile(r"\w+")
 _ERROR_LINE = re.compile(r"error|exception|fail|fatal|panic|not found|no such|denied|cannot|timed out")

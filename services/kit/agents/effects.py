@@ -25,6 +25,7 @@ from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN
 from wakeline.services.kit.agents.model_calls import ModelCaller
 from wakeline.services.kit.agents.state import Agent, AgentCall, AgentsState, AskMemory, CallModel
 from wakeline.services.kit.agents.tool_calls import tool_schemas
+from wakeline.services.kit.failures import clip_output
 from wakeline.services.kit.models.client import ModelClient
 from wakeline.services.kit.service import Context
 from wakeline.services.kit.text import clip, one_line
@@ -72,7 +73,7 @@ def _templates(prompts: Path) -> Environment:
     """Shared by a process's sessions, so that each template is compiled once."""
     loader = FileSystemLoader([prompts, Path(__file__).parent / "prompts"])
     templates = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    templates.filters["clip"] = clip
+    templates.filters.update(clip=clip, clip_output=clip_output)
     return templates
 
 

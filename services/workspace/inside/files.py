@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from io import BufferedReader
 
+from wakeline.services.workspace.inside.capture import Capture
 from wakeline.services.workspace.inside.jobs import Job, Jobs
 
 DELETED, LINK = "000000", "120000"
@@ -111,15 +112,15 @@ class TreeFiles:
         argv = ["git", "-C", f"{self.root}/{folder}", f"--git-dir={self._listing}", "--work-tree=."]
         environ = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
         argv += ["ls-files", "-z", "--others", "--exclude-standard"]
-        return self._jobs.start(argv, environ, LISTING_BYTES, stderr=False)
+        return self._jobs.start(argv, environ, Capture(LISTING_BYTES), stderr=False)
 
     def _listed(self, folder: str, job: Job) -> set[str]:
         self._jobs.wait(lambda: job.ended, LISTING_SECONDS)
-        if job.exit_code != 0 or job.tail:
+        if job.exit_code != 0 or job.output.tail:
             self._jobs.kill(job)
             raise OSError(errno.EIO, "git could not list the workspace's files")
         paths: set[str] = set()
-        for path in os.fsdecode(bytes(job.head)).split("\0")[:-1]:
+        for path in os.fsdecode(bytes(job.output.head)).split("\0")[:-1]:
             # git stops at a nested repository, whose files are the agent's work like any others.
             paths |= self._unignored(folder + path) if path.endswith("/") else {folder + path}
         return paths

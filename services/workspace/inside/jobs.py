@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext, suppress
 
 from wakeline.services.workspace.inside import resource_limits
+from wakeline.services.workspace.inside.capture import Capture
 from wakeline.services.workspace.inside.resource_limits import DiskLimit
 
-TAIL_BYTES = 128 * 1024
 READ_BYTES = 1024 * 1024
 """As much as a pipe can hold, so that one read after a command's end gets the last of its output."""
 KILL_SECONDS = 5
@@ -23,9 +23,9 @@ MARKER = "WAKELINE_JOB"
 
 
 class Job:
-    """A command that was started. Only the two ends of its output are kept, so that memory does not grow with it."""
+    """A command that was started."""
 
-    def __init__(self, argv: list[str], environ: dict[str, str], head_bytes: int, stderr: bool) -> None:
+    def __init__(self, argv: list[str], environ: dict[str, str], output: Capture, stderr: bool) -> None:
         self.started, self.started_ns = time.monotonic(), time.time_ns()
         self.tick = int(time.clock_gettime(time.CLOCK_BOOTTIME) * os.sysconf("SC_CLK_TCK"))
         self.marker = os.urandom(8).hex()
@@ -38,8 +38,7 @@ class Job:
             raise
         finally:
             os.close(writer)
-        self.head, self.tail = bytearray(), bytearray()
-        self.head_bytes, self.omitted = head_bytes, 0
+        self.output = output
         self.exit_code: int | None = None
         self.ended: float | None = None
         self.killed = False
@@ -50,16 +49,8 @@ class Job:
             chunk = os.read(self.pipe, READ_BYTES)
         except BlockingIOError:
             return True
-        self.add(chunk)
+        self.output.add(chunk)
         return bool(chunk)
-
-    def add(self, chunk: bytes) -> None:
-        room = self.head_bytes - len(self.head)
-        self.head += chunk[:room]
-        self.tail += chunk[room:]
-        if (excess := len(self.tail) - TAIL_BYTES) > 0:
-            del self.tail[:excess]
-            self.omitted += excess
 
 
 class Jobs:
@@ -80,9 +71,9 @@ class Jobs:
         self.was_frozen = False
         signal.signal(signal.SIGCONT, lambda *_: setattr(self, "was_frozen", True))
 
-    def start(self, argv: list[str], environ: dict[str, str], head_bytes: int, *, stderr: bool = True) -> Job:
+    def start(self, argv: list[str], environ: dict[str, str], output: Capture, *, stderr: bool = True) -> Job:
         with self.disk_limit.file_size_cap() if self.disk_limit else nullcontext():
-            job = Job(argv, environ, head_bytes, stderr)
+            job = Job(argv, environ, output, stderr)
         self._running[job.pid] = self._pipes[job.pipe] = job
         return job
 
@@ -144,7 +135,7 @@ class Jobs:
         victims, message = resource_limits.excess(_process_tree(None, []), **limits)
         for job in self._running.values() if victims else ():
             if not _process_tree(job, []).isdisjoint(victims):
-                job.add(f"\n{message}\n".encode())
+                job.output.add(f"\n{message}\n".encode())
         _signal(victims, signal.SIGKILL)
         if emptied := resource_limits.empty_shared_memory(limits["memory_mb"]):
             self.notices.append(emptied)

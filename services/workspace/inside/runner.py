@@ -13,12 +13,12 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from wakeline.services.workspace.inside import files, frames, search
+from wakeline.services.workspace.inside import capture, files, frames, search
 from wakeline.services.workspace.inside.jobs import Job, Jobs
 from wakeline.services.workspace.inside.resource_limits import DiskLimit
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from wakeline.services.workspace.inside.streams import Bridge
 
 SEARCH_SECONDS = 30
+MAX_PATH_BYTES = 4096
 _PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
 
 Reply = tuple[dict[str, object], bytes]
@@ -84,10 +85,23 @@ class Runner:
             return {"error": str(error)}, b""
         return reply or ({}, b"")
 
-    def start(self, _: bytes, job: str, command: str, environ: dict[str, str], head_bytes: int, lasting: bool) -> None:
-        os.makedirs(self._folder, exist_ok=True)
-        os.chdir(self._folder)
-        self._named[job] = self._jobs.start(["bash", "-c", command], environ, head_bytes)
+    def start(
+        self,
+        signs: bytes,
+        job: str,
+        command: str,
+        environ: dict[str, str],
+        head_bytes: int,
+        lasting: bool,
+        folder: str | None,
+    ) -> None:
+        if folder is None:
+            os.makedirs(self._folder, exist_ok=True)
+        os.chdir(folder or self._folder)
+        # With PWD, bash keeps the path as it was given, also through a link.
+        environ |= {"PWD": folder} if folder else {}
+        output = capture.Capture(head_bytes, json.loads(signs))
+        self._named[job] = self._jobs.start(["bash", "-c", command], environ, output)
         if lasting:
             self._jobs.lasting.append(self._named[job])
 
@@ -103,7 +117,7 @@ class Runner:
             if wanted is None:
                 return False
             with _time_limit():
-                text = (found.head + (b"\n" if found.omitted else b"") + found.tail).decode(errors="replace")
+                text = b"\n".join(each[1] for each in capture.stretches(found.output.pieces())).decode(errors="replace")
                 return bool(text and wanted.search(re.sub(r"\x1b\[[0-9;]*m|\r", "", text)))
 
         self._jobs.wait(lambda: found.ended or matched(), seconds)
@@ -112,7 +126,8 @@ class Runner:
         disk_limit, notices, self._jobs.notices = self._jobs.disk_limit, self._jobs.notices, []
         if disk_limit and disk_limit.caps_files and found.exit_code == 128 + signal.SIGXFSZ and not notices:
             notices = [disk_limit.explain_cap()]
-        found.add(os.fsencode("".join(f"\n{message}\n" for message in notices[-2:])))
+        found.output.add(os.fsencode("".join(f"\n{message}\n" for message in notices[-2:])))
+        pieces = found.output.pieces()
         return {
             "lacked_room": bool(notices and disk_limit and disk_limit.lacked_room),
             "exit_code": found.exit_code,
@@ -120,9 +135,23 @@ class Runner:
             "frozen": self._jobs.was_frozen,
             "matched": matched(),
             "seconds": (found.ended or time.monotonic()) - found.started,
-            "head": len(found.head),
-            "omitted": found.omitted,
-        }, bytes(found.head + found.tail)
+            "pieces": [(offset, len(content)) for offset, content in pieces],
+        }, b"".join(content for _, content in pieces)
+
+    def save_output(self, _: bytes, job: str, path: str) -> None:
+        content = self._named[job].output.for_a_file()
+        capture.make_room(os.path.dirname(path), len(content))
+        files.write(path, content)
+
+    def last_folder(self, _: bytes, record: str, otherwise: str) -> Reply:
+        """Where a command's last `cd` led, as written in `record`, or the nearest folder above it that is there."""
+        folder = otherwise
+        with suppress(OSError):
+            folder = os.path.normpath("/" + os.fsdecode(files.read(record, MAX_PATH_BYTES)).lstrip("/"))
+            os.unlink(record)
+        while folder not in ("/", self._folder.rstrip("/")) and not os.access(f"{folder}/.", os.X_OK):
+            folder = os.path.dirname(folder)
+        return {}, os.fsencode(folder)
 
     def stop_all(self, _: bytes) -> None:
         self._jobs.kill()

@@ -1,4 +1,4 @@
-"""Each folder's own environment, and the script by which a command's `cd` enters it."""
+"""Each folder's own environment, and the script by which a command's `cd` enters it and is recorded."""
 
 import re
 import shlex
@@ -14,6 +14,27 @@ _PROGRAMS_IN = {"node_modules": "node_modules/.bin", "vendor": "vendor/bin"}
 _MANIFEST = re.compile(
     r"(^|/)(pyproject\.toml|setup\.(py|cfg)|Pipfile|requirements[^/]*\.txt|environment[^/]*\.ya?ml|package\.json)$"
 )
+FOLDER_FILE_VARIABLE = "WAKELINE_FOLDER_FILE"
+"""Names the file in which a command's own shell, and no subshell, writes each folder that it enters."""
+# A trap on EXIT would miss `exec`, a time-out and a command that sets a trap of its own.
+_FOLLOWING = """\
+_wakeline_record=$WAKELINE_FOLDER_FILE
+unset BASH_ENV WAKELINE_FOLDER_FILE
+_wakeline_enter() { :; }
+_wakeline_move() {
+    if builtin "$@"; then
+        _wakeline_enter
+        [[ -z $_wakeline_record || $BASHPID != $$ ]] || printf %s "$PWD" >|"$_wakeline_record" || :
+    else
+        local said=$(set +x; builtin "$@" 2>&1)
+        printf 'bash: %s\\n' "${said#*: line *: }" >&3
+        return 1
+    fi
+}
+cd() { _wakeline_move cd "$@"; } 3>&2 2>/dev/null
+pushd() { _wakeline_move pushd "$@"; } 3>&2 2>/dev/null
+popd() { _wakeline_move popd "$@"; } 3>&2 2>/dev/null
+"""
 _SWITCHING = """\
 _wakeline_enter() {{
     case $PWD/ in
@@ -24,10 +45,8 @@ _wakeline_switch() {{
     [ "$1" != "$_wakeline_entered" ] || return 1
     PATH=$2${{PATH/"$_wakeline_programs"/}} _wakeline_entered=$1 _wakeline_programs=$2
 }}
-cd() {{ builtin cd "$@" && _wakeline_enter; }}
-pushd() {{ builtin pushd "$@" && _wakeline_enter; }}
-popd() {{ builtin popd "$@" && _wakeline_enter; }}
 _wakeline_entered={entered} _wakeline_programs={programs}
+_wakeline_enter
 """
 
 
@@ -87,7 +106,7 @@ def script(activations: Mapping[str, Activation], environ: Mapping[str, str], ro
     for each in activations.values():
         distinct += [] if each in distinct else [each]
     if len(distinct) == 1:
-        return "unset BASH_ENV\n"
+        return _FOLLOWING
     names = sorted({name for each in distinct for name in each.variables})
     varying = [name for name in names if len({each.variables.get(name) for each in distinct}) > 1]
     cases = [
@@ -96,7 +115,7 @@ def script(activations: Mapping[str, Activation], environ: Mapping[str, str], ro
     ]
     first = activations[start]
     fields = {"cases": "\n".join(cases), "entered": distinct.index(first), "programs": shlex.quote(first.prefix)}
-    return "unset BASH_ENV\n" + _SWITCHING.format_map(fields)
+    return _FOLLOWING + _SWITCHING.format_map(fields)
 
 
 def _case(place: Path, number: int, activation: Activation, environ: Mapping[str, str], names: Sequence[str]) -> str:

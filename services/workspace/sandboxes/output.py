@@ -2,13 +2,15 @@
 
 import re
 import string
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.kit.text import clip
+from wakeline.services.kit.failures import LINE_CHARS, clip_output, gap
+from wakeline.services.workspace.inside import capture
 
-_ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[ -/]*[0-~])")
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_ESCAPES = re.compile(capture.ESCAPES)
+_CONTROLS = re.compile(capture.CONTROLS)
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 _WORD_CHARS = string.ascii_letters + string.digits + "+/_-.="
 MAX_CUT_WORD = 2000
@@ -17,11 +19,13 @@ MAX_REDRAWS = 5
 
 @dataclass(frozen=True)
 class Output:
-    """What a command printed. Of a long output, only the two ends were kept."""
+    """What a command printed. Of a long output, only the two ends and the failures between them were kept."""
 
     head: bytes
     omitted: int = 0
+    """The size of all that lies between the head and the tail."""
     tail: bytes = b""
+    excerpts: Sequence[capture.Piece] = ()
 
 
 def plain(content: bytes, secrets: Secrets) -> str:
@@ -39,33 +43,40 @@ def _as_drawn(line: str) -> str:
     return "\n".join(states)
 
 
+def text_of(output: Output, secrets: Secrets) -> str:
+    """All that was kept, with the size of each gap."""
+    pieces = [(0, output.head), *output.excerpts, (len(output.head) + output.omitted, output.tail)]
+    texts = []
+    for skipped, content, is_cut in capture.stretches(pieces):
+        text = plain(content.lstrip(_CONTINUATION_BYTES) if skipped else content, secrets)
+        if skipped:
+            texts.append(f"\n{gap(skipped)}\n")
+            text = _after_cut(text, secrets)
+        texts.append(_before_cut(text, secrets) if is_cut else text)
+    return "".join(texts)
+
+
 def shown(output: Output, secrets: Secrets, limit: int) -> str:
-    """At most `limit` characters, with a count of what is left out."""
-    room = limit - 60
-    if not output.omitted:
-        return clip(plain(output.head + output.tail, secrets), room)
-    head = _before_cut(plain(output.head, secrets), secrets)[: room // 3]
-    tail = _after_cut(plain(output.tail, secrets), secrets)[-(room - room // 3) :]
-    left_out = len(output.head) + output.omitted + len(output.tail) - len((head + tail).encode())
-    return f"{head}\n[... {left_out:,} bytes left out ...]\n{tail}"
+    """At most `limit` characters, with the failures in them and a count of what is left out."""
+    return clip_output(text_of(output, secrets), limit)
 
 
-def last_bytes(output: Output, secrets: Secrets, limit: int) -> str:
-    """The end of the output, which starts on a whole character."""
-    if output.omitted:
-        text = _after_cut(plain(output.tail.lstrip(_CONTINUATION_BYTES), secrets), secrets)
-    else:
-        text = plain(output.head + output.tail, secrets)
+def last_bytes(text: str, limit: int) -> str:
+    """The end of the text, which starts on a whole character."""
     return text.encode()[-limit:].lstrip(_CONTINUATION_BYTES).decode()
 
 
 def _before_cut(text: str, secrets: Secrets) -> str:
-    """Half of a secret is not recognised, so a word that was cut goes too."""
+    """Half of a secret is not recognised, so the line that was cut goes too, or of a long line the word."""
+    if (end := text.rfind("\n", -LINE_CHARS)) >= 0:
+        return text[:end]
     halves = [size for value in secrets.hidden for size in range(len(value)) if text.endswith(value[:size])]
     return text[: len(text) - max([*halves, _unless_huge(len(text) - len(text.rstrip(_WORD_CHARS)))])]
 
 
 def _after_cut(text: str, secrets: Secrets) -> str:
+    if start := text.find("\n", 0, LINE_CHARS) + 1:
+        return text[start:]
     halves = [size for value in secrets.hidden for size in range(1, len(value)) if text.startswith(value[-size:])]
     return text[max([*halves, _unless_huge(len(text) - len(text.lstrip(_WORD_CHARS)))]) :]
 

@@ -10,8 +10,10 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from errno import ENOENT
+from io import BytesIO
 from typing import Any, Protocol
 
+from wakeline.services.kit import failures
 from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.inside.frames import LENGTHS, frame
 from wakeline.services.workspace.inside.streams import Streams
@@ -20,6 +22,7 @@ from wakeline.services.workspace.sandboxes.output import Output
 EXIT_SECONDS = 10
 ANSWER_SECONDS = 300
 MAX_REPLY_BYTES = 300_000_000
+_SIGNS = json.dumps({"hints": failures.HINTS, "patterns": failures.SIGNS}).encode()
 
 
 class RunnerTransport(Protocol):
@@ -148,17 +151,26 @@ class Sandbox:
         return (await self._exchange(frame({"do": do, **arguments}, payload), ANSWER_SECONDS))[1]
 
     async def start(
-        self, job: str, command: str, environ: Mapping[str, str], head_bytes: int = 64 * 1024, *, lasting: bool = False
+        self,
+        job: str,
+        command: str,
+        environ: Mapping[str, str],
+        head_bytes: int = 64 * 1024,
+        *,
+        lasting: bool = False,
+        folder: str | None = None,
     ) -> None:
         """Starts a command in the background. A lasting job is a service, which `stop_all` spares."""
-        command = self.unmask(command)
-        await self.ask("start", job=job, command=command, environ=dict(environ), head_bytes=head_bytes, lasting=lasting)
+        options = {"environ": dict(environ), "head_bytes": head_bytes, "lasting": lasting, "folder": folder}
+        await self.ask("start", _SIGNS, job=job, command=self.unmask(command), **options)
 
     async def wait(self, job: str, seconds: float, *, pattern: str | None = None, then_kill: bool = False) -> JobStatus:
         request = {"do": "wait", "job": job, "seconds": seconds, "pattern": pattern, "then_kill": then_kill}
         reply, printed = await self._exchange(frame(request, b""), seconds + ANSWER_SECONDS)
         self.was_frozen, self.lacked_room = reply["frozen"], reply["lacked_room"]
-        output = Output(printed[: reply["head"]], reply["omitted"], printed[reply["head"] :])
+        read = BytesIO(printed).read
+        (_, head), *excerpts, (tail_offset, tail) = [(offset, read(size)) for offset, size in reply["pieces"]]
+        output = Output(head, tail_offset - len(head), tail, excerpts)
         return JobStatus(reply["exit_code"], reply["killed"], reply["matched"], reply["seconds"], output)
 
     async def run(self, job: str, command: str, environ: Mapping[str, str], seconds: float) -> JobStatus:

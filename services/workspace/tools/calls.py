@@ -22,8 +22,10 @@ from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.sandboxes.sandbox import Declined, SandboxLost
 from wakeline.services.workspace.snapshots.byproducts import has_a_byproducts_name, is_scratch
 from wakeline.services.workspace.snapshots.changes import IGNORED, describe
+from wakeline.services.workspace.tools.results import ToolOutput
+from wakeline.services.workspace.tools.shell import Shell
 from wakeline.services.workspace.tools.shell_writes import Target, written_by
-from wakeline.services.workspace.tools.toolbox import Toolbox, ToolOutput
+from wakeline.services.workspace.tools.toolbox import Toolbox
 from wakeline.services.workspace.workspace import StepChanges, Workspace
 
 MAX_EDIT_EVENTS = 50
@@ -110,7 +112,8 @@ async def run_call(
     is_throwaway = state.sandbox_of(use) != use.workspace_id
     places = Path(clone.repository.root), workspace.launch.root
     placeholders = workspace.placeholders(state.shown, secrets)
-    toolbox = Toolbox(workspace.log, workspace.sandbox, environ, secrets, limits, *places, jobs, placeholders)
+    shell = Shell.of(workspace, environ, limits, jobs, state.folders.get(use.agent_id))
+    toolbox = Toolbox(workspace.log, workspace.sandbox, shell, secrets, *places, placeholders)
     before = unsettled = state.unsettled.get(recorded.task_id) or FileProblems()
     try:
         tool = TOOLS[use.tool].arguments.model_validate(use.input)
@@ -120,6 +123,7 @@ async def run_call(
             await workspace.omissions.start(before)
             answer, changes = await _change_files(tool, toolbox, workspace, state.session, recorded.task_id)
             unsettled = workspace.omissions.unsettled(secrets)
+        answer = await shell.with_notes(use, answer)
     except (SandboxLost, Declined) as error:
         await workspace.stop()
         text = SANDBOX_FAILED.format(error) + ("" if is_throwaway else ROLLED_BACK)
@@ -130,6 +134,7 @@ async def run_call(
         is_error=answer.is_error,
         exit_code=answer.exit_code,
         images=answer.images,
+        folder=answer.folder,
         tree=None if is_throwaway else changes.snapshot.tree if changes.snapshot else recorded.tree,
         snapshot=changes.snapshot,
         seconds=round(time.monotonic() - started, 3),
@@ -170,9 +175,8 @@ def _written_paths(tool: Tool, toolbox: Toolbox, workspace: Workspace) -> list[T
         named = [Target(tool.file_path)]
     else:
         named = written_by(tool.command) if isinstance(tool, Bash) else []
-    places = (
-        os.path.relpath(workspace.working_folder / toolbox.sandbox_path(each.path), toolbox.root) for each in named
-    )
+    start = toolbox.shell.folder if isinstance(tool, Bash) else workspace.working_folder
+    places = (os.path.relpath(start / toolbox.sandbox_path(each.path), toolbox.root) for each in named)
     found = (each._replace(path=path) for each, path in zip(named, places, strict=True))
     return [each for each in found if each.path.partition("/")[0] not in (".", "..")]
 

@@ -2,60 +2,42 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wakeline.contracts.agent import OutputKind, exit_code_line
 from wakeline.contracts.base import Refused
-from wakeline.contracts.images import Image
-from wakeline.contracts.settings import Limits
-from wakeline.contracts.tools import MONITOR_TAIL_BYTES, Bash, Edit, Finish, Glob, Grep, Monitor, Read, Tool, Write
+from wakeline.contracts.tools import Bash, Edit, Finish, Glob, Grep, Monitor, Read, Tool, Write
 from wakeline.event_store.client import Log
 from wakeline.event_store.images import image_format, prepare_image, store_image
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.workspace.sandboxes import output
-from wakeline.services.workspace.sandboxes.sandbox import Declined, JobStatus, Sandbox
+from wakeline.services.workspace.sandboxes.sandbox import Declined, Sandbox
 from wakeline.services.workspace.snapshots.placeholders import Placeholders
 from wakeline.services.workspace.snapshots.unmasking import MaskedFile, MaskError
 from wakeline.services.workspace.tools import text_files
+from wakeline.services.workspace.tools.results import MAX_OUTPUT_CHARS, ToolOutput
+from wakeline.services.workspace.tools.shell import Shell
 from wakeline.services.workspace.tools.text_files import ToolError
 
-MAX_OUTPUT_CHARS = 16_000
-MAX_COMMAND_BYTES = 131_071
-"""The most that Linux takes as one argument."""
 MAX_RESULTS = 300
 MAX_RESULT_CHARS = 400
 MAX_KEY_FILES = 20
-_FOREGROUND = "foreground"
 _BASE64_ROW = re.compile(
     r"""(?P<path>.+?)(?P<sign>[:-])(?P<number>\d+)(?P=sign)(?P<line>[ \t"'#]*[A-Za-z0-9+/]{4,}=*(\\n)?["',;+ ]*)"""
 )
 
 
 @dataclass(frozen=True)
-class ToolOutput:
-    text: str
-    is_error: bool = False
-    exit_code: int | None = None
-    images: tuple[Image, ...] = ()
-    kind: OutputKind = "result"
-
-
-@dataclass(frozen=True)
 class Toolbox:
     log: Log
     sandbox: Sandbox
-    environ: Mapping[str, str]
+    shell: Shell
     secrets: Secrets
-    limits: Limits
     checkout: Path
     root: Path
     """The files' path as commands see it: the checkout's own in a sandbox, and a copy's with `--sandbox none`."""
-    jobs: int
-    """How many background jobs were asked for, this call included."""
     placeholders: Placeholders
 
     async def use(self, tool: Tool) -> ToolOutput:
@@ -64,40 +46,6 @@ class Toolbox:
         except (ToolError, MaskError, Declined) as error:
             path = getattr(tool, "file_path", None) or getattr(tool, "path", None)
             return ToolOutput(f"{text_files.shortened(path, 500)}: {error}" if path else str(error), is_error=True)
-
-    async def _bash(self, tool: Bash) -> ToolOutput:
-        if len(tool.command.encode(errors="replace")) > MAX_COMMAND_BYTES:
-            raise ToolError(
-                f"A command can have at most {MAX_COMMAND_BYTES:,} bytes, so this one was not run. "
-                "Put long text or a long script in a file with Write."
-            )
-        if tool.run_in_background:
-            await self.sandbox.start(str(self.jobs), tool.command, self.environ)
-            return ToolOutput(f"Started background job with id {self.jobs}. Follow it with Monitor.")
-        seconds = min(tool.timeout or self.limits.command_seconds, self.limits.check_seconds)
-        status = await self.sandbox.run(_FOREGROUND, tool.command, self.environ, seconds)
-        printed = output.shown(status.output, self.secrets, MAX_OUTPUT_CHARS).rstrip("\n") or "(no output)"
-        if status.killed:
-            ending = f"\n[Timed out after {seconds:g} s, and was stopped. Raise timeout, or use run_in_background.]"
-        else:
-            ending = exit_code_line(status.exit_code)
-        return ToolOutput(printed + ending, is_error=status.exit_code != 0, exit_code=status.exit_code)
-
-    async def _monitor(self, tool: Monitor) -> ToolOutput:
-        if tool.id not in map(str, range(1, self.jobs + 1)):
-            raise ToolError(f"There is no job {tool.id[:50]!r}. Bash gives an id when run_in_background is set.")
-        try:
-            seconds = min(tool.wait_seconds, self.limits.check_seconds)
-            status = await self.sandbox.wait(tool.id, seconds, pattern=tool.pattern)
-        except Declined as declined:
-            if declined.missing:
-                raise ToolError(f"Job {tool.id} was lost when the sandbox restarted. Start it again.") from declined
-            raise
-        tail = output.last_bytes(status.output, self.secrets, min(tool.tail_bytes, MONITOR_TAIL_BYTES))
-        lines = [f"status: {_status(status)}", f"elapsed: {status.seconds:.1f} s"]
-        if tool.pattern:
-            lines.append(f"pattern: {'matched' if status.matched else 'not matched'}")
-        return ToolOutput("\n".join([*lines, f"output:\n{tail}" if tail else "output: none"]))
 
     async def _read(self, tool: Read) -> ToolOutput:
         content = await self.sandbox.ask("read", path=self.sandbox_path(tool.file_path))
@@ -182,8 +130,8 @@ class Toolbox:
 
 
 HANDLERS: dict[type[Tool], Callable[[Toolbox, Any], Awaitable[ToolOutput]]] = {
-    Bash: Toolbox._bash,
-    Monitor: Toolbox._monitor,
+    Bash: lambda toolbox, tool: toolbox.shell.bash(tool),
+    Monitor: lambda toolbox, tool: toolbox.shell.monitor(tool),
     Read: Toolbox._read,
     Write: Toolbox._write,
     Edit: Toolbox._edit,
@@ -191,14 +139,6 @@ HANDLERS: dict[type[Tool], Callable[[Toolbox, Any], Awaitable[ToolOutput]]] = {
     Grep: Toolbox._grep,
     Finish: Toolbox._finish,
 }
-
-
-def _status(status: JobStatus) -> str:
-    if status.exit_code is None:
-        return "running"
-    if status.killed:
-        return "killed"
-    return f"{'failed' if status.exit_code else 'completed'} (exit code {status.exit_code})"
 
 
 async def _masked_hits(found: bytes, sandbox: Sandbox, secrets: Secrets) -> bytes:

@@ -38,11 +38,11 @@ async def test_any_output_reaches_the_model_as_short_plain_text(bench):
     assert int(peak.output.split()[1]) < 100_000, "the runner's memory, in kB, does not grow with the output"
 
 
-async def test_no_command_waits_for_a_person_or_changes_the_next_ones_shell(bench):
+async def test_no_command_waits_for_a_person_or_changes_the_next_ones_variables(bench):
     await bench.start({"a": "a"})
     assert (await bench.bash("read -r answer </dev/tty")).exit_code == 1
     assert (await bench.bash("$PAGER a; $EDITOR a; cd /tmp; export A=1; set -e; exec true")).exit_code == 0
-    assert (await bench.bash("false; echo $PWD$A; exit 7")).output == f"{bench.repo}\n[Exit code 7]"
+    assert (await bench.bash("false; echo $PWD$A; exit 7")).output == "/tmp\n[Exit code 7]\n[Bash is in /tmp.]"
 
 
 @KINDS

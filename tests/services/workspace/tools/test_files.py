@@ -4,7 +4,7 @@ import pytest
 
 from wakeline.contracts.agent import FileEdited
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.workspace.sandboxes.output import Output, last_bytes, shown
+from wakeline.services.workspace.sandboxes.output import Output, last_bytes, shown, text_of
 from wakeline.services.workspace.tools.text_files import (
     ToolError,
     edited,
@@ -92,7 +92,7 @@ def test_a_part_that_was_read_is_not_taken_for_the_whole_file():
 def test_no_part_of_a_secret_survives_a_cut_or_line_numbers():
     secrets = Secrets(["ZZZZ-QQQQ", "first-line-of-a-key\nsecond-line-of-a-key"])
     cut = Output(b"a ZZZZ-Q", 100, b"Z-QQQQ b")
-    texts = [shown(cut, secrets, 1000), last_bytes(cut, secrets, 100), last_bytes(Output(b"ZZZZ-QQQQ"), secrets, 3)]
+    texts = [shown(cut, secrets, 1000), text_of(cut, secrets), last_bytes(text_of(Output(b"ZZZZ-QQQQ"), secrets), 3)]
     texts += [shown(Output(b"ZZZZ-\x1b[0mQQQQ" * 100), secrets, limit) for limit in range(100, 120)]
     assert not {"Z", "Q"} & set("".join(texts))
     assert "key" not in numbered(lines_of(b"first-line-of-a-key\nsecond-line-of-a-key", secrets))
