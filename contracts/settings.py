@@ -112,7 +112,8 @@ class Limits(Section):
     discovery_depth: NonNegativeInt = 2
     """1 lets planned tasks start discoveries, and 2 lets those start their own."""
     assess_seconds: PositiveFloat = 60
-    """How often the guardian's model looks at a coder that has moved."""
+    assess_steps: PositiveInt = 15
+    """With no signal, the guardian's model looks at a coder once both that time and this many steps have passed."""
     heartbeat_seconds: PositiveFloat = 30
     command_seconds: PositiveInt = 120
     """The timeout of an agent's command, when it asks for none."""
@@ -149,7 +150,7 @@ class MemorySettings(Section):
     preload_seconds: PositiveFloat = 5
     """How long an agent waits for that."""
     reflect: bool = True
-    """Whether a model draws insights from each task."""
+    """Whether a model draws insights from the tasks that had setbacks, in one call for the session."""
     learn_seconds: PositiveFloat = 60
     """How long a session waits for memory after its delivery."""
 

@@ -274,14 +274,16 @@ class Insight(Message):
     section: PlaybookSection = "shared_insights"
     replaces: str | None = None
     """The id of the bullet that this corrects or sharpens."""
+    task_id: str | None = None
+    """The task that taught it."""
 
 
 class SubmitReflection(Tool):
-    """Hand in what the task taught."""
+    """Hand in what the tasks taught."""
 
     insights: tuple[Insight, ...] = Field(default=(), max_length=MAX_INSIGHTS)
     disproved: tuple[str, ...] = Field(default=(), max_length=MAX_INSIGHTS)
-    """The ids of bullets that this task showed to be wrong."""
+    """The ids of bullets that a task showed to be wrong."""
 
 
 class McpArguments(Tool):

@@ -7,6 +7,7 @@ from typing import Any
 
 from wakeline.contracts import agent, atif
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.findings import FindingsShared, call_texts
 from wakeline.contracts.guardian import InjectedCall, SteeringAcknowledged
 from wakeline.contracts.images import Image
 from wakeline.contracts.session import (
@@ -59,6 +60,7 @@ def convert(history: Sequence[Envelope], prompts: Mapping[str, bytes], version: 
     root = _Draft(history[-1].session_id)
     agents: dict[str, _Draft] = {}
     extra: atif.Extra = {}
+    quotable = {call: text for envelope in history for call, text in call_texts(envelope.event).items()}
     for envelope in history:
         match event := envelope.event:
             case SessionStarted():
@@ -87,6 +89,8 @@ def convert(history: Sequence[Envelope], prompts: Mapping[str, bytes], version: 
                 if parent is root:
                     started = atif.Observation(results=(atif.Result(subagent_trajectory_ref=_ref(event.agent_id)),))
                     root.add(envelope, source="system", message=f"Started {event.agent_id}.", observation=started)
+            case FindingsShared() if event.agent_id in agents:
+                agents[event.agent_id].add(envelope, source="user", message=event.text(quotable))
             case agent.AgentEvent() if event.agent_id in agents:
                 _transcribe(agents[event.agent_id], envelope)
     return _trajectory(root, prompts, version).model_copy(update={"extra": extra or None})

@@ -5,6 +5,7 @@ from collections import Counter
 
 from wakeline.contracts import agent, board, guardian, memory, workspace
 from wakeline.contracts.base import Event
+from wakeline.contracts.findings import FindingsShared
 from wakeline.gateway.views.wording import (
     DETAIL,
     HEADLINE,
@@ -43,6 +44,9 @@ def describe_steps(event: Event) -> Entry | None:
             return DETAIL, "", f"{who} started as {'subagent' if event.parent_id else event.role} on {event.model}", ""
         case agent.UserMessage() if not event.missing_tools:
             return TRACE, "", f"{who} was told ({event.origin})", event.text
+        case FindingsShared():
+            given = f"{counted(len(event.files), 'file')} and {counted(event.commands, 'command')}"
+            return DETAIL, "", f"{who} was given the planner's {given}", "\n".join(event.files)
         case agent.Thinking():
             return DETAIL, "", f"{who} thought", event.text
         case agent.AgentMessage():

@@ -5,14 +5,17 @@ from wakeline.contracts.base import Event, TaskEvent
 from wakeline.contracts.coder import FilesProposed, TaskAbandoned, TaskSubmitted
 from wakeline.contracts.conductor import GateAnswered, TaskAssigned, TaskReturned
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.findings import FindingsShared
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.guardian import SteeringIssued
 from wakeline.contracts.model.session import Session
 from wakeline.contracts.settings import EditMode
 from wakeline.contracts.workspace import ChecksCompleted
+from wakeline.services.coder.findings.fold import evolve_findings
 from wakeline.services.coder.state import CodingMethod, CodingTask, Effect, GiveFeedback, ReadWholeFiles, State
 from wakeline.services.coder.tool_loop import TOOL_LOOP
 from wakeline.services.coder.whole_files import WHOLE_FILES
+from wakeline.services.kit.agents.conversation import user_entry
 from wakeline.services.kit.agents.state import evolve_agents
 from wakeline.services.kit.decider import Decider
 
@@ -21,7 +24,13 @@ METHODS: dict[EditMode, CodingMethod] = {"tools": TOOL_LOOP, "whole": WHOLE_FILE
 
 def evolve(state: State, envelope: Envelope, session: Session) -> State:
     state = evolve_agents(state, envelope, session)
+    if (findings := evolve_findings(state.findings, envelope.event, session)) is not state.findings:
+        return replace(state, findings=findings)
     match event := envelope.event:
+        case FindingsShared() if agent := state.agents.get(event.agent_id):
+            # As step 0 it leaves at the first compaction, when the files that it shows have probably changed.
+            entry = user_entry(0, event.text(state.findings.texts))
+            return state.with_agent(replace(agent, conversation=agent.conversation.add(entry)))
         case TaskAssigned():
             fresh = CodingTask(event, event.agent_id, event.tree)
             earlier = state.jobs[event.task_id] if event.takeover else fresh

@@ -1,20 +1,24 @@
 """Performs the coder's effects, and says which of its agents are alive."""
 
+import asyncio
+import posixpath
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from wakeline.contracts.agent import SYSTEM_LABEL, ModelFailed, UserMessage
-from wakeline.contracts.base import Event
+from wakeline.contracts.base import Event, Refused, Unavailable
 from wakeline.contracts.coder import FilesProposed, TaskAbandoned
+from wakeline.contracts.findings import FindingsShared
 from wakeline.contracts.mcp import McpServer
 from wakeline.contracts.tools import AgentKind
 from wakeline.services.coder import follow_ups, whole_files
 from wakeline.services.coder.decisions import DECIDER
+from wakeline.services.coder.findings.message import Sharing
 from wakeline.services.coder.mcp.toolbox import McpTools
 from wakeline.services.coder.state import (
     CodingTask,
@@ -113,13 +117,30 @@ class _Coder:
         if state.task_of(job).is_direct:
             events = await follow_ups.start(self._context, self._effects, job, spec, values)
         else:
-            events = await self._effects.start(spec, "assignment", **values)
+            shared = await _findings_for(self._context, state, job)
+            spec = replace(spec, with_code_map=not (shared and shared.files))
+            events = [*await self._effects.start(spec, "assignment", **values), *filter(None, [shared])]
         if gaps := offer.gaps:
             text, task_id = "\n".join([TOOLS_MISSING, *gaps]), spec.task_id
             events += [
                 UserMessage(agent_id=job.agent_id, task_id=task_id, origin="task", text=text, missing_tools=gaps)
             ]
         return events
+
+
+async def _findings_for(context: Context[State], state: State, job: CodingTask) -> FindingsShared | None:
+    session, task = state.session, state.task_of(job)
+    sharing, tree = Sharing(state.findings, task, session), Tree(context, session.tree_of(task))
+
+    async def text_of(path: str) -> str:
+        """Each is asked for alone, so that a huge file takes no room from the others."""
+        from_root = posixpath.normpath(posixpath.join(session.start.repository.folder, path))
+        with suppress(Refused, Unavailable):
+            return (await tree.texts([from_root], whole=True)).get(from_root, "")
+        return ""
+
+    texts = await asyncio.gather(*map(text_of, sharing.paths))
+    return sharing.message({path: text for path, text in zip(sharing.paths, texts, strict=True) if text})
 
 
 def _prompt_values(state: State, job: CodingTask) -> dict[str, object]:

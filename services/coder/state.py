@@ -11,6 +11,7 @@ from wakeline.contracts.frozen import replace
 from wakeline.contracts.guardian import SteeringIssued
 from wakeline.contracts.model.task import Task
 from wakeline.contracts.workspace import ChecksCompleted
+from wakeline.services.coder.findings.fold import Findings
 from wakeline.services.kit.agents.state import AgentCall, AgentsState, StartAgent
 
 
@@ -43,6 +44,7 @@ class State(AgentsState):
     answers: Mapping[str, GateAnswered] = field(default_factory=dict)
     checks: Mapping[str, ChecksCompleted] = field(default_factory=dict)
     """The latest results of the test command, by tree."""
+    findings: Findings = field(default_factory=Findings)
 
     @property
     def open_jobs(self) -> list[CodingTask]:

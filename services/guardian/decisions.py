@@ -1,20 +1,22 @@
 """What the guardian does next."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.guardian import AgentStuck, AlignmentAssessed, AssessmentRequested, TrackRecordRead, band_of
 from wakeline.contracts.tools import SubmitAssessment
 from wakeline.services.guardian.escalation import intervene
-from wakeline.services.guardian.state import State, SupervisedTask, evolve
+from wakeline.services.guardian.signals.steps import is_finishing
+from wakeline.services.guardian.state import ALIGNED, State, SupervisedTask, evolve
 from wakeline.services.kit.agents.loop import Stuck, advance
 from wakeline.services.kit.agents.state import AgentCall, StartAgent
 from wakeline.services.kit.decider import Decider
 from wakeline.services.kit.text import clip
 
 ASSESSOR_STEPS = 2
+NEVER = datetime.max.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class ReadTrackRecord:
 class AwaitAssessment:
     request: AssessmentRequested
     at: datetime
+    """`NEVER` while there is too little to judge. A later step brings another effect in its place."""
 
 
 @dataclass(frozen=True)
@@ -69,9 +72,21 @@ def _due_for(state: State, task: SupervisedTask) -> list[Effect]:
     elif assessments.assessor_id:
         effects.append(StartAgent(task_id, assessments.assessor_id))
     elif request := _next_assessment(state, task):
-        at = assessments.since + timedelta(seconds=state.session.settings.limits.assess_seconds)
-        effects.append(AwaitAssessment(request, at))
+        limits = state.session.settings.limits
+        at = assessments.since + timedelta(seconds=limits.assess_seconds)
+        effects.append(AwaitAssessment(request, at if _has_enough_to_judge(task, limits.assess_steps) else NEVER))
     return effects
+
+
+def _has_enough_to_judge(task: SupervisedTask, usual_steps: int) -> bool:
+    """A coder that was on track is left alone for longer, and one that was steered for a low score for less."""
+    latest, steps = task.assessments.latest, task.trajectory
+    needed = usual_steps
+    if latest and latest.band == "on_track":
+        needed = 2 * usual_steps
+    elif latest and latest.score is not None and latest.score < ALIGNED:
+        needed = usual_steps // 3
+    return steps.replies - task.assessments.replies >= needed and not is_finishing(steps.recent[-1])
 
 
 def _next_assessment(state: State, task: SupervisedTask) -> AssessmentRequested | None:

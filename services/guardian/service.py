@@ -85,7 +85,7 @@ async def _start_assessor(effects: AgentEffects, state: State, start: StartAgent
     known, messages = session.tasks[task.id], [each.text for each in session.messages_for(task.id)]
     seen = {
         "spec": known.spec,
-        "steps": [describe(step) for step in task.trajectory.recent],
+        "steps": describe(task.trajectory.recent),
         "signals": task.signals,
         "orders": [*session.steerings.peoples_constraints(task.id), *messages],
         "interventions": [each.steering for each in task.recoveries],

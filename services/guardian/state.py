@@ -46,6 +46,8 @@ class Assessments:
     step: int = 0
     """The last step that the latest assessment covers. `agent_id` and `tree` are the coder and the files then."""
     tree: str = ""
+    replies: int = 0
+    """`TaskSteps.replies` then."""
     is_urgent: bool = False
     """A signal has fired, so the next assessment starts at once."""
     latest: guardian.AlignmentAssessed | None = None
@@ -150,7 +152,7 @@ def _supervise(task: SupervisedTask | None, assigned: TaskAssigned, now: datetim
     if task is None:
         return fresh
     steps = task.trajectory.steps
-    assessments = replace(task.assessments, since=now, step=steps, is_urgent=False, latest=None)
+    assessments = replace(task.assessments, since=now, step=steps, replies=0, is_urgent=False, latest=None)
     fresh = replace(fresh, assessments=assessments, trajectory=TaskSteps(steps), recoveries=task.recoveries)
     if assigned.takeover is None:
         return fresh
@@ -168,7 +170,7 @@ def _evolve_task(task: SupervisedTask, event: Event, now: datetime) -> Supervise
             old = task.assessments
             begun = replace(old, count=old.count + 1, assessor_id=event.assessor_id, is_urgent=False)
             covering = replace(begun, agent_id=task.agent_id, step=task.trajectory.steps, tree=task.tree)
-            return replace(task, assessments=covering)
+            return replace(task, assessments=replace(covering, replies=task.trajectory.replies))
         case guardian.AlignmentAssessed():
             return _assessed(task, event, now)
         case guardian.SteeringIssued():

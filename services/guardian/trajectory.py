@@ -1,7 +1,7 @@
 """Builds a task's steps from its agents' transcripts, and runs the signals on each."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from wakeline.contracts.agent import AgentEvent, ContextCompacted, FileEdited, ModelReplied, ToolCompleted, ToolUse
@@ -9,9 +9,11 @@ from wakeline.contracts.frozen import replace
 from wakeline.contracts.guardian import SteeringAcknowledged
 from wakeline.contracts.pairing import tool_call
 from wakeline.services.guardian.signals import Assignment, FileEdit, Signal, StepHistory, ToolStep, observe
+from wakeline.services.guardian.signals.steps import arguments_of
 from wakeline.services.kit.text import clip, one_line
 
-RECENT_STEPS = 25
+RECENT_STEPS = 60
+DETAILED_STEPS = 8
 MISCALLS = 2
 """The loop gives up after four unusable replies, and a nudge has to come before that."""
 
@@ -19,6 +21,10 @@ MISCALLS = 2
 @dataclass(frozen=True)
 class TaskSteps:
     steps: int = 0
+    """Calls that have their result."""
+    replies: int = 0
+    """The replies that made those calls, since the task was last assigned. One reply can make many."""
+    is_new_reply: bool = False
     recent: tuple[ToolStep, ...] = ()
     histories: Mapping[str, StepHistory] = field(default_factory=dict)
     """By agent, since a subagent has loops of its own."""
@@ -42,7 +48,7 @@ class CheckedStep:
 def follow(trajectory: TaskSteps, event: AgentEvent) -> TaskSteps:
     match event:
         case ModelReplied():
-            return replace(trajectory, said=event.text)
+            return replace(trajectory, said=event.text, is_new_reply=True)
         case SteeringAcknowledged():
             return replace(trajectory, is_injected=event.call is not None)
         case ContextCompacted() if history := trajectory.histories.get(event.agent_id):
@@ -74,6 +80,8 @@ def check(trajectory: TaskSteps, assignment: Assignment) -> tuple[TaskSteps, Che
     after = replace(
         trajectory,
         steps=step.number,
+        replies=trajectory.replies + trajectory.is_new_reply,
+        is_new_reply=False,
         recent=(*trajectory.recent, step)[-RECENT_STEPS:],
         histories={**trajectory.histories, agent_id: history},
         unchecked=None,
@@ -81,16 +89,35 @@ def check(trajectory: TaskSteps, assignment: Assignment) -> tuple[TaskSteps, Che
     return after, CheckedStep(agent_id, step, history.progressed and not is_miscalling, signals)
 
 
-def describe(step: ToolStep) -> str:
-    """A step as the assessor reads it, in at most about 1,500 characters."""
-    ending = "error" if step.is_error else f"exit {step.exit_code}" if step.exit_code else "ok"
+def describe(steps: Sequence[ToolStep]) -> list[str]:
+    """As the assessor reads them. The earlier ones show where the coder has been, and the last how it reacts."""
+    return [*map(_in_a_line, steps[:-DETAILED_STEPS]), *map(_in_detail, steps[-DETAILED_STEPS:])]
+
+
+def _in_a_line(step: ToolStep) -> str:
+    subject = one_line(str(step.input.get("file_path") or arguments_of(step)), 120)
+    result = f"{_ending(step)}: {one_line(step.output[-120:], 120)}" if step.failed else _ending(step)
+    changed = f", changed {_changed(step)}" if step.edits else ""
+    return f"Step {step.number}: {step.tool} {subject} ({result}{changed})"
+
+
+def _in_detail(step: ToolStep) -> str:
+    """In at most about 1,500 characters."""
     lines = [
         f"Step {step.number}: {step.tool} {one_line(json.dumps(step.input, ensure_ascii=False), 400)}",
         f"  It said: {one_line(step.said, 300)}" if step.said else "",
-        f"  Result ({ending}): {' '.join(clip(step.output, 500).split())}",
-        f"  Changed: {one_line(', '.join(edit.path for edit in step.edits), 200)}" if step.edits else "",
+        f"  Result ({_ending(step)}): {' '.join(clip(step.output, 500).split())}",
+        f"  Changed: {_changed(step)}" if step.edits else "",
     ]
     return "\n".join(filter(None, lines))
+
+
+def _ending(step: ToolStep) -> str:
+    return f"exit {step.exit_code}" if step.exit_code else "error" if step.is_error else "ok"
+
+
+def _changed(step: ToolStep) -> str:
+    return one_line(", ".join(edit.path for edit in step.edits), 200)
 
 
 def _step(trajectory: TaskSteps, result: ToolCompleted) -> ToolStep:

@@ -80,7 +80,7 @@ async def first_divergence(history: record.History, service: str, decider: Decid
         ignored.add("text")  # 0.1.0 worded its gates in another way.
     replica, is_exempt = _Replica(service, decider, ignored), False
     for append in record.appends(history):
-        is_exempt = service == "conductor" and _is_under_old_rules(is_exempt, append[0].event)
+        is_exempt = _is_under_old_rules(service, is_exempt, append[0].event)
         known = [envelope for envelope in append if not isinstance(envelope.event, UnknownEvent)]
         try:
             if known and not is_exempt and (found := replica.compare(known) or replica.left_undone(known[0])):
@@ -94,11 +94,13 @@ async def first_divergence(history: record.History, service: str, decider: Decid
     return None
 
 
-def _is_under_old_rules(was: bool, event: Event) -> bool:
+def _is_under_old_rules(service: str, was: bool, event: Event) -> bool:
     """0.1.0's conductor acted on verdicts with no experiments. That stands until a later release claims the session."""
     if isinstance(event, Claim):
-        return was and not event.settings.traits
-    return was or (isinstance(event, ChecksJudged | FinalJudged) and not event.judgement.splits)
+        # Its memory also reflected on every task.
+        return (was or service == "memory") and not event.settings.traits
+    is_unproven = isinstance(event, ChecksJudged | FinalJudged) and not event.judgement.splits
+    return was or (service == "conductor" and is_unproven)
 
 
 class _Replica:

@@ -65,8 +65,8 @@ class _Learner:
                     return await self._agents.call(effect)
                 case Remember(memory_id):
                     return [await self._remember(state.finished[memory_id])]
-                case StartReflector(memory_id):
-                    return await self._start_reflector(state.finished[memory_id])
+                case StartReflector(_, agent_id):
+                    return await self._start_reflector(agent_id, state.instructive)
                 case Curate():
                     return await self._curate(effect)
         except Exception as error:
@@ -89,13 +89,12 @@ class _Learner:
             versions=await self._codebase.versions(done.tree, paths),
         )
 
-    async def _start_reflector(self, done: FinishedTask) -> list[Event]:
+    async def _start_reflector(self, agent_id: str, tasks: Sequence[FinishedTask]) -> list[Event]:
         bullets = (await self._memory.knowledge()).playbook(self._memory.project)
         entries = [f"{each.bullet_id} ({each.section}): {each.text}" for each in bullets]
-        agent = AgentSpec("reflector", done.reflector_id, done.task.id, done.task.workspace_id)
-        values = {"spec": done.task.spec, "history": done.history, "record": done.record}
+        agent = AgentSpec("reflector", agent_id, None if tasks[1:] else tasks[0].task.id)
         quoted = quoting.quoted([("The playbook", entries)])
-        return await self._agents.start(agent, "trajectory", playbook=quoted, **values)
+        return await self._agents.start(agent, "trajectory", playbook=quoted, tasks=tasks)
 
     async def _curate(self, effect: Curate) -> list[Event]:
         """Its changes are stored before the next ones are worked out, so that two tasks cannot add the same bullet."""

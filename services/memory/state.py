@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from wakeline.contracts.agent import FileEdited, ToolCompleted, ToolUse
+from wakeline.contracts.agent import AgentStarted, FileEdited, ToolCompleted, ToolUse
 from wakeline.contracts.base import Event, digest_of
 from wakeline.contracts.coder import TaskSubmitted
 from wakeline.contracts.conductor import TaskAssigned, TaskReturned
@@ -25,15 +25,17 @@ from wakeline.contracts.memory import (
 from wakeline.contracts.model.session import Session
 from wakeline.contracts.model.task import SETTLED, Task
 from wakeline.contracts.pairing import Work, tool_call
-from wakeline.contracts.reviewer import ChecksJudged, ReviewSubmitted
 from wakeline.contracts.session import SessionForked
 from wakeline.services.kit.agents.state import AgentsState, evolve_agents
 from wakeline.services.kit.text import clip, one_line
 from wakeline.services.memory.knowledge.text_rules import task_type
+from wakeline.services.memory.occasions import CommandErrors, correction
 
 KEPT_CALLS = 80
-KEPT_VERDICTS = 12
+KEPT_SETBACKS = 12
 KEPT_NAMES = 40
+MAX_REFLECTED = 12
+"""How many of a session's tasks its one reflection covers."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,9 @@ class TaskHistory:
     steps: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
-    verdicts: tuple[str, ...] = ()
+    occasions: tuple[str, ...] = ()
+    """What happened that is worth a reflection, a sentence each."""
+    errors: CommandErrors = field(default_factory=CommandErrors)
     return_reasons: tuple[str, ...] = ()
     summary: str = ""
     shown: Shown = field(default_factory=Shown)
@@ -67,6 +71,8 @@ class FinishedTask:
     record: TaskRecord
     tree: str
     """The session's head when it ended."""
+    is_instructive: bool
+    """It is to be reflected on."""
     is_remembered: bool = False
 
     @property
@@ -82,17 +88,34 @@ class State(AgentsState):
     """By the id of a running task."""
     finished: Mapping[str, FinishedTask] = field(default_factory=dict)
     """By memory id."""
+    reflections: Mapping[str, tuple[FinishedTask, ...]] = field(default_factory=dict)
+    """By reflector, the tasks that it was shown."""
+    unclaimed: tuple[str, ...] = ()
+    """People's corrections of the whole session. The next task to end takes them as its own."""
     lesson_ids: Mapping[str, str] = field(default_factory=dict)
     """By agent, the id for the lesson of its latest save_memory call. A resume or a fork arrives at the same one."""
     is_awaited: bool = False
     """The session has its outcome, and waits only for memory."""
+
+    @property
+    def instructive(self) -> tuple[FinishedTask, ...]:
+        """The tasks that wait for a reflector."""
+        return tuple(each for each in self.finished.values() if each.is_instructive and not self.reflector_of(each))
+
+    def reflector_of(self, done: FinishedTask) -> str | None:
+        shown = self.reflections.items()
+        return next((name for name, tasks in shown if any(each.memory_id == done.memory_id for each in tasks)), None)
 
 
 def evolve(state: State, envelope: Envelope, session: Session) -> State:
     state = evolve_agents(state, envelope, session)
     match event := envelope.event:
         case SessionForked() | LearningEnded():
-            return replace(state, finished={}, is_awaited=False)
+            return replace(state, finished={}, reflections={}, is_awaited=False)
+        case AgentStarted(role="memory"):
+            own = tuple(each for each in state.finished.values() if each.reflector_id == event.agent_id)
+            shown = own if event.task_id else state.instructive
+            return replace(state, reflections={**state.reflections, event.agent_id: shown})
         case LearningAwaited():
             return replace(state, is_awaited=True)
         case TaskRemembered() if done := state.finished.get(event.memory_id):
@@ -104,7 +127,15 @@ def evolve(state: State, envelope: Envelope, session: Session) -> State:
         case ToolUse(tool="save_memory"):
             state = replace(state, lesson_ids={**state.lesson_ids, event.agent_id: _memory_id(envelope.id)})
     task = session.tasks.get(getattr(event, "task_id", None) or "")
+    if said := correction(event, session):
+        state = _corrected(state, task, said)
     return _evolve_task(state, envelope, task) if task else state
+
+
+def _corrected(state: State, task: Task | None, said: str) -> State:
+    if task and (history := state.histories.get(task.id)):
+        return replace(state, histories={**state.histories, task.id: _with_occasions(history, said)})
+    return state if task and task.phase in SETTLED else replace(state, unclaimed=(*state.unclaimed, said))
 
 
 def _evolve_task(state: State, envelope: Envelope, task: Task) -> State:
@@ -120,9 +151,11 @@ def _evolve_task(state: State, envelope: Envelope, task: Task) -> State:
     state = replace(state, histories={key: each for key, each in state.histories.items() if key != task.id})
     if task.phase == "cancelled":
         return state
-    record = _record(task, history, envelope)
-    done = FinishedTask(_memory_id(history.work_id, record.outcome), task, history, record, state.session.head)
-    return replace(state, finished={**state.finished, done.memory_id: done})
+    record, history = _record(task, history, envelope), _with_occasions(history, *state.unclaimed)
+    memory_id = _memory_id(history.work_id, record.outcome)
+    is_instructive = bool(history.occasions) and len(state.instructive) < MAX_REFLECTED
+    done = FinishedTask(memory_id, task, history, record, state.session.head, is_instructive)
+    return replace(state, finished={**state.finished, memory_id: done}, unclaimed=())
 
 
 def _evolve_history(history: TaskHistory, envelope: Envelope, task: Task) -> TaskHistory:
@@ -131,11 +164,7 @@ def _evolve_history(history: TaskHistory, envelope: Envelope, task: Task) -> Tas
             return replace(history, summary=event.summary, work_id=envelope.id)
         case TaskReturned():
             reasons = (*history.return_reasons, one_line(f"Sent back ({event.cause}): {event.reasons}", 600))
-            return replace(history, return_reasons=reasons[-KEPT_VERDICTS:])
-        case ChecksJudged(judgement=judgement):
-            return _with_verdict(history, f"Checks {'passed' if judgement.passed else 'failed'}", judgement.summary)
-        case ReviewSubmitted():
-            return _with_verdict(history, f"Review by the {event.stage}: {event.verdict}", event.comments)
+            return replace(history, return_reasons=reasons[-KEPT_SETBACKS:])
         case MemorySaved():
             return replace(history, lesson_ids=_with(history.lesson_ids, event.memory_id))
     return _after_coder_event(history, event) if getattr(event, "agent_id", None) in task.coders else history
@@ -150,20 +179,23 @@ def _after_coder_event(history: TaskHistory, event: Event) -> TaskHistory:
             subject = one_line(str(event.input.get("file_path") or next(iter(event.input.values()), "")), 150)
             steps = _with(history.steps, f"Run {subject}") if event.tool == "Bash" else history.steps
             calls = {**history.open_calls, tool_call(event): f"{event.tool}({subject})"}
-            return replace(history, open_calls=calls, steps=steps, tools=_with(history.tools, event.tool))
+            tools, errors = _with(history.tools, event.tool), history.errors.after_use(event)
+            return replace(history, open_calls=calls, steps=steps, tools=tools, errors=errors)
         case ToolCompleted():
             went_wrong = event.is_error or bool(event.exit_code)
             result = "failed: " + " ".join(clip(event.output, 400).split()) if went_wrong else "ok"
             calls = dict(history.open_calls)
             call = f"{calls.pop(tool_call(event), event.tool)} -> {result}"
-            return replace(history, open_calls=calls, calls=(*history.calls, call)[-KEPT_CALLS:])
+            errors, overcome = history.errors.after_result(event)
+            history = replace(history, open_calls=calls, calls=(*history.calls, call)[-KEPT_CALLS:], errors=errors)
+            return _with_occasions(history, overcome) if overcome else history
         case FileEdited(path=path):
             return replace(history, files=_with(history.files, path), steps=_with(history.steps, f"Change {path}"))
     return history
 
 
-def _with_verdict(history: TaskHistory, verdict: str, words: str) -> TaskHistory:
-    return replace(history, verdicts=(*history.verdicts, f"{verdict}. {clip(words, 1500)}")[-KEPT_VERDICTS:])
+def _with_occasions(history: TaskHistory, *said: str | None) -> TaskHistory:
+    return replace(history, occasions=(*history.occasions, *filter(None, said))[-KEPT_SETBACKS:])
 
 
 def _with(names: tuple[str, ...], name: str) -> tuple[str, ...]:

@@ -17,6 +17,7 @@ from wakeline.contracts.conductor import (
     WorkspaceRequested,
 )
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.findings import FindingsShared
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.model.session import UNOPENED, Session
 from wakeline.contracts.pairing import Work, requested
@@ -107,6 +108,8 @@ def _evolve(state: State, envelope: Envelope) -> State:
             return _shown(state, {ANY_CLIP})
         case UserMessage():
             return _shown(state, shown_in(event.text))
+        case FindingsShared():
+            return _shown(state, shown_in("".join(part for part in event.parts if isinstance(part, str))))
         case ModelRequested():
             return state if state.is_under_way else replace(state, is_under_way=True)
         case SessionForked():

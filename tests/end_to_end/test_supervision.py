@@ -60,7 +60,7 @@ def test_a_loop_that_ignores_nudges_is_rolled_back_and_given_to_the_other_model(
 
 
 def test_a_coder_that_drifts_without_a_signal_is_assessed_by_the_clock(world):
-    world.configure("[limits]\nassess_seconds = 0.05\n")
+    world.configure("[limits]\nassess_seconds = 0.05\nassess_steps = 1\n")
 
     def wander(asked):
         until(lambda: world.call("events", asked.session).stdout.count('"STEERING_ISSUED"'))

@@ -41,12 +41,7 @@ _REVIEWED = {
     "receipt": ("till/receipt.py", "discounted(sum(", "The total is not discounted."),
 }
 """For each task: the file that its reviewers read, what they look for, and what they say if it is not there."""
-_INSIGHTS = {
-    "cents": [
-        {"section": "architecture_decisions", "text": "Prices are whole cents, read with Decimal and never float."}
-    ],
-    "discount": [{"section": "coding_style", "text": "Refuse an argument that is out of range with ValueError."}],
-}
+_INSIGHTS = [{"section": "coding_style", "text": "Refuse an argument that is out of range with ValueError."}]
 
 
 def reply(asked: ChatRequest) -> ChatMessage:
@@ -55,7 +50,7 @@ def reply(asked: ChatRequest) -> ChatMessage:
     if "submit_review" in asked.tools and asked.task in _REVIEWED:
         return _review(asked, *_REVIEWED[asked.task])
     if "submit_reflection" in asked.tools:
-        return call("submit_reflection", insights=_INSIGHTS.get(asked.task or "", []))
+        return call("submit_reflection", insights=_INSIGHTS)
     if asked.role == "coder" and asked.task in _CODERS:
         steps = _CODERS[asked.task]()
         return steps[min(asked.turn, len(steps) - 1)]

@@ -58,6 +58,8 @@ class AgentSpec:
     parameters: dict[str, JsonValue] = field(default_factory=dict)
     topic: str = ""
     """What memory knows about this is added to the end of the first message."""
+    with_code_map: bool = True
+    """False for an agent that is shown the code itself."""
     mcp_tools: Sequence[dict[str, Any]] = ()
     """The schemas of the tools that it gets from MCP servers."""
     continues: Agent | None = None
@@ -171,7 +173,7 @@ async def _preload(log: Log, session: Session, agent: AgentStarted, spec: AgentS
     request = AskPreload(
         session_id=session.id,
         about=spec.topic[:TOPIC_CHARS],
-        with_code_map=spec.kind not in ("reviewer", "gate"),
+        with_code_map=spec.with_code_map and spec.kind not in ("reviewer", "gate"),
         tokens=min(settings.preload_tokens, agent.context_window // PRELOAD_WINDOW_SHARE),
         seconds=settings.preload_seconds,
     )

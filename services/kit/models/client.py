@@ -105,7 +105,8 @@ class ModelClient:
             max_tokens=given.get("max_tokens", traits.max_output_tokens),
             effort=given.get("effort"),
             cache=given.get("cache"),
-            marks_cache=CACHE_MARKS in given,
+            # Writing to the cache costs extra, and these roles ask only once.
+            marks_cache=CACHE_MARKS in given and request.role not in AUXILIARY,
             cache_key=digest_of(f"{self._session_id}/{request.agent_id}".encode())[:32],
             headers=headers | endpoint.parameters.filled_headers(os.environ),
             silence_seconds=limits_for(request, settings.limits).model_seconds,

@@ -21,8 +21,9 @@ from wakeline.contracts.guardian import (
 )
 from wakeline.contracts.session import SessionResumed, SessionSuspended
 from wakeline.contracts.settings import Limits
-from wakeline.services.guardian.decisions import DECIDER, AwaitAssessment, AwaitSilence
+from wakeline.services.guardian.decisions import DECIDER, NEVER, AwaitAssessment, AwaitSilence
 from wakeline.services.guardian.state import _assignment
+from wakeline.services.guardian.trajectory import describe
 
 CYCLE = [bash("cat a"), bash("cat b"), bash("cat c")]
 GOOD, BAD = "1" * 40, "2" * 40
@@ -162,6 +163,46 @@ def test_an_agent_that_has_not_moved_is_not_assessed():
 
     assert not [each for each in DECIDER.due(played.state["guardian"]) if isinstance(each, AwaitAssessment)]
     assert not played.of(AssessmentRequested)
+
+
+def steps_at_timed_assessments(coder, guardian):
+    """With a model so slow that the time has always passed."""
+    played, seen = stage(coder, guardian), []
+
+    def assess_when_due():
+        for effect in DECIDER.due(played.state["guardian"]):
+            if isinstance(effect, AwaitAssessment) and effect.at != NEVER:
+                seen.append(played.session.tasks["T1"].steps)
+                played.add(effect.request)
+        return played.session.tasks["T1"].steps >= 50
+
+    played.play(until=assess_when_due)
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("score", "steps"), [(90, [15, 45]), (75, [15, 30, 45]), (None, [15, 30, 45]), (60, [*range(15, 50, 5)])]
+)
+def test_the_clock_waits_for_enough_new_steps_and_for_more_of_them_after_a_better_score(score, steps):
+    assert steps_at_timed_assessments(exploring, lambda _: assessment(score) if score else SILENT) == steps
+
+
+def test_many_calls_in_a_reply_are_one_step_and_a_coder_that_finishes_is_not_assessed():
+    def coder(agent):
+        reads = [each for part in "abc" for each in bash(f"cat {part * (agent.steps + 1)}.py").calls]
+        return Answer(calls=reads) if agent.steps < 14 else finish()
+
+    assert steps_at_timed_assessments(coder, lambda _: assessment(90)) == []
+
+
+def test_the_assessor_sees_each_step_since_its_last_look_and_only_the_latest_at_length():
+    played = stage(exploring, tool=lambda use: {"output": f"{use.input} " + "word " * 2000})
+    played.play(until=lambda: len(played.of(ToolCompleted)) == 90)
+
+    shown = describe(played.state["guardian"].tasks["T1"].trajectory.recent)
+
+    assert [line.partition(":")[0] for line in shown] == [f"Step {number}" for number in range(31, 91)]
+    assert sum("Result (ok)" in line for line in shown) == 8 and len("".join(shown)) < 8000
 
 
 def test_a_constraint_survives_compaction_and_reaches_subagents():

@@ -5,7 +5,6 @@ from tests.support.stage import spec
 from wakeline.contracts import memory as events
 from wakeline.contracts.board import TaskAmended
 from wakeline.contracts.conductor import TaskAssigned, TaskCompleted, TaskCreated
-from wakeline.contracts.session import SessionEnded
 from wakeline.contracts.settings import MemorySettings
 from wakeline.contracts.tools import Insight, SubmitReflection
 from wakeline.services.memory import decisions
@@ -185,33 +184,6 @@ def test_no_text_leaves_its_quoting(text):
 
     assert all(line.startswith("| ") for line in inside.splitlines())
     assert "<" not in inside and "guardian" not in inside
-
-
-@pytest.mark.parametrize(
-    ("tasks", "mode", "early", "late"),
-    [
-        (["T1"], "tools", [], [decisions.StartReflector]),
-        (["T1", "T2"], "tools", [decisions.StartReflector], [decisions.StartReflector]),
-        (["T1"], "whole", [decisions.Curate], [decisions.Curate]),
-    ],
-)
-def test_a_reflection_waits_for_the_delivery_unless_another_task_can_gain_by_it(tasks, mode, early, late):
-    fold = Fold(decisions.DECIDER.evolve, decisions.DECIDER.initial)
-    fold.add(
-        started(memory=MemorySettings(), edit_mode=mode),
-        *(TaskCreated(task_id=t, spec=spec(t), round=1) for t in tasks),
-    )
-    place = {"model": "m", "workspace_id": "w", "tree": BASE}
-    fold.add(TaskAssigned(task_id="T1", agent_id="c", attempt=1, spec=spec("T1"), **place))
-    fold.add(TaskCompleted(task_id="T1", tree=BASE, commit_message=None))
-    (done,) = fold.state.finished.values()
-    assert decisions.due(fold.state) == [decisions.Remember(done.memory_id)]
-    fold.add(events.TaskRemembered(memory_id=done.memory_id, project="r", record=done.record))
-
-    assert list(map(type, decisions.due(fold.state))) == early
-    fold.add(events.LearningAwaited(ending=SessionEnded(outcome="verified", reasons=()), seconds=60))
-    assert list(map(type, decisions.due(fold.state))) == late
-    assert decisions.decide(fold.state) == []
 
 
 def test_an_edited_task_is_remembered_by_its_new_words():
