@@ -1,6 +1,6 @@
 """What the conductor decides: the board, the human gates, and what it asks the other services for."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from wakeline.contracts.base import Event, Message, ObjectId, TaskEvent
 from wakeline.contracts.board import BOARD_STREAM
@@ -26,7 +26,7 @@ Phase = Literal[
 ]
 PlanReason = Literal["goal", "rejected", "task_failed", "red_suite", "result_rejected", "follow_up", "question"]
 ReturnCause = Literal["files", "checks", "proof", "peer", "planner", "person", "message", "conflict", "merge_checks"]
-GateKind = Literal["plan", "task", "final", "question", "host"]
+GateKind = Literal["plan", "task", "final", "question", "host", "counterexample"]
 
 
 class BoardEntry(Message):
@@ -156,6 +156,8 @@ class JudgementRequested(TaskEvent, wire="JUDGEMENT_REQUESTED"):
     after: ObjectId
     must_pass: tuple[str, ...] = ()
     last_attempt: bool = False
+    counterexamples: tuple[str, ...] = ()
+    """The reviewers' commands that must pass on `after`."""
 
 
 class FinalJudgementRequested(Event, wire="FINAL_JUDGEMENT_REQUESTED"):
@@ -165,6 +167,7 @@ class FinalJudgementRequested(Event, wire="FINAL_JUDGEMENT_REQUESTED"):
     after: ObjectId
     tasks: tuple[TaskChange, ...] = ()
     """Those whose own claims have not been tried."""
+    counterexamples: tuple[str, ...] = ()
     delivered: ObjectId | None = None
     """For a follow-up: the tree that was delivered before it."""
 
@@ -226,7 +229,7 @@ class GateEvent(Event):
     gate_id: str
 
 
-class GateOpened(GateEvent, wire="GATE_OPENED"):
+class GateOpened(GateEvent, wire="GATE_OPENED", version=2):
     """A person is asked. An id is never used twice, so an answer cannot apply to a newer plan or diff."""
 
     kind: GateKind
@@ -248,6 +251,13 @@ class GateOpened(GateEvent, wire="GATE_OPENED"):
     """For a `host` gate: the agent whose call was refused. It alone is told the answer."""
     by_guardian: bool = False
     """For a question: the guardian has stopped the task's coder. A "no" cancels the task."""
+    counterexamples: tuple[str, ...] = ()
+    """For a `counterexample` gate: the commands that a person's approval waives."""
+
+    @classmethod
+    def upcast(cls, version: int, data: dict[str, Any]) -> dict[str, Any]:
+        """Version 2 added the kind `counterexample`."""
+        return data
 
 
 class GateAnswered(GateEvent, wire="GATE_ANSWERED"):

@@ -53,6 +53,8 @@ class Judgement(Message):
     flaky: tuple[str, ...] = ()
     quarantined: tuple[str, ...] = ()
     """The quarantined tests that failed."""
+    counterexamples: tuple[str, ...] = ()
+    """The reviewers' commands that still fail. They are run only when there is no other fault."""
     proof: Proof | None = None
     """None when it was not looked for: after failed checks, and in the merge queue."""
     evidence: Evidence | None = None
@@ -115,6 +117,10 @@ class ReviewSubmitted(TaskEvent, wire="REVIEW_SUBMITTED"):
     verdict: Verdict
     comments: str
     criteria: tuple[Criterion, ...] = ()
+    counterexample: CommandResult | None = None
+    """The reviewer's command, as it failed on a clean copy of the task's tree. It must pass from now on."""
+    refused_counterexample: str | None = None
+    """Why the command that the reviewer attached was not accepted."""
     concerns: tuple[str, ...] = ()
     """Doubts that do not block."""
     settles: tuple[str, ...] = ()

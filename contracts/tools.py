@@ -18,6 +18,7 @@ MONITOR_TAIL_BYTES = 8192
 MAX_LESSON_CHARS = 4000
 MAX_BULLET_CHARS = 500
 MAX_INSIGHTS = 5
+MAX_COUNTEREXAMPLE_CHARS = 8000
 
 MemoryType = Literal["error_fix", "discovery", "decision", "learning", "warning", "codebase_knowledge"]
 PlaybookSection = Literal["coding_style", "architecture_decisions", "shared_insights"]
@@ -252,6 +253,9 @@ class SubmitReview(Tool):
     """For rework: each thing that must change, with its file and line and the reason."""
     criteria: tuple[Criterion, ...] = ()
     """One entry for each acceptance criterion."""
+    counterexample: str = Field(default="", max_length=MAX_COUNTEREXAMPLE_CHARS)
+    """For rework: a bash command that fails because of the defect, and will exit 0 once that is mended. Wakeline runs
+    it on a clean copy, without your files, and the task cannot pass until it does."""
     concerns: Items = ()
     """Each doubt that you could not settle, in a sentence. They block nothing, and the developer reads them."""
     settles: Items = ()

@@ -144,6 +144,11 @@ class CommandResult(Message):
     def passed(self) -> bool:
         return self.exit_code == 0 and not self.timed_out
 
+    @property
+    def transcript(self) -> str:
+        ending = "Timed out" if self.timed_out else f"Exit code {self.exit_code}"
+        return "\n".join(filter(None, [f"$ {self.command}", self.output.rstrip(), f"[{ending}]"]))
+
 
 class AnalyserRemark(Message):
     """One finding of an analyser."""
@@ -225,6 +230,8 @@ class ChecksRequested(CheckEvent, wire="CHECKS_REQUESTED"):
     test_files: tuple[str, ...] = ()
     """For 0.1.0's proof, these files were taken from `tests_from`."""
     analyser: Analyser | None = None
+    command: str | None = None
+    """A reviewer's counterexample, which runs as it is written."""
     only: tuple[str, ...] = ()
     """The tests to run, where the runner can choose."""
     mix: Mix | None = None
@@ -236,9 +243,13 @@ class ChecksRequested(CheckEvent, wire="CHECKS_REQUESTED"):
     def of(cls, **fields: Any) -> "ChecksRequested":
         """The id follows from what is asked, and stays what it was for the checks that older sessions hold."""
         asked = cls(**fields | {"check_id": ""})
-        unused = {name for name in ("only", "revision") if not getattr(asked, name)}
+        unused = {name for name in ("command", "only", "revision") if not getattr(asked, name)}
         text = asked.model_dump_json(exclude={"mix", *unused})
         return asked.model_copy(update={"check_id": digest_of(text.encode())[:16]})
+
+    @classmethod
+    def of_command(cls, tree: str, command: str) -> "ChecksRequested":
+        return cls.of(tree=tree, purpose="experiment", test=None, command=command)
 
     def again(self, later: int) -> "ChecksRequested":
         return self.of(**dict(self) | {"run": self.run + later})
@@ -267,6 +278,7 @@ class ChecksCompleted(CheckEvent, wire="CHECKS_COMPLETED"):
     test: CommandResult | None
     lint: CommandResult | None
     analysis: Analysis | None = None
+    command: CommandResult | None = None
     cached: bool = False
     """An earlier session got this result on the same tree, in the same environment."""
     frozen: bool = False

@@ -104,7 +104,8 @@ def _answer(command: AnswerGate, session: Session) -> GateAnswered:
         raise gate_closed(command.gate_id)
     if gate.kind == "question" and command.approved and not command.comment:
         raise Refused("invalid", f"gate {gate.gate_id} is a question, so it needs an answer in words")
-    if gate.kind in ("plan", "final") and not command.approved and not command.comment:
+    leads_to_a_plan = gate.kind in ("plan", "final", "counterexample") and gate.task_id is None
+    if leads_to_a_plan and not command.approved and not command.comment:
         giving_up = f"To give up, cancel the session: `wakeline cancel {session.id}`"
         raise Refused("invalid", f"a rejection needs a reason, so say what should change. {giving_up}")
     return GateAnswered(**dict(command))

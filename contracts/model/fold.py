@@ -11,10 +11,12 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.gateway import Discovery
 from wakeline.contracts.model.concerns import evolve_concerns
+from wakeline.contracts.model import counterexamples
 from wakeline.contracts.model.session import UNOPENED, Branch, Session, WorkspaceState
 from wakeline.contracts.model.spend import NO_SPEND, add_charge, add_to_role, evolve_meter
 from wakeline.contracts.model.steering import evolve_steerings
 from wakeline.contracts.model.task import cancelled, evolve_tasks
+from wakeline.contracts.reviewer import ReviewSubmitted
 from wakeline.contracts.settings import Commands
 
 _OF_A_WORKSPACE = (agent.ToolCompleted, conductor.WorkspaceEvent, workspace.SandboxSpawned, workspace.FilesEdited)
@@ -170,6 +172,8 @@ def _people(session: Session, envelope: Envelope) -> Session:
 
 
 def _answered(session: Session, gate: conductor.GateOpened, answer: conductor.GateAnswered) -> Session:
+    if gate.counterexamples:
+        return replace(session, counterexamples=counterexamples.after_answer(session.counterexamples, gate, answer))
     if gate.by_guardian:
         if not answer.approved and (task := session.tasks.get(gate.task_id or "")):
             session = replace(session, tasks={**session.tasks, task.id: cancelled(task, answer.by)})
@@ -241,6 +245,8 @@ def _commits(session: Session, envelope: Envelope) -> Session:
 
 def _findings(session: Session, envelope: Envelope) -> Session:
     match event := envelope.event:
+        case ReviewSubmitted():
+            return replace(session, counterexamples=counterexamples.after_review(session.counterexamples, event))
         case board.CoherenceMeasured():
             return replace(session, coherence=event)
         case board.DiscoveryMade():

@@ -13,6 +13,7 @@ from wakeline.contracts.conductor import DeliveryRequested, GateAnswered, GateKi
 from wakeline.contracts.gateway import Discovery, Spend, Status
 from wakeline.contracts.github import IssueFiled, PullRequestPublished
 from wakeline.contracts.model.concerns import Concerns
+from wakeline.contracts.model.counterexamples import Counterexamples
 from wakeline.contracts.model.spend import NO_SPEND, Meter
 from wakeline.contracts.model.steering import Steerings
 from wakeline.contracts.model.task import SETTLED, Task, Tasks
@@ -93,6 +94,7 @@ class Session:
 
     tasks: Tasks = field(default_factory=dict)
     concerns: Concerns = field(default_factory=Concerns)
+    counterexamples: Counterexamples = ()
     head: str = ""
     """The tree of the work that is merged so far, or of the branch that is being checked."""
     commits: tuple[PlannedCommit, ...] = ()

@@ -201,6 +201,9 @@ def _tests(event: Event) -> Entry | None:
 def _checks(event: workspace.ChecksCompleted, base_tree: str | None) -> Entry | None:
     if event.analysis and event.analysis.broken:
         return PROGRESS, "warn", f"The analyser `{event.analysis.result.command}` is broken", event.analysis.broken
+    if ran := event.command:
+        verdict = "passes" if ran.passed else "fails"
+        return DETAIL, "", f"A counterexample {verdict} on tree {event.tree[:12]}", ran.transcript
     if (test := event.test) is None:
         return None
     if test.cannot_run:
@@ -232,10 +235,15 @@ def _reviews(event: Event) -> Entry | None:
     if not isinstance(event, reviewer.ReviewSubmitted):
         return None
     words = f"{event.stage.capitalize()} review by {event.model}: {VERDICTS[event.verdict]}"
-    if event.concerns:
-        text = "\n".join([event.comments, *(f"Doubt: {each}" for each in event.concerns)]).strip()
-        return HEADLINE, "warn", f"{words}, with {counted(len(event.concerns), 'doubt')}", text
-    return HEADLINE, "good" if event.verdict == "approve" else "warn", words, event.comments
+    lines, more = [event.comments, *(f"Doubt: {each}" for each in event.concerns)], []
+    if event.counterexample:
+        lines.append(event.counterexample.transcript)
+        more.append("a counterexample")
+    elif event.refused_counterexample:
+        lines.append(f"Its counterexample was not accepted: {event.refused_counterexample}.")
+    more += [counted(len(event.concerns), "doubt")] if event.concerns else []
+    words += f", with {' and '.join(more)}" if more else ""
+    return HEADLINE, "good" if event.verdict == "approve" and not more else "warn", words, "\n".join(lines).strip()
 
 
 def _people(event: Event) -> Entry | None:

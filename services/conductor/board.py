@@ -62,6 +62,7 @@ class Board:
     tasks: Mapping[str, TrackedTask] = field(default_factory=dict)
     assignments: int = 0
     finals_shown: int = 0
+    waivers_asked: int = 0
     baseline: ChecksRequested | ChecksUnderway | ChecksCompleted | None = None
     """The run of the commands on the base, as far as it has come."""
     base_has_run: bool = False

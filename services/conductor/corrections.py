@@ -13,7 +13,7 @@ _RESTING_ON_CHECKS = ("checking", "awaiting_approval", "queued", "merging")
 
 
 def with_withdrawals(board: Board, corrected: CommandsCorrected) -> list[Event]:
-    return [*board.withdrawals("plan", "task", "final"), corrected]
+    return [*board.withdrawals("plan", "task", "final", "counterexample"), corrected]
 
 
 def approved(board: Board, correction: Correction) -> CommandsCorrected:

@@ -75,7 +75,8 @@ def _proceed(board: Board) -> list[Event]:
 def _advance(board: Board, task: TrackedTask) -> list[Event]:
     events = take_over(board, task) or follow_ups.hand_to_planner(board, task)
     events = events or conflicts.order(board, task) or pipeline.advance(board, task)
-    return events if all(has_room(board, each.phase) for each in events if isinstance(each, TaskMoved)) else []
+    entered = (each.phase for each in events if isinstance(each, TaskMoved) and each.phase != task.phase)
+    return events if all(has_room(board, phase) for phase in entered) else []
 
 
 def _cancel_asked(board: Board) -> list[Event]:

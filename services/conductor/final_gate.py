@@ -4,7 +4,7 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.reviewer import FinalJudged
 from wakeline.contracts.session import SessionEnded
-from wakeline.services.conductor import outcome, waiting
+from wakeline.services.conductor import counterexamples, outcome, waiting
 from wakeline.services.conductor.board import Board, Final
 from wakeline.services.conductor.follow_ups import new_evidence, new_judgement
 from wakeline.services.conductor.pipeline import gate_flags
@@ -26,6 +26,9 @@ def close(board: Board) -> list[Event]:
         return outcome.ask_for_verdict(board)
     if _needs_repair(board, verdict):
         return request_plan(board, "red_suite", verdict.judgement.summary)
+    if (failing := verdict.judgement.counterexamples) and not outcome.unfinished(board):
+        waiver = counterexamples.gate(board, None, failing, "No task is left to mend it.", verdict.judgement.summary)
+        return waiting.suspend(board) if board.session.gates else [waiver]
     return _ask_a_person(board, board.final, verdict)
 
 
@@ -74,7 +77,7 @@ def _gate(board: Board, verdict: FinalJudged) -> GateOpened:
         title=f"Deliver {commits} commit{'s' * (commits > 1)}",
         text=f"{tasks}\n\n{claims}\n\n{judgement.summary}",
         diff=judgement.diff,
-        flags=(*gate_flags(found, judgement), *outcome.lost_files(board), *more),
+        flags=(*gate_flags(found, judgement), *outcome.lost_files(board), *counterexamples.waivers(board), *more),
         concerns=concerns[:MAX_CONCERNS_SHOWN],
         evidence=found,
     )

@@ -10,7 +10,7 @@ from wakeline.contracts.frozen import replace
 from wakeline.contracts.memory import LearningAwaited, LearningEnded
 from wakeline.contracts.model.session import Session
 from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted, QuestionAnswered
-from wakeline.contracts.reviewer import ChecksJudged, FinalJudged
+from wakeline.contracts.reviewer import ChecksJudged, FinalJudged, ReviewSubmitted
 from wakeline.contracts.session import BaseMoved, Claim, CommandsCorrected, FollowUpRequested, SessionForked
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, ChecksUnderway
 from wakeline.services.conductor.board import Board, Final, Round
@@ -74,8 +74,8 @@ def _evolve_tasks(board: Board, event: Event, seq: int) -> Board:
                 for key, task in board.tasks.items()
             }
             return replace(board, tasks=tasks, final=None)
-        case conductor.GateAnswered() if (gate := board.session.gates.get(event.gate_id)) and gate.kind == "task":
-            task_id = gate.task_id
+        case conductor.GateAnswered() if gate := board.session.gates.get(event.gate_id):
+            task_id = gate.task_id if gate.kind in ("task", "counterexample") else None
     if (task := board.tasks.get(task_id or "")) is None or (after := evolve_task(task, event, seq)) is task:
         return board
     return replace(board, tasks={**board.tasks, task.id: after})
@@ -132,6 +132,10 @@ def _evolve_evidence(board: Board, event: Event) -> Board:
             return replace(board, final=replace(board.final, judged=event))
         case conductor.GateOpened(kind="final") if board.final:
             return replace(board, final=replace(board.final, shown=True), finals_shown=board.finals_shown + 1)
+        case conductor.GateOpened(kind="counterexample"):
+            return replace(board, waivers_asked=board.waivers_asked + 1)
+        case ReviewSubmitted() if event.counterexample:
+            return replace(board, final=None)
         case conductor.GateAnswered() if gate := board.session.gates.get(event.gate_id):
             return _answered(board, gate, event)
     return board
@@ -139,6 +143,9 @@ def _evolve_evidence(board: Board, event: Event) -> Board:
 
 def _answered(board: Board, gate: conductor.GateOpened, answer: conductor.GateAnswered) -> Board:
     """A person accepts what their gate showed them, and `--yes` is not a person."""
+    if gate.kind == "counterexample":
+        is_for_the_planner = gate.task_id is None and not answer.approved
+        return replace(board, final=None, rejection=answer.comment.strip() if is_for_the_planner else board.rejection)
     if gate.kind == "final" and board.final:
         rejection = "" if answer.approved else answer.comment.strip()
         board = replace(board, final=replace(board.final, answer=answer), rejection=rejection)

@@ -7,6 +7,7 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.model.task import SETTLED
 from wakeline.contracts.reviewer import ChecksJudged
 from wakeline.contracts.workspace import MergePrepared
+from wakeline.services.conductor import counterexamples
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.pipeline import cancel, return_conflict, send_back
 from wakeline.services.conductor.tracked_task import TrackedTask
@@ -79,6 +80,7 @@ def _judge(board: Board, tasks: Sequence[TrackedTask]) -> conductor.JudgementReq
         before=board.session.head,
         after=last.merged,
         must_pass=tuple(name for task in tasks for name in task.spec.must_pass),
+        counterexamples=counterexamples.for_merge(board, tasks),
     )
 
 

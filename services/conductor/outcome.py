@@ -10,7 +10,7 @@ from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted
 from wakeline.contracts.reviewer import NO_PROOF, FinalJudged, Proof
 from wakeline.contracts.session import Outcome, SessionEnded
 from wakeline.contracts.workspace import BranchDelivered, LeftOut
-from wakeline.services.conductor import corrections
+from wakeline.services.conductor import corrections, counterexamples
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.tracked_task import TrackedTask
 from wakeline.services.kit.commit_messages import branch_name
@@ -56,6 +56,7 @@ def conclude(board: Board) -> list[Event]:
             return ask_for_verdict(board)
         case BranchDelivered() as delivered:
             notes = (
+                *counterexamples.notes(board),
                 *_reviews(board),
                 *_broken_files(board),
                 *_left_out(board, is_loss=False),
@@ -221,7 +222,11 @@ def ask_for_verdict(board: Board) -> list[Event]:
         changes = [TaskChange(task_id=None, before=board.session.base, after=board.session.head)]
     delivered = board.session.extends.commits[-1].tree if board.session.extends else None
     request = FinalJudgementRequested(
-        before=board.session.base, after=board.session.head, tasks=tuple(changes), delivered=delivered
+        before=board.session.base,
+        after=board.session.head,
+        tasks=tuple(changes),
+        counterexamples=counterexamples.binding(board),
+        delivered=delivered,
     )
     if board.final and board.final.request == request:
         return []

@@ -8,6 +8,7 @@ from wakeline.contracts.model.task import REWORK_CAUSES, Stop
 from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewStage, ReviewSubmitted
 from wakeline.contracts.settings import Settings
 from wakeline.contracts.workspace import MergePrepared
+from wakeline.services.conductor import counterexamples
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.tracked_task import TrackedTask
 from wakeline.services.kit.text import clip
@@ -23,6 +24,10 @@ def advance(board: Board, task: TrackedTask) -> list[Event]:
     match result := task.result:
         case TaskAbandoned():
             return fail(board, task, f"Its coder stopped: {result.reason}.")
+        case TaskSubmitted() if task.dispute:
+            return check(board, task)
+        case ChecksJudged() | ReviewSubmitted() if counterexamples.failing(task):
+            return _refute(board, task, result)
         case TaskSubmitted() if task.stop:
             return _accept_stop(board, task, task.stop)
         case TaskSubmitted() | ChecksJudged() if _can_settle_files(board, task):
@@ -42,9 +47,7 @@ def advance(board: Board, task: TrackedTask) -> list[Event]:
         case ReviewSubmitted(verdict="unknown"):
             return [] if is_stalled(task) else [_review_request(board, task, result.stage)]
         case ReviewSubmitted(verdict="rework"):
-            points = [f"Not met: {entry.criterion} ({entry.evidence})" for entry in result.criteria if not entry.met]
-            points += [f"A doubt, which does not block: {each}" for each in result.concerns]
-            return send_back(board, task, result.stage, "\n".join([result.comments, *points]).strip())
+            return send_back(board, task, result.stage, _points(result))
         case ReviewSubmitted(verdict="approve", stage="peer") if _needs_planners_gate(board, task):
             return _review(board, task, "planner")
         case ReviewSubmitted(verdict="approve"):
@@ -69,6 +72,32 @@ def _needs_planners_gate(board: Board, task: TrackedTask) -> bool:
     is_one_of_several = sum(each.round == task.round for each in board.tasks.values()) > 1
     is_doubted = any(each.kind == "doubt" for each in board.session.concerns.about(task.id))
     return is_one_of_several or is_doubted or bool(task.reworks or task.earlier)
+
+
+def _refute(board: Board, task: TrackedTask, result: ChecksJudged | ReviewSubmitted) -> list[Event]:
+    """A counterexample fails. It may be at fault itself, so a person is asked before the work is lost to it."""
+    reasons = result.judgement.summary if isinstance(result, ChecksJudged) else _points(result)
+    if not set(counterexamples.failing(task)) <= set(counterexamples.binding(board)):
+        return [*withdraw_gates(board, task), *check(board, task)]
+    if task.refusal:
+        return send_back(
+            board, task, "person", f"They did not waive the counterexample. {task.refusal.comment}\n\n{reasons}"
+        )
+    has_reworks = task.reworks < board.session.settings.allowed_reworks
+    if (has_reworks and not task.dispute) or has_unread_messages(board, task):
+        cause: conductor.ReturnCause = "checks" if isinstance(result, ChecksJudged) else result.stage
+        return send_back(board, task, cause, f"{reasons}\n\n{counterexamples.TO_THE_CODER}")
+    return [] if board.session.gates_of(task.id) else [counterexamples.task_gate(board, task, reasons)]
+
+
+def _points(review: ReviewSubmitted) -> str:
+    points = [f"Not met: {entry.criterion} ({entry.evidence})" for entry in review.criteria if not entry.met]
+    points += [f"A doubt, which does not block: {each}" for each in review.concerns]
+    if review.counterexample:
+        points.append(f"\nThis counterexample fails on a clean copy of the files:\n{review.counterexample.transcript}")
+    elif review.refused_counterexample:
+        points.append("The reviewer could not show this with a command that fails.")
+    return "\n".join([review.comments, *points]).strip()
 
 
 def _has_reasons_coming(task: TrackedTask, settings: Settings) -> bool:
@@ -117,6 +146,7 @@ def check(board: Board, task: TrackedTask) -> list[Event]:
         before=task.base,
         after=task.tree,
         must_pass=task.spec.must_pass,
+        counterexamples=counterexamples.for_task(board, task),
         last_attempt=task.reworks >= board.session.settings.allowed_reworks,
     )
     return [conductor.TaskMoved(task_id=task.id, phase="checking"), request]

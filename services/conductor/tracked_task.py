@@ -39,6 +39,12 @@ class TrackedTask(Task):
     is_reviewed: bool = False
     """Its work, as it is now, has passed every review by a model."""
     asked_for_proof: bool = False
+    refuted: str = ""
+    """The last of its trees on which a counterexample failed."""
+    dispute: str = ""
+    """Why its coder handed that tree in again, until a person has answered."""
+    refusal: conductor.GateAnswered | None = None
+    """A person's no to waiving that counterexample, until the conductor acts on it."""
     summary: str = ""
     judgement: Judgement | None = None
     reviews: int = 0
@@ -87,7 +93,7 @@ def evolve_task(task: TrackedTask, event: Event, seq: int) -> TrackedTask:
         case conductor.TaskMoved():
             moved = replace(task, result=None, is_judged=False, must_merge_again=False, verdict_is_due=False)
             is_reviewed = task.is_reviewed or event.phase in ("awaiting_approval", "queued")
-            return replace(moved, unknown_verdicts=0, is_reviewed=is_reviewed)
+            return replace(moved, unknown_verdicts=0, is_reviewed=is_reviewed, refusal=None)
         case conductor.MergeRequested():
             return replace(task, onto=event.head, merged="")
         case conductor.JudgementRequested():
@@ -100,7 +106,7 @@ def evolve_task(task: TrackedTask, event: Event, seq: int) -> TrackedTask:
             return _returned(task, event, seq)
         case conductor.TaskCompleted() | conductor.TaskFailed() | conductor.TaskCancelled():
             return replace(task, result=None)
-    return _with_result(_after_coder(task, event), event)
+    return _with_result(_with_dispute(_after_coder(task, event), event), event)
 
 
 def after_checks(task: TrackedTask, checks: ChecksCompleted) -> TrackedTask:
@@ -140,6 +146,22 @@ def _after_coder(task: TrackedTask, event: Event) -> TrackedTask:
     return task
 
 
+def _with_dispute(task: TrackedTask, event: Event) -> TrackedTask:
+    match event:
+        case ReviewSubmitted() if event.counterexample:
+            return replace(task, refuted=task.tree)
+        case ChecksJudged() if event.judgement.counterexamples:
+            return replace(task, refuted=event.tree)
+        case TaskSubmitted(attempt=task.attempt):
+            reasons = event.left_undone if event.outcome in (None, "done") else (event.summary, *event.left_undone)
+            return replace(task, dispute=" ".join(reasons) if event.tree == task.refuted else "")
+        case conductor.GateAnswered(approved=True) if task.phase != "awaiting_approval":
+            return replace(task, refuted="", dispute="")
+        case conductor.GateAnswered() if task.phase != "awaiting_approval":
+            return replace(task, refusal=event)
+    return task
+
+
 def _with_result(task: TrackedTask, event: Event) -> TrackedTask:
     """Take in the result that the task waits for. One that comes late, for an earlier attempt, is ignored."""
     match task.phase, event:
@@ -171,6 +193,7 @@ def _returned(task: TrackedTask, returned: conductor.TaskReturned, seq: int) -> 
     return replace(
         task,
         is_reviewed=False,
+        refusal=None,
         result=None,
         based_at=task.based_at if returned.base == task.base else seq,
         asked_for_proof=task.asked_for_proof or returned.cause == "proof",

@@ -50,6 +50,7 @@ def suspend(board: Board) -> list[Event]:
             "final": "The combined change needs approval.",
             "question": gate.title if gate.by_guardian else f"The coder of {gate.task_id} has a question.",
             "host": f"Network access to {', '.join(gate.hosts)} needs approval.",
+            "counterexample": "A reviewer's counterexample still fails, and only a person can waive it.",
         }
         return [SessionSuspended(cause="question" if gate.kind == "question" else "gate", reason=reasons[gate.kind])]
     for task in board.tasks.values():

@@ -23,6 +23,7 @@ from wakeline.contracts.tools import SubmitPlan, Tool
 from wakeline.services.kit.agents.loop import Stuck, advance
 from wakeline.services.kit.agents.reviews import Reviews, decide_reviews, due_for_reviews, evolve_reviews
 from wakeline.services.kit.agents.state import AgentCall, AgentsState, StartAgent, evolve_agents
+from wakeline.services.kit.agents.trials import Trials, evolve_trials
 from wakeline.services.kit.decider import Decider
 from wakeline.services.kit.lone_task import lone_task
 from wakeline.services.kit.suite_output import red_base
@@ -36,11 +37,13 @@ class State(AgentsState):
 
     request: PlanRequested | None = None
     reviews: Reviews = field(default_factory=dict)
+    trials: Trials = field(default_factory=Trials)
 
 
 def evolve(state: State, envelope: Envelope, session: Session) -> State:
     event = envelope.event
-    state = replace(evolve_agents(state, envelope, session), reviews=evolve_reviews(state.reviews, event, "planner"))
+    reviews, trials = evolve_reviews(state.reviews, event, "planner"), evolve_trials(state.trials, event)
+    state = replace(evolve_agents(state, envelope, session), reviews=reviews, trials=trials)
     match event:
         case PlanRequested():
             return replace(state, request=event)
@@ -72,7 +75,7 @@ def decide(state: State) -> list[Event]:
         return []
     if state.session.awaits_routing:
         return route(state)
-    return (_plan(state.request, state) if state.request else []) or decide_reviews(state.reviews, state)
+    return (_plan(state.request, state) if state.request else []) or decide_reviews(state.reviews, state.trials, state)
 
 
 def due(state: State) -> list[Effect]:

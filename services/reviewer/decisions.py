@@ -23,6 +23,7 @@ from wakeline.contracts.session import CommandsCorrected
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested
 from wakeline.services.kit.agents.reviews import Reviews, StartReview, decide_reviews, due_for_reviews, evolve_reviews
 from wakeline.services.kit.agents.state import AgentCall, AgentsState, evolve_agents
+from wakeline.services.kit.agents.trials import Trials, evolve_trials
 from wakeline.services.kit.decider import Decider
 
 
@@ -46,6 +47,7 @@ class State(AgentsState):
     SERVICE = "reviewer"
 
     reviews: Reviews = field(default_factory=dict)
+    trials: Trials = field(default_factory=Trials)
     checks: Mapping[str, ChecksCompleted | None] = field(default_factory=dict)
     """By id. None while it is asked for and has no result."""
     cases: Mapping[str | None, Judge] = field(default_factory=dict)
@@ -59,7 +61,8 @@ Effect = Judge | StartReview | AgentCall
 
 def evolve(state: State, envelope: Envelope, session: Session) -> State:
     event = envelope.event
-    state = replace(evolve_agents(state, envelope, session), reviews=evolve_reviews(state.reviews, event, "peer"))
+    reviews, trials = evolve_reviews(state.reviews, event, "peer"), evolve_trials(state.trials, event)
+    state = replace(evolve_agents(state, envelope, session), reviews=reviews, trials=trials)
     task_id: str | None = getattr(event, "task_id", None)
     match event:
         case TaskCreated():
@@ -85,7 +88,7 @@ def evolve(state: State, envelope: Envelope, session: Session) -> State:
 
 
 def decide(state: State) -> list[Event]:
-    return [] if state.session.cancelled_by else decide_reviews(state.reviews, state)
+    return [] if state.session.cancelled_by else decide_reviews(state.reviews, state.trials, state)
 
 
 def due(state: State) -> list[Effect]:

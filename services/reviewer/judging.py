@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from typing import Literal
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.commits import kind_in, strictest
@@ -102,9 +103,11 @@ def _kind(state: State, task_id: str | None) -> ChosenKind:
 def _change(state: State, case: Judge, patch: str, parts: Sequence[TaskPart]) -> JudgedChange:
     request, session = case.request, state.session
     if not isinstance(request, JudgementRequested):
-        return JudgedChange("branch" if session.start.repository.candidate else "final", patch, parts)
+        stage: Literal["branch", "final"] = "branch" if session.start.repository.candidate else "final"
+        return JudgedChange(stage, patch, parts, counterexamples=request.counterexamples)
     must_improve = session.settings.must_fix_failing_tests and request.stage == "task"
-    return JudgedChange(request.stage, patch, parts, request.must_pass, must_improve, request.last_attempt)
+    demands = request.must_pass, must_improve, request.last_attempt, request.counterexamples
+    return JudgedChange(request.stage, patch, parts, *demands)
 
 
 def _verdict(case: Judge, conclusion: Conclusion, splits: Sequence[str], added: Diff | None) -> Event:

@@ -13,6 +13,7 @@ SELECT
     data ->> 'verdict' AS verdict,
     data ->> 'comments' AS comments,
     data -> 'criteria' AS criteria,
-    coalesce(data -> 'concerns', '[]') AS concerns
+    coalesce(data -> 'concerns', '[]') AS concerns,
+    data ->> '$.counterexample.command' AS counterexample
 FROM submitted
 ASOF LEFT JOIN assigned USING (session_id, task_id, seq);

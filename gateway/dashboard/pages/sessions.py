@@ -1,11 +1,12 @@
 """The first page, which starts and lists sessions, and a session's page with its dialog for reviewing a change."""
 
 from dataclasses import dataclass
+from typing import get_args
 
 from starlette.responses import PlainTextResponse, Response
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.conductor import GateOpened
+from wakeline.contracts.conductor import GateKind, GateOpened
 from wakeline.contracts.gateway import Listing, SessionQuery, SessionView, TaskView
 from wakeline.contracts.images import MAX_GOAL_IMAGES, MAX_IMAGE_FILE_BYTES
 from wakeline.contracts.workspace import CommandResult, Diff
@@ -22,7 +23,7 @@ STAGE_OF = {phase: index for index, phase in enumerate(STAGES)} | {"ordered": 1,
 async def command(context: PageContext) -> Response:
     recent = await sessions.list_sessions(context.gateway.log, context.query(SessionQuery))
     index = await context.gateway.sessions.index()
-    waiting = listings.gates(index, Listing(limit=200), {"plan", "task", "final", "host", "question"})
+    waiting = listings.gates(index, Listing(limit=200), get_args(GateKind))
     return await context.page(
         "command.html",
         recent=recent,

@@ -120,4 +120,4 @@ def is_attended() -> bool:
 def _gates_to_ask(options: RunOptions) -> frozenset[str]:
     if not options.attended:
         return frozenset()
-    return frozenset({"question", "host"} if options.auto_approve else get_args(GateKind))
+    return frozenset({"question", "host", "counterexample"} if options.auto_approve else get_args(GateKind))

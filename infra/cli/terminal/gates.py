@@ -48,7 +48,9 @@ async def ask(console: Console, gate: GateOpened) -> tuple[bool, str] | None:
     if gate.kind == "question":
         return await _ask_question(console, gate)
     while True:
-        prompt = "Approve? [y]es, [n]o, [g]ive up, or Ctrl-C to decide later: "
+        prompt = (
+            f"{'Waive' if gate.counterexamples else 'Approve'}? [y]es, [n]o, [g]ive up, or Ctrl-C to decide later: "
+        )
         match (await _read_line(console, prompt)).lower():
             case "y" | "yes":
                 return True, ""

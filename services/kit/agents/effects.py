@@ -94,6 +94,7 @@ class AgentEffects:
             brief=session.brief,
             remarks=session.remarks,
             concerns=session.concerns,
+            counterexamples=session.counterexamples,
             follow_ups=session.follow_ups,
             remembers=session.settings.memory is not None,
             **values,

@@ -14,6 +14,7 @@ from wakeline.services.kit.paths import covers
 from wakeline.services.kit.text import one_line
 from wakeline.services.reviewer.evidence import analysis
 from wakeline.services.reviewer.evidence.claims import ChosenKind, Suite, green, task_evidence, whole_suite
+from wakeline.services.reviewer.evidence.counterexamples import with_counterexamples
 from wakeline.services.reviewer.evidence.experiments import Experiments, Outcome, together
 from wakeline.services.reviewer.evidence.kept import changed_expectations, kept
 from wakeline.services.reviewer.evidence.runs import Run, listed, matching, turned_red
@@ -40,6 +41,7 @@ class JudgedChange:
     must_pass: tuple[str, ...] = ()
     must_improve: bool = False
     last_attempt: bool = False
+    counterexamples: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,8 @@ class Examination:
             in_ci = under_ci(self.experiments, command, before, after, excused)
             judgement = judgement.with_fault(in_ci.fault, in_ci.output) if in_ci.fault else judgement
             notes += filter(None, [in_ci.doubt])
+        if judgement.passed:
+            judgement = with_counterexamples(judgement, change.counterexamples, self.experiments)
         if change.stage != "merge" and (judgement.passed or change.stage != "task"):
             suite = Suite(command, before.run(excused), after.run(excused))
             evidence = self._evidence(suite, after.run(quarantined), judgement, notes)

@@ -31,8 +31,9 @@ class Outcome:
     @property
     def stalled(self) -> bool:
         """It timed out, or it failed in a sandbox that was frozen."""
-        results = (self.checks.test, self.checks.lint, self.checks.analysis and self.checks.analysis.result)
-        return any(each.timed_out or (self.checks.frozen and not each.passed) for each in results if each)
+        checks = self.checks
+        results = (checks.test, checks.lint, checks.command, checks.analysis and checks.analysis.result)
+        return any(each.timed_out or (checks.frozen and not each.passed) for each in results if each)
 
 
 class RunsNeeded(Exception):

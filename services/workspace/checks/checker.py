@@ -117,6 +117,11 @@ class Checker:
 
         return (await self._in_parts(command, run))[0]
 
+    async def command(self, command: str, seconds: float) -> CommandResult:
+        """Runs it whole and with no hooks, as an agent's Bash would."""
+        status = await self.workspace.sandbox.run("command", command, self.workspace.environ(self.env), seconds)
+        return self._result(command, status)
+
     async def _with_or_without_hooks(self, command: str, copy: TreeCopy, attempt: _Attempt) -> _CommandRun:
         """Tests under an unknown runner see the hooks' variables. If those make them fail, they run without hooks."""
 

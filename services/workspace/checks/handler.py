@@ -67,7 +67,7 @@ class CheckCache:
         self._folder.mkdir(parents=True, exist_ok=True)
         place = self._folder / key
         analysis = checks.analysis
-        passed = all(result.passed for result in (checks.test, checks.lint) if result)
+        passed = all(result.passed for result in (checks.test, checks.lint, checks.command) if result)
         if not passed or (analysis and not analysis.is_conclusive):
             place.write_bytes(b"")
         elif not place.exists() or _is_old(place):
@@ -100,12 +100,14 @@ class ChecksHandler:
     async def run(self, request: ChecksRequested) -> ChecksCompleted:
         commands = self._context.state().session.commands
         analyser = request.analyser and request.analyser.command
-        if not (subject := request.test or request.lint or analyser or commands.setup):
+        if not (subject := request.test or request.lint or analyser or request.command or commands.setup):
             return ChecksCompleted(**request.subject, test=None, lint=None)
         try:
             return await self._check_tree(request, await self._tree_to_check(request), commands)
         except NotReady as failure:
             result = failure.in_place_of(subject)
+            if request.command:
+                return ChecksCompleted(**request.subject, test=None, lint=None, command=result)
             if analyser:
                 analysis = Analysis(result=result, broken=result.cannot_run)
                 return ChecksCompleted(**request.subject, test=None, lint=None, analysis=analysis)
@@ -137,6 +139,9 @@ class ChecksHandler:
                 checks = await checker.run(request, TreeCopy(self._resources.clone, tree, renew), underway)
                 if request.analyser:
                     checks = checks.model_copy(update={"analysis": await analyse(checker, request.analyser)})
+                if request.command:
+                    ran = await checker.command(request.command, self._resources.settings.limits.command_seconds)
+                    checks = checks.model_copy(update={"command": ran})
                 if workspace.sandbox.was_frozen:
                     return checks.model_copy(update={"frozen": True})
                 was_offline = not workspace.tried_the_network
