@@ -10,8 +10,8 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.gateway import Discovery
-from wakeline.contracts.model.concerns import evolve_concerns
 from wakeline.contracts.model import counterexamples
+from wakeline.contracts.model.concerns import evolve_concerns
 from wakeline.contracts.model.session import UNOPENED, Branch, Session, WorkspaceState
 from wakeline.contracts.model.spend import NO_SPEND, add_charge, add_to_role, evolve_meter
 from wakeline.contracts.model.steering import evolve_steerings

@@ -16,8 +16,9 @@ def test_every_kind_of_agent_has_one_tool_that_ends_its_work():
 
 
 @pytest.mark.parametrize("kind", ["planner", "researcher", "router", "gate", "reviewer", "assessor", "reflector"])
-def test_only_coders_can_change_anything(kind):
-    assert all(TOOLS[name].read_only or TOOLS[name].served_by == "loop" for name in tools_for(kind))
+def test_only_coders_can_change_anything_outside_a_throwaway_sandbox(kind):
+    changing = {name for name in tools_for(kind) if not TOOLS[name].read_only and TOOLS[name].served_by != "loop"}
+    assert changing == ({"Bash", "Monitor"} if kind in ("planner", "gate", "reviewer") else set())
 
 
 def test_a_name_that_is_not_in_the_table_is_an_mcp_tool_or_is_offered_to_nobody():

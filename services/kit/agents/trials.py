@@ -19,9 +19,9 @@ WAIVED = "a person has waived it"
 
 _OWN_SYNTAX_ERROR = re.compile(
     r"(?m)^\S*sh: (-c: )?(line )?\d+: ([sS]yntax error|unexpected EOF).*"
-    r'|^  File "<(string|stdin)>", line \d+\n(.*\n){0,2}(Syntax|Indentation|Tab)Error.*'
     r"|^\[(eval|stdin)\]:\d+\n(.*\n){0,5}SyntaxError.*"
 )
+_PYTHON_SYNTAX_ERROR = re.compile(r'(?m)^  File "<(string|stdin)>", line \d+\n(.*\n){0,2}(Syntax|Indentation|Tab)Error')
 _OWN_UNDEFINED_NAME = re.compile(r'(?m)^  File "<(string|stdin)>", line \d+, in <module>\n(    .*\n){0,2}NameError.*')
 _NO_NETWORK = re.compile(
     r"Could not resolve host|Temporary failure in name resolution|Network is unreachable|EAI_AGAIN"
@@ -89,7 +89,7 @@ def fault_of(command: str, result: CommandResult | None) -> str:
         return "it ran out of time. To show a hang, put `timeout 10` before the part that hangs"
     if result.cannot_run:
         return f"it could not be run: {result.cannot_run.rstrip('.')}"
-    if _OWN_SYNTAX_ERROR.search(result.output) or _OWN_UNDEFINED_NAME.search(result.output):
+    if _has_own_mistake(result.output):
         return "the command has a mistake of its own"
     if _NO_NETWORK.search(result.output):
         return "it needs the network"
@@ -99,6 +99,12 @@ def fault_of(command: str, result: CommandResult | None) -> str:
             "If that absence is the defect, test for it, as with `test -e`"
         )
     return ""
+
+
+def _has_own_mistake(output: str) -> bool:
+    # With a traceback, Python had begun to run, and it is the code under review that could not parse some text.
+    is_unparsed = _PYTHON_SYNTAX_ERROR.search(output) and "Traceback" not in output
+    return bool(is_unparsed or _OWN_SYNTAX_ERROR.search(output) or _OWN_UNDEFINED_NAME.search(output))
 
 
 def _missing(command: str, output: str) -> str | None:

@@ -11,7 +11,7 @@ from wakeline.services.workspace.throwaways import Throwaway
 from wakeline.services.workspace.tools import calls
 from wakeline.services.workspace.workspace import Workspace
 
-INTERRUPTED = "This command was interrupted: Wakeline stopped while it ran. Run it again if you still need it."
+INTERRUPTED = "This command was interrupted: Wakeline stopped while it ran, and your sandbox's files and jobs are gone."
 STARTED_AGAIN = (
     "[Your sandbox was lost, and this call ran in a new one. The files that you wrote or changed, also in /tmp, "
     "and your background jobs are gone.]"
