@@ -75,6 +75,7 @@ def gate(board: Board, task_id: str | None, commands: tuple[str, ...], cause: st
         title=f"Waive {what} that {task_id or 'the merged work'} fails",
         text="\n\n".join([clip(cause, 4000), *said, clip(reasons, 30_000), CHOICE]),
         counterexamples=commands,
+        concerns=board.session.concerns.about(task_id) if task_id else (),
     )
 
 
