@@ -198,7 +198,7 @@ class FollowUp(Continuation):
 
 
 class FollowUpSession(ChildSessionRequest):
-    """Refused with `conflict` unless the session has ended, and has a branch."""
+    """Refused with `conflict` unless the session has ended, with a branch or with a coder's stop."""
 
     SUBJECT = "wakeline.worker.{worker}.follow_up"
 

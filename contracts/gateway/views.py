@@ -260,6 +260,8 @@ class SessionView(SessionSummary):
     images: tuple[Image, ...] = ()
     """Attached to the goal. A fork has its parent's."""
     tasks: tuple[TaskView, ...] = ()
+    earlier_tasks: tuple[str, ...] = ()
+    """In a follow-up: the ids of the tasks from before it."""
     agents: tuple[AgentView, ...] = ()
     running: tuple[RunningCommand, ...] = ()
     """The commands of checks and set-ups that have run for more than a few seconds."""

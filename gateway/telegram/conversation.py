@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from wakeline.contracts import gateway as api
-from wakeline.contracts.ask import Ask
+from wakeline.contracts.ask import Ask, NewFollowUp
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateOpened
 from wakeline.gateway.client import Client, Unreachable
@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 HELP = """Ask for a change, or ask a question about the code.
 /run GOAL starts a task.
+/followup SESSION TEXT asks for more on that session's branch.
 /status [SESSION] shows a session, with buttons to steer or stop it."""
 PROMPTS = {"reject": "What should change?", "answer": "What is your answer?", "steer": "What should the agents know?"}
 
@@ -73,10 +74,9 @@ class UpdateHandler:
             await self._topics.choose(session.session_id, place)
             await self._bot.send(place, cards.status(session))
         elif command == "/status":
-            found = await self._client.sessions(limit=1, prefix=words[:100])
-            if not found:
-                raise Refused("not_found", "there is no such session")
-            await self._show(place, found[0].session_id)
+            await self._show(place, await self._session_id(words))
+        elif command == "/followup":
+            await self._follow_up(place, by, words, key)
         elif earlier:
             raise Refused("conflict", "that message waits for no reply; press the button again")
         elif text and not text.startswith("/"):
@@ -89,6 +89,21 @@ class UpdateHandler:
             )
         else:
             await self._bot.send(place, BotMessage(HELP))
+
+    async def _follow_up(self, place: ChatTopic, by: str, words: str, key: str) -> None:
+        if len(parts := words.split(maxsplit=1)) < 2:
+            raise Refused("invalid", "send /followup SESSION TEXT")
+        parent, more = await self._session_id(parts[0]), NewFollowUp(message=parts[1], by=by)
+        self._topics.expect(key, place)
+        session = await self._client.follow_up(parent, more, key=key)
+        await self._topics.choose(session.session_id, place)
+        await self._bot.send(place, cards.status(session))
+
+    async def _session_id(self, prefix: str) -> str:
+        """That of the latest session whose id begins so."""
+        if not (found := await self._client.sessions(limit=1, prefix=prefix[:100])):
+            raise Refused("not_found", "there is no such session")
+        return found[0].session_id
 
     async def _handle_button(self, place: ChatTopic, by: str, button: Button, words: str) -> None:
         session = await self._client.session(button.session_id)

@@ -66,6 +66,7 @@ class SessionState:
             requests=session.requests if session.opened else (),
             images=session.start.images if session.opened else (),
             tasks=tuple(task_view(session, task) for task in tasks),
+            earlier_tasks=tuple(task.id for task in tasks if not session.is_new(task)),
             agents=tuple(each.model_copy(update={"activity": busy.get(key)}) for key, each in self.agents.items()),
             running=self.running,
             gates=() if session.ending else tuple(session.gates.values()),

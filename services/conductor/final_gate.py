@@ -69,8 +69,10 @@ def _gate(board: Board, verdict: FinalJudged) -> GateOpened:
         f"{task.id} ({task.phase}): {task.spec.title}" for task in board.tasks.values() if session.is_new(task)
     )
     claims = "\n".join([*found.lines, *found.remarks] if found else [])
-    concerns = board.session.concerns.standing
+    standing = session.concerns.standing
+    concerns = tuple(each for each in standing if session.is_new(session.tasks[each.task_id]))
     more = ["Not all concerns fit here. `wakeline status` lists them."] if len(concerns) > MAX_CONCERNS_SHOWN else []
+    more += ["Concerns about the earlier work still stand. `wakeline status` lists them."] * (concerns != standing)
     return GateOpened(
         gate_id=f"final{board.finals_shown + 1}",
         kind="final",

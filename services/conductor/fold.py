@@ -179,7 +179,7 @@ def _evolve_rest(board: Board, event: Event) -> Board:
             return replace(board, assignments=board.assignments + 1)
         case Claim():
             return replace(board, model_failure=None)
-        case FollowUpRequested() if board.session.delivered:
+        case FollowUpRequested():
             return replace(board, follow_up=event)
         case conductor.PlanRequested() | TaskSubmitted() | conductor.TaskFailed() | conductor.TaskCancelled():
             return replace(board, messages_read=len(board.session.messages_for(None)))

@@ -193,9 +193,12 @@ async def test_an_editor_starts_a_session_and_looks_and_the_session_stops_when_i
 
     async def visit(client):
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
-        assert set(tools) == {"start_session", "check_branch", "session_status", "search_memory", "query_log"}
+        starting = {"start_session", "follow_up", "check_branch"}
+        assert set(tools) == {*starting, "session_status", "search_memory", "query_log"}
         assert set(tools["start_session"].input_schema["properties"]) == {"goal", "repo", "base"}
         session = await at_its_gate(client, world)
+        refused = await client.call_tool("follow_up", {"session": session, "text": "More"})
+        assert refused.is_error and "has not ended" in refused.content[0].text
         lesson = ("memory", "add", "Notes go in NOTE.", "--repo", world.repo)
         assert (await asyncio.to_thread(world.cli, *lesson)).code == 0
         found = await ask(client, "search_memory", query="notes", repo=str(world.repo))

@@ -2,8 +2,9 @@
 
 import asyncio
 import signal
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from wakeline.cli.connection import Connection, connect, person
 from wakeline.cli.stdin import bounded_lines
 from wakeline.cli.terminal import outcome
 from wakeline.cli.terminal.screen import complain
+from wakeline.contracts.ask import NewFollowUp
 from wakeline.contracts.audit import Query
 from wakeline.contracts.base import Refused
 from wakeline.contracts.commits import CommitKind
@@ -53,6 +55,7 @@ async def _serve(options: RunOptions) -> None:
 def _server(tools: "Tools") -> MCPServer:
     server = MCPServer("wakeline", version=version("wakeline"), log_level="WARNING")
     server.add_tool(tools.start_session)
+    server.add_tool(tools.follow_up)
     server.add_tool(tools.check_branch)
     for tool in (tools.session_status, tools.search_memory, tools.query_log):
         server.add_tool(tool, annotations=ToolAnnotations(read_only_hint=True))
@@ -75,6 +78,16 @@ class Tools:
             request = NewSession(**given, goal=self._connection.secrets.mask(goal), repo=str(_folder(repo)), base=base)
             return await self._start(request)
 
+    async def follow_up(self, session: str, text: str, plan: bool | None = None) -> dict[str, Any]:
+        """Ask for more on the branch that a session delivered. A small request goes straight to its coder, unless
+        `plan` is true. This spends money on model calls. It returns a new session at once."""
+        with _refusals():
+            connection, given = self._connection, self._options.model_dump() | {"worker": self._worker}
+            parent = await connection.find(session)
+            more = NewFollowUp(**given, message=connection.secrets.mask(text), plan=plan, by=person())
+            more = await upload.with_todays_checks(connection, parent, more)
+            return await self._begin(partial(connection.client.follow_up, parent.session_id, more))
+
     async def check_branch(
         self, ref: str = "HEAD", base: str | None = None, repo: str = ".", kind: CommitKind | None = None
     ) -> dict[str, Any]:
@@ -88,10 +101,13 @@ class Tools:
     async def _start(self, request: NewSession) -> dict[str, Any]:
         if self._worker is None:
             request = await upload.for_a_server(self._connection, request)
+        return await self._begin(partial(self._connection.client.start, request))
+
+    async def _begin(self, send: Callable[[], Coroutine[Any, Any, SessionView]]) -> dict[str, Any]:
         if self._is_closed:
             raise ToolError("Wakeline is stopping")
         # Shielded, so that a session which starts just as the client leaves is still known to `close`.
-        self._starts.append(asyncio.create_task(self._connection.client.start(request)))
+        self._starts.append(asyncio.create_task(send()))
         return outcome.headline(await asyncio.shield(self._starts[-1]))
 
     async def session_status(self, session: str | None = None) -> dict[str, Any]:

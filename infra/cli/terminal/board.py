@@ -46,8 +46,10 @@ def heading(session: SessionSummary) -> Text:
 
 def board(session: SessionView, replies: Replies | None = None) -> RenderableType:
     parts: list[RenderableType] = [Text()]
-    if session.tasks:
-        parts.append(_task_table(session.tasks))
+    if session.earlier_tasks:
+        parts.append(styled(f"Follows {counted(len(session.earlier_tasks), 'earlier task')}.", "dim"))
+    if tasks := [task for task in session.tasks if task.task_id not in session.earlier_tasks]:
+        parts.append(_task_table(tasks))
     parts += [activity(agent, replies.of(agent) if replies else None) for agent in session.agents if agent.activity]
     parts += [Text(f"  {running(each)}", "cyan", no_wrap=True, overflow="ellipsis") for each in session.running]
     return Group(*parts, styled(spending(session.spend) + _allowance(session), "dim"))

@@ -74,7 +74,8 @@ def follow_up(session: Session, asked: FollowUp) -> FollowUpRequested:
     name = session.id
     if session.ending is None:
         raise Refused("conflict", f"session {name} has not ended; `wakeline message` reaches its agents")
-    if session.delivered is None:
+    # A coder that stopped has said what stands in the way, and a follow-up is how a person answers that.
+    if session.delivered is None and not any(task.stop for task in session.tasks.values()):
         raise Refused("conflict", f"session {name} delivered no branch to follow up on; start a new session")
     text, is_whole = asked.message.strip(), session.ending.outcome != "failed" and not session.cancelled_by
     if asked.plan is False and not is_whole:
