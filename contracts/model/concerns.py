@@ -19,7 +19,7 @@ from wakeline.contracts.frozen import replace
 from wakeline.contracts.model.task import Task, Tasks
 from wakeline.contracts.reviewer import ReviewSubmitted
 
-Work = Literal["under_way", "merged", "dropped"]
+Work = Literal["under_way", "merged", "dropped", "replaced"]
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,11 @@ class _Entry:
 
     def is_about(self, task_id: str) -> bool:
         return self.work == "under_way" and self.concern.task_id == task_id
+
+    @property
+    def can_be_settled(self) -> bool:
+        """No review can dismiss what is known of work that is under way, or of a failure that no plan has answered."""
+        return self.work in ("merged", "replaced") and not self.concern.closed
 
     def closed(self, why: str) -> "_Entry":
         return replace(self, concern=self.concern.model_copy(update={"closed": self.concern.closed or why}))
@@ -64,8 +69,8 @@ class Concerns:
 
     @property
     def of_earlier_work(self) -> tuple[Concern, ...]:
-        """Those that stand, about tasks that are over."""
-        return tuple(entry.concern for entry in self.entries if entry.work != "under_way" and not entry.concern.closed)
+        """Those that a later task may settle."""
+        return tuple(entry.concern for entry in self.entries if entry.can_be_settled)
 
     def changed(self, change: Callable[[_Entry], _Entry]) -> "Concerns":
         return Concerns(tuple(map(change, self.entries)))
@@ -119,8 +124,7 @@ def _after_submission(entry: _Entry, task: Task) -> _Entry:
 
 
 def _after_review(entry: _Entry, review: ReviewSubmitted) -> _Entry:
-    """No review can dismiss what others have raised about the change in hand."""
-    is_settled = entry.work != "under_way" and entry.concern.id in review.settles
+    is_settled = entry.can_be_settled and entry.concern.id in review.settles
     return replace(entry, settled_by=review.task_id) if is_settled else entry
 
 
@@ -138,5 +142,9 @@ def _after_drop(entry: _Entry, task: Task) -> _Entry:
 
 
 def _after_new_plan(entry: _Entry, created: str) -> _Entry:
-    is_replaced = entry.work == "dropped" and (entry.concern.kind != "stop" or entry.concern.task_id == created)
-    return entry.closed("That work was not merged, and a new plan replaced it.") if is_replaced else entry
+    if entry.work not in ("dropped", "replaced"):
+        return entry
+    replaced = replace(entry, work="replaced")
+    if entry.concern.kind == "stop" and entry.concern.task_id != created:
+        return replaced
+    return replaced.closed("That work was not merged, and a new plan replaced it.")

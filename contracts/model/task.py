@@ -29,7 +29,8 @@ class Stop:
     """A coder's word that its task cannot be done."""
 
     seq: int
-    outcome: CodersOutcome
+    outcome: CodersOutcome | None
+    """None when it only handed in nothing new. The reasons are then what it left undone."""
     reasons: tuple[str, ...]
 
 
@@ -221,7 +222,7 @@ def _stop(task: Task, event: TaskSubmitted, seq: int) -> Stop | None:
     """A coder stops by its `outcome`. With none, it stops by handing in nothing new, and saying what is undone."""
     if event.outcome is None:
         has_nothing_new = event.tree == task.base or (event.tree == task.tree and task.returned_for in REWORK_CAUSES)
-        return Stop(seq, "impossible", event.left_undone) if has_nothing_new and event.left_undone else None
+        return Stop(seq, None, event.left_undone) if has_nothing_new and event.left_undone else None
     if event.outcome == "done":
         return None
     summary = event.summary.strip()

@@ -43,7 +43,7 @@ def conclude(board: Board) -> list[Event]:
     if board.session.start.repository.candidate:
         return [SessionEnded(outcome="failed", reasons=tuple(_shortfalls(board)))]
     if not board.has_changes:
-        reasons = _shortfalls(board) or ["No task changed any file."]
+        reasons = _shortfalls(board) or ["No task changed any file.", *_accounts(board)]
         left_out = (*lost_files(board), *_left_out(board, is_loss=False))
         return [SessionEnded(outcome="failed", reasons=_stops_first(board, [*reasons, *left_out]))]
     match board.session.delivery:
@@ -108,6 +108,12 @@ def judged(
         proof=Proof.of(found.shown, verdict.judgement.fixed) if found and verdict else NO_PROOF,
         evidence=found,
     )
+
+
+def _accounts(board: Board) -> list[str]:
+    """What the coders said. With no commit to hold their words, nothing else would tell why they changed nothing."""
+    tasks = [task for task in board.in_phase("done") if board.session.is_new(task) and task.summary.strip()]
+    return [one_line(f"The coder of {task.id} said: {task.summary}", 1000) for task in tasks[:20]]
 
 
 def _stops_first(board: Board, reasons: Sequence[str]) -> tuple[str, ...]:

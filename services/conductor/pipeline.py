@@ -64,7 +64,8 @@ def _accept_stop(board: Board, task: TrackedTask, stop: Stop) -> list[Event]:
     if has_unread_messages(board, task):
         return send_back(board, task, "message", "")
     why = "a test contradicts the goal" if stop.outcome == "test_contradicts_goal" else "it cannot be done as asked"
-    return fail(board, task, f"Its coder says that {why}: {' '.join(stop.reasons)}")
+    account = f" Its summary: {task.summary}" if task.summary.strip() and stop.outcome is None else ""
+    return fail(board, task, f"Its coder says that {why}: {' '.join(stop.reasons)}{account}")
 
 
 def _needs_planners_gate(board: Board, task: TrackedTask) -> bool:

@@ -63,7 +63,7 @@ async def status(prefix: str | None, *, as_json: bool) -> None:
         for gate in session.gates:
             await gates.show(screen.out, connection.client, gate)
     screen.result("")
-    outcome.describe(screen, session)
+    outcome.describe(screen, session, gates_shown=True)
 
 
 async def events(prefix: str | None, after: int, *, follow: bool) -> None:

@@ -87,7 +87,7 @@ def result(session: SessionView) -> dict[str, Any]:
     }
 
 
-def describe(screen: Screen, session: SessionView, trouble: str | None = None) -> None:
+def describe(screen: Screen, session: SessionView, trouble: str | None = None, *, gates_shown: bool = False) -> None:
     status = status_word(session)
     evidence = session.ending.evidence if session.ending else None
     lacks = what_is_missing(session.ending) if session.ending and status == "unverified" else ""
@@ -98,7 +98,8 @@ def describe(screen: Screen, session: SessionView, trouble: str | None = None) -
     }
     for reason in [trouble] if trouble and session.status == "interrupted" else _reasons(session):
         screen.result(f"  {one_line(reason, 3000)}", styles.get(reason, ""))
-    show_concerns(screen.out, untold_concerns(session))
+    shown = {each.id for gate in session.gates for each in gate.concerns if gates_shown}
+    show_concerns(screen.out, [each for each in untold_concerns(session) if each.id not in shown])
     if ending := session.ending:
         if ending.answer:
             screen.result(f"\n{ending.answer}\n")

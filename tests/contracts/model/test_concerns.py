@@ -90,6 +90,7 @@ STORIES = {
     ),
     "a stop comes first": (stopped, ["why", "undone"]),
     "a stop outlasts another plan": (lambda: stopped().begin("T2").merge(), ["why"]),
+    "a stop that later work settles": (lambda: stopped().begin("T2").review(settles=["C2"]).merge(), []),
     "the stopped task again": (lambda: stopped().begin("T1"), []),
 }
 

@@ -37,8 +37,9 @@ def judged(passed, stage="task"):
 
 def reviewed(number, stage, verdict):
     review_id = f"T1.review{number}"
-    said = {"verdict": verdict, "comments": WHY, "concerns": ["A doubt, which the planner's gate is asked about."]}
-    return ReviewSubmitted(task_id="T1", review_id=review_id, stage=stage, model="b", **said)
+    doubts = ["A doubt, which the planner's gate is asked about."] if verdict == "approve" else []
+    told = {"verdict": verdict, "comments": WHY, "concerns": doubts}
+    return ReviewSubmitted(task_id="T1", review_id=review_id, stage=stage, model="b", **told)
 
 
 def merged(*conflicts):
@@ -151,3 +152,19 @@ def test_in_the_whole_edit_mode_unsettled_files_go_back_after_the_checks():
     submitted = TaskSubmitted(task_id="T1", agent_id="T1.coder", attempt=1, tree=TREE, summary="")
     assert pipeline.advance(board, replace(task, result=submitted))[0].phase == "checking"
     assert pipeline.advance(board, replace(task, result=judged(True)))[-1].cause == "files"
+
+
+def test_a_clean_lone_task_skips_the_planners_gate_unless_an_older_release_left_it_there():
+    approved = reviewed(1, "peer", "approve").model_copy(update={"concerns": ()})
+    skipping, inside = (handed_in(gates=("task",), attended=True) for _ in range(2))
+    for stage in (skipping, inside):
+        stage.add(judged(True))
+        stage.play().add(approved)
+    (asked,) = inside.of(said.ReviewRequested)
+    gate = asked.model_copy(update={"stage": "planner", "review_id": "T1.review2"})
+    inside.add(said.TaskMoved(task_id="T1", phase="planner_review"), gate)
+
+    assert skipping.play().board.tasks["T1"].phase == "awaiting_approval"
+    assert inside.play().board.tasks["T1"].phase == "planner_review"
+    inside.add(reviewed(2, "planner", "approve"))
+    assert inside.play().board.tasks["T1"].phase == "awaiting_approval"
