@@ -153,7 +153,7 @@ def _with_dispute(task: TrackedTask, event: Event) -> TrackedTask:
         case ChecksJudged() if event.judgement.counterexamples:
             return replace(task, refuted=event.tree)
         case TaskSubmitted(attempt=task.attempt):
-            reasons = event.left_undone if event.outcome in (None, "done") else (event.summary, *event.left_undone)
+            reasons = event.left_undone if event.outcome is None else (event.summary, *event.left_undone)
             return replace(task, dispute=" ".join(reasons) if event.tree == task.refuted else "")
         case conductor.GateAnswered(approved=True) if task.phase != "awaiting_approval":
             return replace(task, refuted="", dispute="")
