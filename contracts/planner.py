@@ -44,11 +44,17 @@ class BriefPrepared(Event, wire="BRIEF_PREPARED"):
     commands: Commands
     """Resolved: None here means that there is no such command."""
     guidance: str
-    """AGENTS.md or AGENT.md, clipped."""
+    """The guidance files of the working folder and of those above it, with their imports, cut to fit."""
     readme: str
     layout: str
     reasons: tuple[str, ...] = ()
     """Why each command was chosen, and what was passed over, a sentence each."""
+    guidance_files: tuple[str, ...] = ()
+    """The files that `guidance` stands for. Paths start at the repository's root."""
+    folder_guidance: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """The guidance files of each other folder, which an agent is given when it first works there."""
+    skills: str = ""
+    """A line for each skill."""
 
 
 class Correction(Message):

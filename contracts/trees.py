@@ -1,5 +1,7 @@
 """Requests to the workspace service for a tree's paths, texts and diffs. Nothing here is stored."""
 
+from pydantic import Field
+
 from wakeline.contracts.base import Digest, Message, ObjectId, Request, Token
 from wakeline.contracts.workspace import Diff
 
@@ -21,6 +23,8 @@ class FileTexts(Message):
     """Secrets are masked. Missing and binary files and links are left out."""
     clipped: tuple[str, ...] = ()
     """The files that were cut short, or left out, to stay within 200,000 characters in all."""
+    targets: dict[str, str] = Field(default_factory=dict)
+    """For a document that was reached through a link: its real path."""
 
 
 class ReadFiles(Request[FileTexts]):

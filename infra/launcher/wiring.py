@@ -185,10 +185,10 @@ def _clone_of(home: Home, folder: Path) -> Clone:
 async def _brief_of(clone: Clone, secrets: Secrets, given: Commands) -> BriefPrepared:
     """The planner's brief outside a session, read straight from the clone."""
     await asyncio.to_thread(clone.prepare)
-    tree, folder = clone.repository.base_tree, clone.repository.folder
+    entries, folder = await asyncio.to_thread(clone.entries, clone.repository.base_tree), clone.repository.folder
 
     async def read(paths: Sequence[str]) -> FileTexts:
-        return await asyncio.to_thread(queries.texts, clone, tree, paths, secrets, as_documents=True)
+        return await asyncio.to_thread(queries.texts, clone, entries, paths, secrets, as_documents=True)
 
-    paths = list(map(printable, await asyncio.to_thread(clone.entries, tree)))
+    paths = list(map(printable, entries))
     return brief.prepare(given, folder, paths, await brief.documents(paths, folder, read))

@@ -32,6 +32,7 @@ from wakeline.services.coder.state import (
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN
 from wakeline.services.kit.agents.effects import AgentEffects, AgentSpec, topic_of
 from wakeline.services.kit.agents.state import CallMcpServer, CallModel, StartAgent
+from wakeline.services.kit.guidance.folders import from_root
 from wakeline.services.kit.paths import PathClassifier
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.trees import Tree
@@ -113,6 +114,7 @@ class _Coder:
     async def _start(self, state: State, job: CodingTask) -> list[Event]:
         offer = await self.mcp_tools.offer()
         spec = _spec(job, "coder", topic=topic_of(state.task_of(job).spec), mcp_tools=offer.schemas)
+        spec = replace(spec, works_on=[from_root(path, state.session) for path in state.task_of(job).spec.files])
         values = _prompt_values(state, job) | {"checks": state.checks.get(job.tree)}
         if state.task_of(job).is_direct:
             events = await follow_ups.start(self._context, self._effects, job, spec, values)

@@ -51,6 +51,7 @@ _RUNNER_SETTINGS = re.compile(
     r"|\.(mocharc|nycrc|c8rc|taprc)[.\w]*|phpunit\.xml[.\w]*|\.cargo/config(\.toml)?|nextest\.toml|\.mvn/\w+\.config"
     r"|[Jj]ustfile|Rakefile|Taskfile\.ya?ml)$|^(pytest|unittest)\.py$"
 )
+_VENDORED = re.compile(r"(^|/)(node_modules|_?vendor(ed)?|(third|3rd)[_-]?party|testdata|site-packages|\.venv|\.tox)/")
 _DOCUMENTATION = re.compile(
     r"(?i)\.(md|mdx|markdown|rst|adoc)$|(^|/)docs?/.*\.(txt|png|jpe?g|gif|svg|webp)$"
     r"|(^|/)(readme|license|licence|copying|notice|authors|contributors|change(s|log)|history|news|notes|todo)(\.txt)?$"
@@ -84,6 +85,10 @@ def is_documentation(path: str) -> bool:
     return bool(_DOCUMENTATION.search(path))
 
 
+def is_vendored(path: str) -> bool:
+    return bool(_VENDORED.search(path))
+
+
 def language_of(path: str) -> str | None:
     """None for a file that is not source."""
     return LANGUAGES.get(PurePosixPath(path).suffix.lower())
@@ -98,6 +103,11 @@ def upwards(folder: str) -> list[str]:
     """The folder and each one above it, the nearest first, ending with the repository's root."""
     parts = folder.split("/") if folder else []
     return ["/".join(parts[:length]) for length in range(len(parts), -1, -1)]
+
+
+def relative_to(path: str, folder: str) -> str:
+    """A path of the repository, as it is written in `folder`."""
+    return posixpath.relpath(f"/{path}", f"/{folder}")
 
 
 def covers(pattern: str, path: str) -> bool:
@@ -120,7 +130,7 @@ class PathClassifier:
 
     def said_to_be_test(self, path: str) -> bool | None:
         """By the last pattern that covers it, where a leading `!` says that it is code."""
-        within = posixpath.relpath(f"/{path}", f"/{self.folder}") if self.folder else path
+        within = relative_to(path, self.folder) if self.folder else path
         return next((each[0] != "!" for each in self.patterns[::-1] if covers(each.removeprefix("!"), within)), None)
 
     def is_test(self, path: str) -> bool:

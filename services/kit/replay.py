@@ -8,7 +8,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from wakeline.contracts import record
-from wakeline.contracts.agent import AgentStarted, ModelRequested
+from wakeline.contracts.agent import AgentStarted, ModelRequested, UserMessage
 from wakeline.contracts.base import Event, Refused, UnknownEvent, UpgradeNeeded, digest_of
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.history import Divergence, RebuildRequest, ReplayDecisions, ReplayResult, SentRequest
@@ -21,7 +21,7 @@ from wakeline.contracts.pairing import Work, completed
 from wakeline.contracts.reviewer import ChecksJudged, FinalJudged
 from wakeline.contracts.session import Claim, ProfileChanged, SeatTaken, ServiceFailed, SessionEnded, SessionSuspended
 from wakeline.event_store.client import Log
-from wakeline.services.kit.agents.state import AskMemory, CallMcpServer, CallModel, StartAgent
+from wakeline.services.kit.agents.state import AskMemory, CallMcpServer, CallModel, GiveGuidance, StartAgent
 from wakeline.services.kit.decider import UNPAIRED, Decider
 
 SHOWN_CHARS = 300
@@ -180,6 +180,8 @@ class _Replica:
                 work = Work("model", item.agent_id)
             case AskMemory() | CallMcpServer():
                 work = Work("tool", item.agent_id, item.call_id)
+            case GiveGuidance(agent_id=name) | UserMessage(origin="guidance", agent_id=name):
+                work = f"guidance for {name}"
             case StartAgent(agent_id=name) | AgentStarted(agent_id=name):
                 work = f"starting {name}"
             case ServiceFailed() | Claim() | ProfileChanged() | SeatTaken():

@@ -1,11 +1,11 @@
 """Reads a git tree's files by asking the workspace service, with paths relative to the session's working folder."""
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from wakeline.contracts.trees import ListFiles, ReadFiles
+from wakeline.contracts.trees import FileTexts, ListFiles, ReadFiles
 from wakeline.services.kit.service import Context
 
 
@@ -20,6 +20,11 @@ class Tree:
         prefix = posixpath.join(self.folder, "")
         paths = (await self.context.log.get_text(listing.paths)).split("\0")
         return [path.removeprefix(prefix) for path in paths if path and path.startswith(prefix)]
+
+    async def documents(self, paths: Sequence[str]) -> FileTexts:
+        """Files that are only to be read, by their paths from the repository's root."""
+        asked = ReadFiles(session_id=self.context.session_id, tree=self.id, paths=tuple(paths), as_documents=True)
+        return await self.context.ask(asked)
 
     async def texts(self, paths: Iterable[str], *, whole: bool = False) -> dict[str, str]:
         """The files that exist and are text. With `whole`, those that would be cut short are left out."""

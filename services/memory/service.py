@@ -13,7 +13,7 @@ from wakeline.contracts.memory import MemoryFailed, TaskRemembered
 from wakeline.contracts.memory_requests import AskPreload, IsLearning, UseMemory
 from wakeline.services.kit import background
 from wakeline.services.kit.agents.effects import AgentEffects, AgentSpec
-from wakeline.services.kit.agents.state import AgentCall, AskMemory, CallMcpServer, CallModel
+from wakeline.services.kit.agents.state import AgentCall, AskMemory, CallMcpServer, CallModel, GiveGuidance
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.text import one_line
 from wakeline.services.memory.code.index import CodeIndex
@@ -61,7 +61,7 @@ class _Learner:
         state = self._context.state()
         try:
             match effect:
-                case CallModel() | AskMemory() | CallMcpServer():
+                case CallModel() | AskMemory() | CallMcpServer() | GiveGuidance():
                     return await self._agents.call(effect)
                 case Remember(memory_id):
                     return [await self._remember(state.finished[memory_id])]

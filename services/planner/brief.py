@@ -1,73 +1,65 @@
 """What every agent is told about a repository."""
 
-from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.settings import Commands
-from wakeline.contracts.trees import FileTexts
+from wakeline.services.kit.guidance.files import MAX_GUIDANCE_CHARS, Read, by_folder, gather, read_all, wording
+from wakeline.services.kit.paths import upwards
 from wakeline.services.kit.text import clip
+from wakeline.services.planner import skills
 from wakeline.services.planner.detection.detect import detect
 from wakeline.services.planner.detection.files import wanted
+from wakeline.services.planner.layout import layout
 
-GUIDANCE_NAMES = ("agents.md", "agent.md")
 README_NAMES = ("readme.md", "readme.rst", "readme.txt", "readme")
-MAX_LAYOUT_LINES = 150
-MAX_GUIDANCE_CHARS = 32_000
 MAX_README_CHARS = 8_000
-PATHS_PER_READ = 500
+MAX_GUIDED_FOLDERS = 2000
 
 
-async def documents(
-    paths: Sequence[str], folder: str, read: Callable[[Sequence[str]], Awaitable[FileTexts]]
-) -> dict[str, str]:
-    """The texts that a brief needs. One read holds only so much, so what it cut short is asked for again."""
-    named = (_first(paths, place, names) for place in (folder, "") for names in (GUIDANCE_NAMES, README_NAMES))
-    pending = list(dict.fromkeys([*filter(None, named), *wanted(paths, folder)]))
-    texts: dict[str, str] = {}
-    while pending:
-        found = await read(pending[:PATHS_PER_READ])
-        texts |= found.texts
-        pending = [path for path in found.clipped if path != pending[0]] + pending[PATHS_PER_READ:]
-    return texts
+async def documents(paths: Sequence[str], folder: str, read: Read) -> dict[str, str]:
+    """The texts that `prepare` needs."""
+    readmes = (_readme(paths, place) for place in (folder, ""))
+    return (await read_all([*filter(None, readmes), *wanted(paths, folder)], read)).texts
 
 
 def prepare(given: Commands, folder: str, paths: Sequence[str], texts: Mapping[str, str]) -> BriefPrepared:
-    """Paths start at the repository's root, which fills in what the working folder lacks."""
+    """All but the guidance. Paths start at the repository's root, which fills in what the working folder lacks."""
 
-    def text(place: str, names: Sequence[str]) -> str:
-        return "\n".join(texts.get(_first(paths, place, names) or "", "").removeprefix("\ufeff").splitlines()).strip()
+    def readme(place: str) -> str:
+        return texts.get(_readme(paths, place) or "", "").strip()
 
     detected, prefix = detect(given, folder, paths, texts), f"{folder}/" if folder else ""
-    guidance = [text(place, GUIDANCE_NAMES) for place in dict.fromkeys(("", folder))]
     return BriefPrepared(
         stacks=detected.stacks,
         commands=detected.commands,
         reasons=detected.reasons,
-        guidance=clip("\n\n".join(filter(None, guidance)), MAX_GUIDANCE_CHARS),
-        readme=clip(text(folder, README_NAMES) or text("", README_NAMES), MAX_README_CHARS),
+        guidance="",
+        readme=clip(readme(folder) or readme(""), MAX_README_CHARS),
         layout=layout([path.removeprefix(prefix) for path in paths if path.startswith(prefix)]),
     )
 
 
-def layout(paths: Sequence[str]) -> str:
-    """Every path of a small repository, and as many levels of a large one as fit."""
-    lines = _to_depth(paths, 1)
-    for depth in range(2, 12):
-        if len(deeper := _to_depth(paths, depth)) > MAX_LAYOUT_LINES:
-            break
-        lines = deeper
-    return clip("\n".join(lines), 8_000) or "(no files yet)"
+async def with_guidance(brief: BriefPrepared, folder: str, paths: Sequence[str], read: Read) -> BriefPrepared:
+    """Adds the skills, the guidance of the working folder and those above it, and where other folders have theirs."""
+    above = upwards(folder)[::-1]
+    files = by_folder(paths, any_case_in=above)
+    guides = await gather([file for place in above for file in files.pop(place, ())], read)
+    given = tuple(guide.path for guide in guides)
+    files = {place: own for place, own in files.items() if not set(own).issubset(given)}
+    nearest = sorted(files, key=lambda place: (not place.startswith(folder), place.count("/"), place))
+    found = skills.find(paths, folder)
+    added = {
+        "guidance": wording(guides, folder, MAX_GUIDANCE_CHARS),
+        "guidance_files": given,
+        "folder_guidance": {place: files[place] for place in nearest[:MAX_GUIDED_FOLDERS]},
+        "skills": skills.listing(found, (await read_all(found[: skills.MAX_SKILLS], read)).texts, folder),
+    }
+    return brief.model_copy(update=added)
 
 
-def _to_depth(paths: Sequence[str], depth: int) -> list[str]:
-    split = (path.split("/") for path in paths)
-    counts = Counter("/".join(parts[:depth]) + ("/" if len(parts) > depth else "") for parts in split)
-    return [f"{name} ({count} files)" if name.endswith("/") else name for name, count in sorted(counts.items())]
-
-
-def _first(paths: Sequence[str], folder: str, names: Sequence[str]) -> str | None:
+def _readme(paths: Sequence[str], folder: str) -> str | None:
     prefix = f"{folder}/" if folder else ""
     inside = (path for path in paths if path.startswith(prefix) and path.find("/", len(prefix)) < 0)
     by_name = {path.removeprefix(prefix).lower(): path for path in inside}
-    return next((by_name[name] for name in names if name in by_name), None)
+    return next((by_name[name] for name in README_NAMES if name in by_name), None)

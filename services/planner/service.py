@@ -9,7 +9,6 @@ from pathlib import Path
 from wakeline.contracts.base import Event
 from wakeline.contracts.model.session import Session
 from wakeline.contracts.planner import BriefPrepared, QuestionAnswered
-from wakeline.contracts.trees import FileTexts, ReadFiles
 from wakeline.services.kit.agents.effects import AgentEffects, AgentSpec
 from wakeline.services.kit.agents.reviews import StartReview
 from wakeline.services.kit.agents.state import StartAgent
@@ -64,15 +63,11 @@ async def _check_answer(context: Context[State], agent_id: str) -> QuestionAnswe
 
 async def _prepare_brief(context: Context[State]) -> BriefPrepared:
     session = context.state().session
-    repository = session.start.repository
-
-    async def read(paths: Sequence[str]) -> FileTexts:
-        asked = ReadFiles(session_id=session.id, tree=session.base, paths=tuple(paths), as_documents=True)
-        return await context.ask(asked)
-
-    paths = await Tree(context, repository.base_tree).paths()
-    texts = await brief.documents(paths, repository.folder, read)
-    return await asyncio.to_thread(brief.prepare, session.given, repository.folder, paths, texts)
+    tree, folder = Tree(context, session.base), session.start.repository.folder
+    paths = await tree.paths()
+    texts = await brief.documents(paths, folder, tree.documents)
+    prepared = await asyncio.to_thread(brief.prepare, session.given, folder, paths, texts)
+    return await brief.with_guidance(prepared, folder, paths, tree.documents)
 
 
 PLANNER = Service("planner", DECIDER, open_handler)

@@ -1,6 +1,8 @@
 """Answers the other services' requests for a tree's paths, texts, diffs and splits."""
 
 import asyncio
+from collections.abc import Mapping
+from functools import lru_cache
 
 from wakeline.contracts.split import SplitChange, SplitStored
 from wakeline.contracts.trees import (
@@ -19,6 +21,7 @@ from wakeline.services.kit.git import printable
 from wakeline.services.kit.service import Context
 from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.git import queries
+from wakeline.services.workspace.git.clone import Entry
 from wakeline.services.workspace.session_resources import SessionResources
 from wakeline.services.workspace.split.trees import make_split
 
@@ -31,18 +34,25 @@ class Reads:
         self._log = context.log
         self._resources = resources
         self._clone = resources.clone
+        self._base_entries = lru_cache(maxsize=1)(self._clone.entries)
         self._splits: dict[tuple[Mix, str], str] = {}
 
     async def list_files(self, request: ListFiles) -> FileList:
         await self._resources.restore(request.tree)
-        paths = await asyncio.to_thread(self._clone.entries, request.tree)
+        paths = await self._entries(request.tree)
         return FileList(paths=await self._log.put_text("".join(f"{printable(path)}\0" for path in paths)))
 
     async def read_files(self, request: ReadFiles) -> FileTexts:
         await self._resources.restore(request.tree)
+        entries = await self._entries(request.tree)
         return await asyncio.to_thread(
-            queries.texts, self._clone, request.tree, request.paths, self._log.secrets, request.as_documents
+            queries.texts, self._clone, entries, request.paths, self._log.secrets, request.as_documents
         )
+
+    async def _entries(self, tree: str) -> Mapping[str, Entry]:
+        """The base's are kept, since guidance is read from it while an agent waits."""
+        is_base = tree == self._context.state().session.base
+        return await asyncio.to_thread(self._base_entries if is_base else self._clone.entries, tree)
 
     async def list_blobs(self, request: ListBlobs) -> BlobIds:
         await self._resources.restore(request.tree)

@@ -74,7 +74,8 @@ def test_a_new_dependency_needs_a_persons_approval_and_reaches_the_next_task(wor
         result = world.cli("resume", "--yes", "--json")
 
     assert result.ending == (0, "verified")
-    assert "is now allowed" in str(world.asked("T1")[2].messages)
+    assert world.asked("T1")[2].last.startswith(f"[Wakeline] Network access to {index.host} is now allowed")
+    assert not any("is now allowed" in asked.text for asked in (*world.asked("review"), *world.asked("T2")))
     assert "HERE" in str(world.asked("T2")[1].messages)
     assert world.git("ls-tree", "--name-only", result.final["branch"]).split() == sorted(
         [*files, "test_shout.py", "wakeline.toml"]

@@ -29,7 +29,7 @@ from wakeline.gateway import server
 from wakeline.gateway.exchange import files
 from wakeline.gateway.github import checks
 from wakeline.launcher import config
-from wakeline.services.planner import brief
+from wakeline.services.planner import brief, skills
 from wakeline.services.workspace.sandboxes import defaults
 from wakeline.services.workspace.snapshots import changes
 from wakeline.services.workspace.tools import toolbox
@@ -52,7 +52,8 @@ LIMITS = {
     "`config.toml`": config.MAX_FILE_BYTES,
     "Profile": longest(settings.Profile, "prompt"),
     "`repeat`": settings.MAX_REPEAT,
-    "`AGENTS.md`": brief.MAX_GUIDANCE_CHARS,
+    "Guidance": brief.MAX_GUIDANCE_CHARS,
+    "List of skills": skills.MAX_LIST_CHARS,
     "README": brief.MAX_README_CHARS,
     "Plan": planner.MAX_PLAN_TASKS,
     "Task's title": longest(planner.TaskSpec, "title"),

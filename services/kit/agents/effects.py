@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,12 +23,15 @@ from wakeline.contracts.tools import TOOLS, AgentKind, tools_for
 from wakeline.event_store.client import Log
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN
 from wakeline.services.kit.agents.model_calls import ModelCaller
-from wakeline.services.kit.agents.state import Agent, AgentCall, AgentsState, AskMemory, CallModel
+from wakeline.services.kit.agents.state import Agent, AgentCall, AgentsState, AskMemory, CallModel, GiveGuidance
 from wakeline.services.kit.agents.tool_calls import tool_schemas
 from wakeline.services.kit.failures import clip_output
+from wakeline.services.kit.guidance.folders import FolderGuidance
 from wakeline.services.kit.models.client import ModelClient
+from wakeline.services.kit.paths import relative_to
 from wakeline.services.kit.service import Context
 from wakeline.services.kit.text import clip, one_line
+from wakeline.services.kit.trees import Tree
 
 MAX_PROMPT_CHARS = 200_000
 MEMORY_TOOL_SECONDS = 30
@@ -60,6 +63,8 @@ class AgentSpec:
     """What memory knows about this is added to the end of the first message."""
     with_code_map: bool = True
     """False for an agent that is shown the code itself."""
+    works_on: Sequence[str] = ()
+    """Paths from the repository's root. It starts with the guidance of their folders."""
     mcp_tools: Sequence[dict[str, Any]] = ()
     """The schemas of the tools that it gets from MCP servers."""
     continues: Agent | None = None
@@ -75,7 +80,7 @@ def _templates(prompts: Path) -> Environment:
     """Shared by a process's sessions, so that each template is compiled once."""
     loader = FileSystemLoader([prompts, Path(__file__).parent / "prompts"])
     templates = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    templates.filters.update(clip=clip, clip_output=clip_output)
+    templates.filters.update(clip=clip, clip_output=clip_output, relative_to=relative_to)
     return templates
 
 
@@ -132,12 +137,22 @@ class AgentEffects:
         text = f"{text}\n\n{recalled}".strip()
         images = () if role in AUXILIARY or spec.parent_id or spec.continues else session.start.images
         told = UserMessage(agent_id=spec.agent_id, task_id=spec.task_id, origin="task", text=text, images=images)
-        return [started, told, *preloaded]
+        guidance = (spec.continues.guidance if spec.continues else FolderGuidance()).working_on(spec.works_on, session)
+        return [started, told, *await self._guide(Agent(started, model, window, guidance=guidance)), *preloaded]
+
+    async def _guide(self, agent: Agent) -> list[Event]:
+        if not agent.guidance.owed:
+            return []
+        session = self._context.state().session
+        read = Tree(self._context, session.base).documents
+        text, files = await agent.guidance.message(session, agent.window * CHARS_PER_TOKEN, read)
+        return [UserMessage(**agent.ids, origin="guidance", text=text, guidance_files=files)]
 
     async def start_review(self, review: ReviewRequested) -> list[Event]:
         kind: AgentKind = "reviewer" if review.stage == "peer" else "gate"
         topic, patch = topic_of(review.spec), await self._log.get_text(review.judgement.diff.patch)
         spec = AgentSpec(kind, review.review_id, review.task_id, review.workspace_id, review.model, topic=topic)
+        spec = replace(spec, works_on=[file.path for file in review.judgement.diff.files])
         constraints = self._context.state().session.steerings.peoples_constraints(review.task_id)
         return await self.start(spec, "review", review=review, patch=patch, constraints=constraints)
 
@@ -146,6 +161,8 @@ class AgentEffects:
         agent = state.agents[effect.agent_id]
         if isinstance(effect, CallModel):
             return await self._caller.call(state.session, agent, on_progress)
+        if isinstance(effect, GiveGuidance):
+            return await self._guide(agent)
         assert isinstance(effect, AskMemory), "only the coder service has MCP servers, and it calls them itself"
         return [await _use_memory(self._log, state.session, agent)]
 

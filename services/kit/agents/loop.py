@@ -45,7 +45,7 @@ def advance(
     agent: Agent, session: Session, steps_left: int, validate: Validator = lambda _: None
 ) -> list[Event] | Stuck:
     """The agent's next events: none while it waits, and none once it has its `result`."""
-    if agent.request or agent.open_call or agent.result:
+    if agent.request or agent.open_call or agent.result or agent.awaits_guidance:
         return []
     if session.holds(agent.start.task_id) or session.steerings.supersede(agent.start):
         return []

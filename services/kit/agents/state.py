@@ -15,6 +15,7 @@ from wakeline.contracts.session import Claim, SeatTaken, SessionForked
 from wakeline.contracts.settings import Settings
 from wakeline.contracts.tools import Todo, TodoWrite, tool_spec
 from wakeline.services.kit.agents.conversation import Conversation, portable_id, reply_entry, result_entry, user_entry
+from wakeline.services.kit.guidance.folders import FolderGuidance
 
 
 class AgentEventIds(TypedDict):
@@ -36,6 +37,7 @@ class Agent:
     messages_read: int = 0
     """How many of a person's messages it has been given."""
     notices_read: int = 0
+    guidance: FolderGuidance = field(default_factory=FolderGuidance)
     steerings_read: frozenset[str] = frozenset()
     """The interventions that it has read."""
     profile_changes: int = 0
@@ -83,6 +85,10 @@ class Agent:
     @property
     def between_steps(self) -> bool:
         return self.request is None and self.answered == len(self.calls)
+
+    @property
+    def awaits_guidance(self) -> bool:
+        return bool(self.guidance.owed) and self.between_steps and self.result is None
 
 
 def evolve_agent(agent: Agent, event: transcript.AgentEvent) -> Agent:
@@ -218,7 +224,13 @@ class CallMcpServer:
     call_id: str
 
 
-AgentCall = CallModel | AskMemory | CallMcpServer
+@dataclass(frozen=True)
+class GiveGuidance:
+    agent_id: str
+    files: tuple[str, ...]
+
+
+AgentCall = CallModel | AskMemory | CallMcpServer | GiveGuidance
 _EFFECTS: dict[str, type[AskMemory | CallMcpServer]] = {"memory": AskMemory, "mcp": CallMcpServer}
 """By `ToolSpec.served_by`, for the tools whose results the agent's own service has to fetch."""
 
@@ -249,6 +261,8 @@ class AgentsState:
                 effects.append(CallModel(agent.id, agent.requests))
             elif agent.open_call and (effect := _EFFECTS.get(tool_spec(agent.open_call.tool).served_by)):
                 effects.append(effect(agent.id, agent.open_call.call_id))
+            elif agent.awaits_guidance and not self.session.holds(agent.start.task_id):
+                effects.append(GiveGuidance(agent.id, agent.guidance.owed))
         return effects
 
 
@@ -265,7 +279,7 @@ def evolve_agents(state: AnyState, envelope: Envelope, session: Session) -> AnyS
         case transcript.ProfileAdopted() if agent := state.agents.get(event.agent_id):
             return state.with_agent(replace(resumed(agent, session.settings), profile_changes=changes))
         case transcript.AgentEvent() if agent := state.agents.get(event.agent_id):
-            agents = {**state.agents, agent.id: evolve_agent(agent, event)}
+            agents = {**state.agents, agent.id: evolve_agent(_guided(agent, event, session), event)}
             return replace(state, agents=agents, last_seq={**state.last_seq, event.task_id: envelope.seq})
         case Claim():
             agents = {agent.id: resumed(_cut_short(agent), event.settings) for agent in state.agents.values()}
@@ -287,11 +301,18 @@ def _continuing(fresh: Agent, earlier: Agent, settings: Settings) -> Agent:
         fresh,
         conversation=earlier.conversation,
         summary=earlier.summary,
+        guidance=replace(earlier.guidance, shell_folder=None),
         reply=earlier.reply,
         undercount=earlier.undercount,
         new_images=earlier.new_images,
         messages_read=fresh.start.messages_read,
     )
+
+
+def _guided(agent: Agent, event: transcript.AgentEvent, session: Session) -> Agent:
+    if session.brief and session.brief.folder_guidance and session.settings.coder_calls_tools:
+        return replace(agent, guidance=agent.guidance.after(event, session))
+    return agent
 
 
 def _cut_short(agent: Agent) -> Agent:

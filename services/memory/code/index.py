@@ -65,13 +65,19 @@ class CodeIndex:
                 self._filling = asyncio.create_task(self._fill())
 
     async def matches(
-        self, tree: BlobIds, query: str, limit: int = 8, sides: PathClassifier = DEFAULT_CLASSIFIER
+        self,
+        tree: BlobIds,
+        query: str,
+        limit: int = 8,
+        sides: PathClassifier = DEFAULT_CLASSIFIER,
+        *,
+        as_hints: bool = False,
     ) -> list[CodeMatch]:
         """The best first, among those of the tree's files that `update` has reached."""
         if not query.strip():
             return []
         (vector,) = await self._embedder.embed([query], keep=False) if self._ranking.has_vectors else [None]
-        return await self._in_thread(self._ranking.rank, tree, query, vector, limit, sides)
+        return await self._in_thread(self._ranking.rank, tree, query, vector, limit, sides, as_hints)
 
     async def search(
         self,
@@ -89,7 +95,7 @@ class CodeIndex:
         self, tree: BlobIds, task: str, *, tokens: int = 600, sides: PathClassifier = DEFAULT_CLASSIFIER
     ) -> str:
         """The files and symbols that bear on a task. It is empty if none does."""
-        return ranking.outline(await self.matches(tree, task, MAP_MATCHES, sides), tokens)
+        return ranking.outline(await self.matches(tree, task, MAP_MATCHES, sides, as_hints=True), tokens)
 
     def _unknown(self, tree: BlobIds) -> list[File]:
         return [file for file in tree.items() if file not in self._ranking.files and is_wanted(file[0])]

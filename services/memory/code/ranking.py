@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 
 from wakeline.services.kit.grammars import grammar_for
-from wakeline.services.kit.paths import DEFAULT_CLASSIFIER, PathClassifier
+from wakeline.services.kit.paths import DEFAULT_CLASSIFIER, PathClassifier, is_documentation
 from wakeline.services.kit.text import one_line
 from wakeline.services.memory.code.chunks import CodeChunk
 from wakeline.services.memory.search.scoring import Corpus, Mask, Rows, Scores, Vector, best, fuse
@@ -24,6 +24,8 @@ NON_SOURCE_WEIGHT = 0.7
 PATH_WEIGHT = 0.5
 MIN_COSINE = 0.3
 """Below this, a chunk that shares no word with the query is no match."""
+HINT_SHARE = 0.4
+"""To be hinted at, which nobody asked for, a file needs a match with this share of the best keyword score."""
 _NAME = re.compile(r"\w+(?:(?:\.|::)\w+)*")
 _CODE_LIKE = re.compile(r"[_.:]|[a-z][A-Z]")
 SNIPPET_LINES = 14
@@ -83,8 +85,15 @@ class Ranking:
         return bool(self._embedded.any())
 
     def rank(
-        self, tree: BlobIds, query: str, vector: Vector | None, limit: int, sides: PathClassifier
+        self,
+        tree: BlobIds,
+        query: str,
+        vector: Vector | None,
+        limit: int,
+        sides: PathClassifier,
+        as_hints: bool = False,
     ) -> list[CodeMatch]:
+        """With `as_hints`, the weak ones among the best `limit` are left out."""
         files: Mask = np.zeros(len(self._paths), np.bool_)
         files[[self.files[file] for file in tree.items() if file in self.files]] = True
         among = files[self._file_of]
@@ -95,8 +104,15 @@ class Ranking:
         keywords = ((self._chunks.keyword_scores(terms, among) + PATH_WEIGHT * in_path) * weights)[rows]
         cosines = self._cosines(vector, rows)
         scores = fuse(keywords, cosines * weights[rows]) * ((keywords > 0) | (cosines >= MIN_COSINE))
-        scores[np.isin(rows, self._definitions(query, among))] += scores.max() + 1
-        return [self._matches[row] for row in rows[best(scores, limit)]]
+        defines = np.isin(rows, self._definitions(query, among))
+        scores[defines] += scores.max() + 1
+        found = {place: self._matches[rows[place]] for place in best(scores, limit)}
+        if not as_hints:
+            return list(found.values())
+        found = {at: match for at, match in found.items() if defines[at] or _is_about(match, terms)}
+        is_strong = defines | (keywords >= HINT_SHARE * keywords.max())
+        strong = {match.path for at, match in found.items() if is_strong[at]}
+        return [match for match in found.values() if match.path in strong]
 
     def _cosines(self, query: Vector | None, rows: Rows) -> Scores:
         """NaN where either side has no vector."""
@@ -125,6 +141,13 @@ class Ranking:
             elif _CODE_LIKE.search(name) and len(rows) <= 3:
                 found += rows
         return found
+
+
+def _is_about(match: CodeMatch, query: Terms) -> bool:
+    """Code that shares two terms with the query, or one in its name. One word in a body is most often chance."""
+    name = terms_of(f"{match.path.rpartition('/')[2].partition('.')[0]} {match.chunk.symbol}")
+    in_name, in_body = (len(np.intersect1d(each.ids, query.ids)) for each in (name, match.chunk.terms))
+    return not is_documentation(match.path) and (in_name > 0 or in_body >= min(2, len(query.ids)))
 
 
 def is_source(path: str, sides: PathClassifier = DEFAULT_CLASSIFIER) -> bool:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 import yaml
 
 from wakeline.services.kit.manifests import load_ini
-from wakeline.services.kit.paths import is_test, parent, upwards
+from wakeline.services.kit.paths import is_test, is_vendored, parent, upwards
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 JUSTFILES = ("justfile", "Justfile", ".justfile")
@@ -33,7 +33,6 @@ _READ = re.compile(
 )
 _NODE_SUFFIXES = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".tsx")
 _SCRIPT_FOLDERS = ("scripts", "script", "bin", "ci", ".ci", "tools", "hack")
-_VENDORED = re.compile(r"(^|/)(node_modules|_?vendor(ed)?|(third|3rd)[_-]?party|testdata|site-packages|\.venv|\.tox)/")
 _NOT_A_PACKAGE = re.compile(
     r"(?i)(^|/)(([\w.-]+[_-])?(examples?|samples?|demos?|fixtures?|templates?|playgrounds?|bench(es|marks?)?)"
     r"|(example|sample|demo|template|fixture)s?[_-][^/]*|tests?|spec|e2e|__\w+__|test[_-]?(data|cases|projects?)"
@@ -52,7 +51,7 @@ def wanted(paths: Collection[str], folder: str) -> list[str]:
         place, _, name = path.rpartition("/")
         if path in at_the_top or WORKFLOW.fullmatch(path) or (_READ.fullmatch(name) and may_be_package(place, folder)):
             manifests.append(path)
-        elif name in ACTIONS and not _VENDORED.search(path):
+        elif name in ACTIONS and not is_vendored(path):
             scripts.append(path)
         elif place.rpartition("/")[2] in _SCRIPT_FOLDERS and (name.endswith(".sh") or "." not in name):
             scripts += [path] if may_be_package(parent(place), folder) or place.startswith(".github/") else []
@@ -64,7 +63,7 @@ def wanted(paths: Collection[str], folder: str) -> list[str]:
 def node_tests(paths: Iterable[str], folder: str) -> list[str]:
     """An even sample of the folder's Node test files, enough to show whether the tests import build output."""
     scripts = (path for path in paths if path.endswith(_NODE_SUFFIXES) and is_within(path, folder))
-    tests = sorted(path for path in scripts if is_test(path) and not _VENDORED.search(path))
+    tests = sorted(path for path in scripts if is_test(path) and not is_vendored(path))
     return tests[:: len(tests) // MAX_NODE_TESTS + 1]
 
 
@@ -73,7 +72,7 @@ def may_be_package(place: str, folder: str) -> bool:
     if is_within(folder, place):
         return True
     below = f"{place}/".removeprefix(f"{folder}/")
-    return not (_NOT_A_PACKAGE.search(below) or _VENDORED.search(below))
+    return not (_NOT_A_PACKAGE.search(below) or is_vendored(below))
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -107,7 +106,7 @@ def string(value: object) -> str:
 
 class RepoFiles:
     def __init__(self, paths: Iterable[str], texts: Mapping[str, str]) -> None:
-        self.paths = sorted(path for path in paths if not _VENDORED.search(path) or path in texts)
+        self.paths = sorted(path for path in paths if not is_vendored(path) or path in texts)
         self.problems: dict[str, str] = {}
         """By path, a sentence for each file that could not be parsed."""
         self._present = frozenset(self.paths)

@@ -13,6 +13,7 @@ from wakeline.contracts.trees import BlobIds, BlobTexts, FileTexts
 from wakeline.contracts.workspace import FileDiff
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.git import printable
+from wakeline.services.kit.paths import upwards
 from wakeline.services.workspace.git.clone import LINK, REGULAR, Clone, Entry
 
 MAX_TEXT_CHARS = 200_000
@@ -52,15 +53,19 @@ def _file_diff(raw: bytes, numstat: bytes) -> FileDiff:
     )
 
 
-def texts(clone: Clone, tree: str, paths: Sequence[str], secrets: Secrets, as_documents: bool = False) -> FileTexts:
-    entries = clone.entries(tree)
+def texts(
+    clone: Clone, entries: Mapping[str, Entry], paths: Sequence[str], secrets: Secrets, as_documents: bool = False
+) -> FileTexts:
     found: dict[str, str] = {}
+    targets: dict[str, str] = {}
     clipped = []
     chars, size = MAX_TEXT_CHARS, MAX_TEXT_BYTES
     for path in dict.fromkeys(paths):
-        entry = _follow_links(clone, entries, path) if as_documents else entries.get(path)
-        if entry is None or entry.mode not in REGULAR:
+        target = _follow_links(clone, entries, path) if as_documents else path
+        if (entry := entries.get(target)) is None or entry.mode not in REGULAR:
             continue
+        if target != path:
+            targets[path] = printable(target)
         if chars <= 0:
             clipped.append(path)
             continue
@@ -74,15 +79,17 @@ def texts(clone: Clone, tree: str, paths: Sequence[str], secrets: Secrets, as_do
             chars, size = chars - len(found[path]), size - _json_size(found[path])
             if len(found[path]) < len(text):
                 clipped.append(path)
-    return FileTexts(texts=found, clipped=tuple(clipped))
+    return FileTexts(texts=found, clipped=tuple(clipped), targets=targets)
 
 
-def _follow_links(clone: Clone, entries: Mapping[str, Entry], path: str) -> Entry | None:
+def _follow_links(clone: Clone, entries: Mapping[str, Entry], path: str) -> str:
+    """The real path, through links to files and to folders. One that leaves the tree names none of its entries."""
     for _ in range(MAX_LINKS):
-        if path not in entries or entries[path].mode != LINK:
+        if not (link := next((each for each in upwards(path) if each in entries and entries[each].mode == LINK), None)):
             break
-        path = posixpath.normpath(posixpath.join(posixpath.dirname(path), os.fsdecode(clone.read(entries[path].id))))
-    return entries.get(path)
+        target = posixpath.join(posixpath.dirname(link), os.fsdecode(clone.read(entries[link].id)))
+        path = posixpath.normpath(target + path.removeprefix(link))
+    return path
 
 
 def blob_ids(clone: Clone, tree: str, offset: int) -> BlobIds:

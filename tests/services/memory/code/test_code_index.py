@@ -63,6 +63,19 @@ async def test_answers_name_the_place_show_the_lines_and_keep_to_their_size(inde
     assert await index.map(tree, task, tokens=20) == "shop/cart.py\n  2-3 def add_item(self, item) (in Cart)"
 
 
+async def test_a_map_leaves_out_prose_and_what_shares_only_a_word_with_the_task(index):
+    files = {
+        "billing.py": "def refund_order(order):\n    return order.refund\n",
+        "sorting.py": "def arrange(rows):\n    return rows  # in order\n",
+        "docs/refunds.md": "How to refund an order.\n",
+    }
+    tree = (await indexed(index, files)).tree
+
+    assert await index.map(tree, "Refund an order twice") == "billing.py\n  1-2 def refund_order(order)"
+    assert await index.map(tree, "Colour the rows of the chart") == ""
+    assert "docs/refunds.md" in await index.search(tree, "Refund an order twice")
+
+
 async def test_trees_share_an_index_and_each_blob_is_read_once(index, tmp_path):
     base = await indexed(index, FILES)
     moved = {path.replace("tax", "duty"): text for path, text in FILES.items()}
