@@ -14,10 +14,14 @@ MAX_REPLY_BYTES = 400_000
 
 AUXILIARY: tuple[Role, ...] = ("guardian", "memory")
 """Roles whose model calls never hold up a session."""
-Origin = Literal["task", "feedback", "person", "loop", "guardian", "notice", "guidance"]
-"""Only `person` is a person's message. `notice` is Wakeline's own, and `guidance` is from the repository's files."""
+Origin = Literal["task", "feedback", "person", "loop", "guardian", "notice", "edit", "guidance"]
+"""Only `person` is a person's message. `notice` is Wakeline's own, `edit` is its note that a person has edited the task
+or its files, and `guidance` is from the repository's files.
+"""
+MESSAGE_ORIGINS: tuple[Origin, ...] = ("person", "edit")
+"""Those that deliver one of `Session.messages`."""
 SYSTEM_LABEL = "[Wakeline]"
-"""Begins a notice or a folder's guidance, so that no model takes it for a person's words."""
+"""Begins what Wakeline tells an agent between steps, so that no model takes it for a person's words."""
 FailureKind = Literal["outage", "setup", "context", "garbled", "interrupted", "refused"]
 """`setup` is an error that asking again cannot mend. `garbled` is a reply that the provider itself could not parse.
 `interrupted` is a reply that stalled or broke off, and is asked for again. `refused` is the provider's no to the task.

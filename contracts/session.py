@@ -190,6 +190,8 @@ class MessageSent(Event, wire="MESSAGE_SENT"):
     task_id: str | None = None
     text: str
     by: str
+    is_edit_note: bool = False
+    """The words are Wakeline's, and tell the coder alone that `by` has edited its task or its files."""
 
 
 class NoticeIssued(Event, wire="NOTICE_ISSUED"):

@@ -84,14 +84,14 @@ def edit(command: EditTask, session: Session) -> list[Event]:
         TaskAmended(task_id=task.id, spec=spec, reason=f"{by} edited its {', '.join(changes)}."),
     ]
     if task.phase != "pending" and changes.keys() & WORDING:
-        events.append(MessageSent(task_id=task.id, text=_rewording(spec), by=by))
+        events.append(MessageSent(task_id=task.id, text=_rewording(spec), by=by, is_edit_note=True))
     return events
 
 
 def _rewording(spec: TaskSpec) -> str:
     criteria = "".join(f"\n{number}. {text}" for number, text in enumerate(spec.acceptance, 1))
     return (
-        "I edited your task. This replaces its earlier wording, and your reviewers will judge by it.\n\n"
+        "A person edited your task. This replaces its earlier wording, and your reviewers will judge by it.\n\n"
         f"{spec.title}\n\n{spec.description}\n\nAcceptance criteria:{criteria or ' none'}"
     )
 

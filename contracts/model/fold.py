@@ -161,8 +161,7 @@ def _people(session: Session, envelope: Envelope) -> Session:
         case life.NoticeIssued():
             return replace(session, notices=(*session.notices, event))
         case workspace.FilesEdited():
-            text = f"I edited your files by hand: {', '.join(event.paths)}. Build on my edit.\n\n{event.diff}"
-            return _with_message(session, event.task_id, text, event.by)
+            return _edited_by_hand(session, event)
         case conductor.GateOpened():
             return replace(session, gates={**session.gates, event.gate_id: event})
         case conductor.GateAnswered() | conductor.GateWithdrawn() if gate := session.gates.get(event.gate_id):
@@ -183,6 +182,16 @@ def _answered(session: Session, gate: conductor.GateOpened, answer: conductor.Ga
     if gate.kind in ("plan", "question", "final") and answer.comment.strip():
         return replace(session, remarks=(*session.remarks, (gate, answer)))
     return session
+
+
+def _edited_by_hand(session: Session, edit: workspace.FilesEdited) -> Session:
+    paths = ", ".join(edit.paths)
+    if session.opened and session.start.is_from_0_1_0:  # Its agents read this as the person's own message.
+        text = f"I edited your files by hand: {paths}. Build on my edit.\n\n{edit.diff}"
+        return _with_message(session, edit.task_id, text, edit.by)
+    text = f"A person edited your files by hand: {paths}. Build on that edit.\n\n{edit.diff}"
+    note = life.MessageSent(task_id=edit.task_id, text=text, by=edit.by, is_edit_note=True)
+    return replace(session, messages=(*session.messages, note), hand_edits=(*session.hand_edits, edit))
 
 
 def _host_answered(session: Session, gate: conductor.GateOpened, answer: conductor.GateAnswered) -> Session:

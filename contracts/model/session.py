@@ -19,7 +19,7 @@ from wakeline.contracts.model.steering import Steerings
 from wakeline.contracts.model.task import SETTLED, Task, Tasks
 from wakeline.contracts.planner import BriefPrepared, RequestRouted
 from wakeline.contracts.settings import Commands, Settings
-from wakeline.contracts.workspace import BranchDelivered, ChecksCompleted, ChecksRequested, CommandResult
+from wakeline.contracts.workspace import BranchDelivered, ChecksCompleted, ChecksRequested, CommandResult, FilesEdited
 
 Step = ModelRequested | ToolUse
 
@@ -69,7 +69,8 @@ class Session:
     gates: Mapping[str, GateOpened] = field(default_factory=dict)
     """The open gates by id, oldest first."""
     messages: tuple[life.MessageSent, ...] = ()
-    """For agents to read: people's messages, and their notes of their edits."""
+    """For agents to read: people's messages, and notes of their edits. A task is not done until its coder has."""
+    hand_edits: tuple[FilesEdited, ...] = ()
     notices: tuple[life.NoticeIssued, ...] = ()
     """For agents to read: what Wakeline itself has to say."""
     remarks: tuple[tuple[GateOpened, GateAnswered], ...] = ()
@@ -232,6 +233,9 @@ class Session:
 
     def messages_for(self, task_id: str | None) -> list[life.MessageSent]:
         return [message for message in self.messages if message.task_id in (None, task_id)]
+
+    def peoples_messages(self, task_id: str | None) -> list[life.MessageSent]:
+        return [message for message in self.messages_for(task_id) if not message.is_edit_note]
 
     def notices_for(self, agent: AgentStarted) -> list[life.NoticeIssued]:
         is_coder = agent.role == "coder" and agent.parent_id is None

@@ -116,7 +116,7 @@ def _card(envelope: Envelope) -> list[Card]:
     match envelope.event:
         case agent.Thinking():
             return [Card("thinking", envelope)]
-        case agent.AgentMessage() | session.MessageSent():
+        case agent.AgentMessage() | session.MessageSent(is_edit_note=False):
             return [Card("message", envelope)]
         case agent.UserMessage():
             return [Card("prompt", envelope)]

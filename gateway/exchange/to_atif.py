@@ -71,7 +71,7 @@ def convert(history: Sequence[Envelope], prompts: Mapping[str, bytes], version: 
             case FollowUpRequested():
                 root.add(envelope, source="user", message=event.wording)
             case MessageSent():
-                root.add(envelope, source="user", message=event.text)
+                root.add(envelope, source="system" if event.is_edit_note else "user", message=event.text)
             case BaseMoved():
                 root.add(envelope, source="system", message=f"The base moved to {event.repository.base_commit}.")
             case FilesEdited():

@@ -260,6 +260,8 @@ def _people(event: Event) -> Entry | None:
             return HEADLINE, "warn", f"Gate {event.gate_id} rejected by {event.by}", event.comment
         case session.NoticeIssued():
             return DETAIL, "", f"Wakeline's notice to {event.agent_id or 'the coder'}", event.text
+        case session.MessageSent(is_edit_note=True):
+            return DETAIL, "", f"Wakeline's note of an edit by {event.by}", event.text
         case session.MessageSent():
             return PROGRESS, "busy", f"Message from {event.by}", event.text
         case session.FollowUpRequested():

@@ -127,7 +127,7 @@ def _after_coder(task: TrackedTask, event: Event) -> TrackedTask:
     match event:
         case agent.AgentStarted(role="coder", parent_id=None):
             return replace(task, messages_read=event.messages_read)
-        case agent.UserMessage(origin="person") if event.agent_id == task.coder_id:
+        case agent.UserMessage() if event.origin in agent.MESSAGE_ORIGINS and event.agent_id == task.coder_id:
             return replace(task, messages_read=task.messages_read + 1)
         case agent.ToolCompleted(tree=str()) if event.agent_id in task.coders:
             return replace(task, left_out=event.left_out, unsettled=event.unsettled or task.unsettled)

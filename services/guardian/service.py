@@ -82,7 +82,7 @@ async def _track_record(log: Log) -> TrackRecordRead:
 
 async def _start_assessor(effects: AgentEffects, state: State, start: StartAgent) -> list[Event]:
     session, task = state.session, state.tasks[start.task_id or ""]
-    known, messages = session.tasks[task.id], [each.text for each in session.messages_for(task.id)]
+    known, messages = session.tasks[task.id], [each.text for each in session.peoples_messages(task.id)]
     seen = {
         "spec": known.spec,
         "steps": describe(task.trajectory.recent),

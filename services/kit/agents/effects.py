@@ -153,8 +153,10 @@ class AgentEffects:
         topic, patch = topic_of(review.spec), await self._log.get_text(review.judgement.diff.patch)
         spec = AgentSpec(kind, review.review_id, review.task_id, review.workspace_id, review.model, topic=topic)
         spec = replace(spec, works_on=[file.path for file in review.judgement.diff.files])
-        constraints = self._context.state().session.steerings.peoples_constraints(review.task_id)
-        return await self.start(spec, "review", review=review, patch=patch, constraints=constraints)
+        session = self._context.state().session
+        constraints = session.steerings.peoples_constraints(review.task_id)
+        by_hand = sorted({path for edit in session.hand_edits if edit.task_id == review.task_id for path in edit.paths})
+        return await self.start(spec, "review", review=review, patch=patch, constraints=constraints, by_hand=by_hand)
 
     async def call(self, effect: AgentCall, on_progress: Callable[[], None] = lambda: None) -> list[Event]:
         state = self._context.state()

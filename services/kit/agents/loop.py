@@ -18,7 +18,7 @@ from wakeline.contracts.guardian import SteeringAcknowledged
 from wakeline.contracts.model.session import Session
 from wakeline.contracts.model.steering import wording
 from wakeline.contracts.models import Effort, Role
-from wakeline.contracts.session import PauseRequested
+from wakeline.contracts.session import MessageSent, PauseRequested
 from wakeline.contracts.settings import Settings
 from wakeline.contracts.tools import tool_spec
 from wakeline.services.kit.agents.compaction import compaction
@@ -125,10 +125,18 @@ def _to_read(agent: Agent, session: Session, steps_left: int) -> list[Event]:
         return say("loop", f"You have {LAST_STEPS} replies left. Wrap up and call {final}.")
     if notices := session.notices_for(agent.start)[agent.notices_read :]:
         return say("notice", f"{SYSTEM_LABEL} {notices[0].text}")
-    reads_messages = agent.start.parent_id is None and agent.start.role not in AUXILIARY
-    if reads_messages and (unread := session.messages_for(agent.start.task_id)[agent.messages_read :]):
-        return say("person", f"A message from the person who set the goal:\n\n{unread[0].text}")
-    return []
+    if not (unread := _messages(agent, session)[agent.messages_read :]):
+        return []
+    if unread[0].is_edit_note:
+        return say("edit", f"{SYSTEM_LABEL} {unread[0].text}")
+    return say("person", f"A message from the person who set the goal:\n\n{unread[0].text}")
+
+
+def _messages(agent: Agent, session: Session) -> list[MessageSent]:
+    start = agent.start
+    if start.parent_id or start.role in AUXILIARY:
+        return []
+    return session.messages_for(start.task_id) if start.role == "coder" else session.peoples_messages(start.task_id)
 
 
 def _last_fault(agent: Agent) -> str:

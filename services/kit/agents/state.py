@@ -150,7 +150,7 @@ def _told(agent: Agent, message: transcript.UserMessage) -> Agent:
         agent,
         conversation=agent.conversation.add(entry),
         new_images=agent.new_images + message.images,
-        messages_read=agent.messages_read + (message.origin == "person"),
+        messages_read=agent.messages_read + (message.origin in transcript.MESSAGE_ORIGINS),
         notices_read=agent.notices_read + (message.origin == "notice"),
         is_garbled=agent.is_garbled and message.origin != "loop",
         result=None,

@@ -38,7 +38,7 @@ POLL_SECONDS = 0.5
 NAMES_SHOWN = 10
 MAX_PATHS = 100
 MAX_DIFF_CHARS = 9900
-DROPPED = "Error: this call was dropped, because a person has edited your files since. Their message follows."
+DROPPED = "Error: this call was dropped, because a person has edited your files since. A note on that follows."
 
 
 class ManualEdit(Message):

@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
 from tests.services.kit.agents.turns import beginning, next_step
 from wakeline.contracts.conductor import GateAnswered, GateOpened
-from wakeline.contracts.session import NoticeIssued
+from wakeline.contracts.session import MessageSent, NoticeIssued
+from wakeline.services.kit.agents.loop import advance
 
 
 def answered_host(**fields):
@@ -36,3 +39,16 @@ def test_a_notice_for_a_tasks_coder_reaches_no_other_agent(other):
 
     assert log.session.notices_for(coder) == [notice]
     assert log.session.notices_for(coder.model_copy(update=other)) == []
+
+
+def test_the_note_of_a_persons_edit_is_in_wakelines_name_and_for_the_coder_alone():
+    log = beginning()
+    log.add(MessageSent(task_id="T1", text="A person edited your task.", by="ann", is_edit_note=True))
+    coder = log.state.agents["a"]
+    reviewer = replace(coder, start=coder.start.model_copy(update={"role": "reviewer"}))
+
+    (told,) = next_step(log)
+    log.add(told)
+
+    assert (told.origin, told.text) == ("edit", "[Wakeline] A person edited your task.")
+    assert next_step(log)[0].WIRE == advance(reviewer, log.session, 9)[0].WIRE == "agent.model_requested"
