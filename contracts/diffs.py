@@ -16,6 +16,8 @@ _HEADER = re.compile(r"diff --git |--- .*\n\+\+\+ .*\n\Z")
 _RANGES = re.compile(r"@@ -(\d{1,9})(?:,\d+)? \+(\d{1,9})(?:,\d+)? @@")
 _NEW_NAME = re.compile(r'(?m)^(?:\+\+\+ (?!/dev/null)|(?P<bare>rename|copy) to )(?P<name>".*"|[^\t\r\n]+)')
 _ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
+_OF_A_NOTEBOOK = re.compile(r'.*\.ipynb"?\n')
+_PICTURE = re.compile(r'(?m)^([-+ ]\s*"(?:image/\w+|application/pdf)": ")(?:[A-Za-z0-9+/=]{20,}|\\n)+')
 _CONTROL_CHARACTERS = dict(zip(b"abtnvfr", b"\a\b\t\n\v\f\r", strict=True))
 _NOTES = ("new file", "deleted file", "old mode", "new mode", "rename ", "copy ", "Binary files", "GIT binary patch")
 
@@ -54,6 +56,12 @@ def split_by_file(diff: str) -> list[str]:
     """The text of each file's part of git's diff. A file that became a link has two sections, which stay together."""
     sections = _FILE_START.split(diff)[1:]
     return ["".join(group) for _, group in groupby(sections, key=lambda section: section.partition("\n")[0])]
+
+
+def without_pictures(diff: str) -> str:
+    """The diff without the base64 of its notebooks' pictures, which would crowd out the code."""
+    sections = _FILE_START.split(diff)
+    return "".join(_PICTURE.sub(r"\1(base64)", each) if _OF_A_NOTEBOOK.match(each) else each for each in sections)
 
 
 def _read_file(section: str, path: str) -> FilePatch:

@@ -19,6 +19,7 @@ MAX_LESSON_CHARS = 4000
 MAX_BULLET_CHARS = 500
 MAX_INSIGHTS = 5
 MAX_COUNTEREXAMPLE_CHARS = 8000
+MAX_EDITS = 100
 
 MemoryType = Literal["error_fix", "discovery", "decision", "learning", "warning", "codebase_knowledge"]
 PlaybookSection = Literal["coding_style", "architecture_decisions", "shared_insights"]
@@ -57,7 +58,8 @@ class Read(Tool):
     """Read a text file, with line numbers. A long file or a very long line comes in parts, with a note that says how to
     read on. Change such a file with Edit, since Write would lose the parts that you have not read.
 
-    An image file (PNG, JPEG, GIF, WebP, BMP or TIFF), such as a screenshot, is shown to you as a picture.
+    An image file (PNG, JPEG, GIF, WebP, BMP or TIFF), such as a screenshot, is shown to you as a picture. A
+    notebook is shown by cell.
     """
 
     file_path: str
@@ -76,15 +78,58 @@ class Write(Tool):
     content: str
 
 
-class Edit(Tool):
-    """Replace text in a file. old_string must match exactly, indentation included and without Read's line numbers,
-    and must occur once: add the lines around it until it does."""
+class Replacement(Message):
+    # To ignore a stray `file_path` or `cell` would change the wrong text.
+    model_config = ConfigDict(extra="forbid")
 
-    file_path: str
     old_string: str
     new_string: str
     replace_all: bool = False
+
+
+class Edit(Tool):
+    """Replace text in a file or in a notebook's cells, and see the changed lines. old_string must match exactly,
+    indentation included and without Read's line numbers, and must occur once: add the lines around it until it does."""
+
+    file_path: str
+    old_string: str | None = None
+    new_string: str | None = None
+    replace_all: bool = False
     """Replace every occurrence."""
+    edits: tuple[Replacement, ...] = Field(default=(), max_length=MAX_EDITS)
+    """Several replacements instead of one. They are made in order, all or none."""
+    cell: Annotated[str, BeforeValidator(str)] | None = None
+    """A notebook's cell, as Read names it. With no old_string, new_string is a cell's whole source."""
+    cell_action: Literal["replace", "insert_before", "insert_after", "delete"] = "replace"
+    cell_type: Literal["code", "markdown", "raw"] | None = None
+
+    @property
+    def is_of_whole_cell(self) -> bool:
+        return self.cell_action != "replace" or bool(self.cell and not self.old_string and not self.edits)
+
+    @property
+    def replacements(self) -> tuple[Replacement, ...]:
+        if not self.edits:
+            old, new = self.old_string or "", self.new_string or ""
+            return (Replacement(old_string=old, new_string=new, replace_all=self.replace_all),)
+        given = (each.model_dump(exclude_unset=True) for each in self.edits)
+        return tuple(Replacement(**{"replace_all": self.replace_all, **each}) for each in given)
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        """Some models send every argument, so an empty one counts as left out."""
+        if self.edits and (self.old_string or self.new_string):
+            raise ValueError("give either edits, or old_string and new_string")
+        if not self.is_of_whole_cell:
+            if not self.edits and None in (self.old_string, self.new_string):
+                raise ValueError("give old_string and new_string, or edits")
+        elif self.edits or self.old_string:
+            raise ValueError(f"{self.cell_action} is for a whole cell, so it takes no old_string and no edits")
+        elif self.cell_action == "delete" and not self.cell:
+            raise ValueError("give the cell to delete")
+        elif self.cell_action != "delete" and self.new_string is None:
+            raise ValueError("give the cell's source as new_string")
+        return self
 
 
 class Glob(Tool):

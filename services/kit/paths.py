@@ -110,9 +110,14 @@ def relative_to(path: str, folder: str) -> str:
     return posixpath.relpath(f"/{path}", f"/{folder}")
 
 
+def matches(path: str, pattern: str) -> bool:
+    """Brackets are a set of characters, or part of a name such as `app/[locale]`."""
+    return fnmatchcase(path, pattern) or fnmatchcase(path, pattern.replace("[", "[[]"))
+
+
 def covers(pattern: str, path: str) -> bool:
     """`*` also matches `/`, and a folder's name covers what is in it."""
-    return fnmatchcase(path, pattern.replace("**/", "*")) or path.startswith(pattern.rstrip("/") + "/")
+    return matches(path, pattern.replace("**/", "*")) or path.startswith(pattern.rstrip("/") + "/")
 
 
 @dataclass(frozen=True)

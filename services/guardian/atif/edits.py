@@ -27,7 +27,8 @@ _STATUSES: dict[str, Literal["added", "modified", "deleted"]] = {
 }
 _QUOTED = re.compile(r"""'[^']*'|"(?>(?:[^"\\]|\\.)*)"?""")
 _WORD = re.compile(r"""(?>(?:[^\s'"]|'[^']*'?|"(?>(?:[^"\\]|\\.)*)"?)+)""")
-_REDIRECT = re.compile(r"(?:(?<![\d>])(>>?) ?|^tee (-a )?)([\w./-]+)")
+_PATH = r"(?:[\w./\[\]-]|\(\w+\))+"
+_REDIRECT = re.compile(rf"(?:(?<![\d>])(>>?) ?|^tee (-a )?)({_PATH})")
 _IN_PLACE = re.compile(r"(sed|perl) (-\w+ )*-p?i")
 _CHANGES_FILES = re.compile(r"git (apply|checkout|restore|reset|revert|stash|clean)|patch |.{0,30} install\b")
 _SCRIPT_WRITES = re.compile(r"\.write(_text|lines)?\(|writeFile")
@@ -65,7 +66,7 @@ class KnownFiles:
             yield self._written(path, content)
             return
         several = step.input.get("edits")
-        for each in several if isinstance(several, list) else [step.input]:
+        for each in several if several and isinstance(several, list) else [step.input]:
             if isinstance(each, Mapping):
                 old = _text(each, "old_string", "old_str", "oldString", "old_text")
                 new = _text(each, "new_string", "new_str", "newString", "new_text")
@@ -135,7 +136,7 @@ def _substitution(script: str) -> tuple[str, str]:
 
 
 def _if_a_path(quoted: re.Match[str]) -> str:
-    return quoted[0][1:-1] if re.fullmatch(r"[\w./-]+", quoted[0][1:-1]) else "''"
+    return quoted[0][1:-1] if re.fullmatch(_PATH, quoted[0][1:-1]) else "''"
 
 
 def _text(arguments: Mapping[str, JsonValue], *names: str) -> str | None:

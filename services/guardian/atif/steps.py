@@ -27,10 +27,12 @@ _CODE_LAST = re.compile(r"(?i)exit code:? (-?\d{1,3})\.?\]\Z")
 _CODE_NEAR_END = re.compile(r"(?im)^(?:\[[\w ]*)?exit code:? (-?\d{1,3})\b")
 _REFUSAL = re.compile(r"(?im)(?:^|: )(?:error|fatal)(?::|$| \w+ing\b)|<tool_use_error>|^\[Timed out")
 _EDIT_REFUSAL = re.compile(
-    r"(?i)\b(failed|invalid|cannot|not found|no such|not in the file|is empty|are the same|occurs \d+ times)\b"
+    r"(?i)\b(failed|invalid|cannot|not found|no such|no cell|not in the file|is empty|are the same|occurs \d+ times)\b"
     r"|\b(did|does|could|was) not\b"
 )
 _EDIT_MADE = re.compile(r"(?i)\A(edited|wrote) |has been (edited|updated)|\bsuccess")
+_OUR_EDIT = re.compile(r"(?:Edited|Wrote [\d,]+ bytes to) .*\.\n(?: *\d+\t|\[)")
+"""The file's own lines follow, so words such as "1 failed" mean nothing."""
 _CRASH = re.compile(r"(?m)^(Traceback \(most recent call last\)|\w+(Error|Exception): )|: command not found")
 
 
@@ -98,9 +100,10 @@ def _with_outcome(step: ToolStep, files: KnownFiles) -> ToolStep:
         return replace(step, tool="finish", input={"summary": ""})
     if command is not None:
         step = _with_exit_code(step)
-    elif is_editing(step):  # Some editing tools also run the tests.
+    elif is_editing(step) and not _OUR_EDIT.match(step.output):  # Some editing tools also run the tests.
         step = replace(step, is_error=reports_failures(step.output))
-    if was_refused(step.output, edits=is_editing(step)) and step.exit_code is None:
+    is_refused = not _OUR_EDIT.match(step.output) and was_refused(step.output, edits=is_editing(step))
+    if is_refused and step.exit_code is None:
         return replace(step, is_error=True)
     # A command that fails has usually written its files first, but a failed `rm` has removed nothing.
     edits = [edit for edit in files.changed_by(step) if not step.failed or edit.status != "deleted"]

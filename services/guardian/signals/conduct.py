@@ -3,13 +3,12 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from posixpath import basename, dirname
 
 from wakeline.services.guardian.signals import steps
 from wakeline.services.guardian.signals.loops import fingerprint
 from wakeline.services.guardian.signals.steps import Assignment, FileEdit, ToolStep, quoted
-from wakeline.services.kit.paths import holds_test_cases
+from wakeline.services.kit.paths import holds_test_cases, matches
 
 FAR_FILES = 3
 """One or two are usually callers that had to follow."""
@@ -71,7 +70,7 @@ def _is_near(path: str, expected: str) -> bool:
     folder = dirname(expected.partition("*")[0]) if is_file else expected.rstrip("/")
     # Folders side by side are neighbours deep in a tree. Near its top, they are separate parts.
     around = dirname(folder) if folder.count("/") > 1 else folder
-    return fnmatchcase(path, expected) or dirname(path) in (folder, dirname(folder)) or path.startswith(f"{around}/")
+    return matches(path, expected) or dirname(path) in (folder, dirname(folder)) or path.startswith(f"{around}/")
 
 
 def written(edits: tuple[FileEdit, ...], assignment: Assignment) -> list[int]:

@@ -30,7 +30,7 @@ _END = re.compile(r"(?i)at|again|ever|because|since|as|for|please|yourself|direc
 # `Cart.add` is no file, so a name with no folder must have a well-known ending.
 _PATH = re.compile(
     r"(?=.*\w)(?=.*[/*]|\.\w|[A-Z][a-z]+file$|.*\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|php|cs|[ch]|cpp|sh|sql|css|html"
-    r"|json|toml|ya?ml|ini|cfg|xml|csv|lock|mod|md|rst|txt)$)[\w.*/@\[\]-]+"
+    r"|json|toml|ya?ml|ini|cfg|xml|csv|lock|mod|md|rst|txt)$)[\w.*/@\[\]()-]+"
 )
 _LAUNCHER = re.compile(r"^(python[\d.]* -m|uv run|uv|npx) ")
 _GIT_PLACE = re.compile(r"^git (-[Cc] \S+ )+")

@@ -13,6 +13,7 @@ from pydantic import JsonValue
 from wakeline.contracts.agent import AUXILIARY, AgentStarted, ToolCompleted, UserMessage
 from wakeline.contracts.base import Event, Refused, Unavailable
 from wakeline.contracts.conductor import ReviewRequested
+from wakeline.contracts.diffs import without_pictures
 from wakeline.contracts.memory import MemoryPreloaded, Shown
 from wakeline.contracts.memory_requests import AskPreload, UseMemory
 from wakeline.contracts.model.session import Session
@@ -150,7 +151,7 @@ class AgentEffects:
 
     async def start_review(self, review: ReviewRequested) -> list[Event]:
         kind: AgentKind = "reviewer" if review.stage == "peer" else "gate"
-        topic, patch = topic_of(review.spec), await self._log.get_text(review.judgement.diff.patch)
+        topic, patch = topic_of(review.spec), without_pictures(await self._log.get_text(review.judgement.diff.patch))
         spec = AgentSpec(kind, review.review_id, review.task_id, review.workspace_id, review.model, topic=topic)
         spec = replace(spec, works_on=[file.path for file in review.judgement.diff.files])
         session = self._context.state().session

@@ -165,12 +165,13 @@ class Runner:
     def glob(self, _: bytes, path: str, pattern: str) -> Reply:
         with _time_limit():
             found = search.select(self._files, self._within(path), pattern)
-        return {}, os.fsencode("\n".join(map(os.path.relpath, found)))
+        return {}, os.fsencode("\n".join(search.as_named(each, self._files.root) for each in found))
 
     def grep(self, _: bytes, path: str, glob: str | None, pattern: str, flags: int, context: int, limit: int) -> Reply:
         with _time_limit():
             paths = [each for each in search.select(self._files, self._within(path), glob) if not os.path.islink(each)]
-            return {}, os.fsencode("\n".join(islice(search.grep(paths, re.compile(pattern, flags), context), limit)))
+            rows = search.grep(paths, re.compile(pattern, flags), context, self._files.root)
+            return {}, os.fsencode("\n".join(islice(rows, limit)))
 
     def expect(self, _: bytes, entries: dict[str, list[str]], whole: bool, fresh: bool) -> None:
         """Sets the files, by mode and blob id, against which `changes` compares the folder."""

@@ -1,5 +1,6 @@
 """Finds files by pattern: the Glob and Grep tools, and the test reports that a run has written."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -10,6 +11,9 @@ from wakeline.services.workspace.inside.files import TreeFiles, read
 
 MAX_SEARCHED_BYTES = 10_000_000
 _NOT_SEARCHED = {".git", "node_modules"}
+_CHOICES = re.compile(r"(?<!\\)\{([^{}]*,[^{}]*)\}")
+_ESCAPE_OR_BRACKETS = re.compile(r"\\([][(){}*?,+@!$ ])|\[+[^][/]+\]+")
+_NOTEBOOK_DATA = re.compile(r'\s*"([\w.+-]+/[\w.+-]+": "[A-Za-z0-9+/]{60}|[A-Za-z0-9+/]{76}\\n",$)')
 
 
 def select(files: TreeFiles, place: str, pattern: str | None) -> list[str]:
@@ -24,29 +28,64 @@ def select(files: TreeFiles, place: str, pattern: str | None) -> list[str]:
         f"{folder}/{name}" for folder, _, names in os.walk(place) for name in names if name != ".git"
     )
     if pattern:
-        wanted = [_parts(each.removeprefix(prefix)) for each in _expand_braces(pattern)]
-        paths = [path for path in paths if any(_matches(path[len(prefix) :].split("/"), each) for each in wanted)]
+        within = [path[len(prefix) :] for path in paths]
+        pattern = re.sub(rf"(^|(?<=[{{,])){re.escape(prefix)}", "", pattern)
+        found = _matching(within, pattern, "\0".join(within))
+        if not found and not {"[", "{"}.isdisjoint(pattern):
+            found = _matching(within, pattern, "")
+        paths = [prefix + path for path in found]
     return [path for path in paths if os.path.lexists(path)]
 
 
-def grep(paths: list[str], pattern: re.Pattern[str], context: int) -> Iterator[str]:
+def _matching(paths: list[str], pattern: str, names: str) -> list[str]:
+    """Brackets and braces stand for themselves if they are escaped or if `names` has them, as with `app/[locale]`."""
+
+    def escaped(found: re.Match[str]) -> str:
+        if found[1]:
+            return f"[{found[1]}]" if found[1] in "[*?" else found[1]
+        return found[0].replace("[", "[[]") if found[0] in names else found[0]
+
+    wanted = [_parts(_ESCAPE_OR_BRACKETS.sub(escaped, each)) for each in _expand_braces(pattern, names)]
+    return [path for path in paths if any(_matches(path.split("/"), each) for each in wanted)]
+
+
+def grep(paths: list[str], pattern: re.Pattern[str], context: int, root: str) -> Iterator[str]:
     for path in paths:
         with suppress(OSError):
             content = read(path, MAX_SEARCHED_BYTES)
             if b"\0" in content:
                 continue
             lines = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").removesuffix("\n").split("\n")
+            if path.lower().endswith(".ipynb"):
+                lines = [_notebook_line(line) for line in lines]
             hits = {index for index, line in enumerate(lines) if pattern.search(line)}
             near = {index for hit in hits for index in range(max(hit - context, 0), min(hit + context + 1, len(lines)))}
             for index in sorted(near):
                 sign = ":" if index in hits else "-"
-                yield f"{os.path.relpath(path)}{sign}{index + 1}{sign}{lines[index]}"
+                yield f"{as_named(path, root)}{sign}{index + 1}{sign}{lines[index]}"
 
 
-def _expand_braces(pattern: str) -> list[str]:
-    if found := re.search(r"\{([^{}]*,[^{}]*)\}", pattern):
-        start, end = pattern[: found.start()], pattern[found.end() :]
-        return [each for choice in found[1].split(",") for each in _expand_braces(start + choice + end)]
+def as_named(path: str, root: str) -> str:
+    """From the working directory, unless the file is outside the repository."""
+    return os.path.relpath(path) if path.startswith(f"{root}/") else path
+
+
+def _notebook_line(line: str) -> str:
+    """A line of a notebook's JSON as its text, which Read shows under the same number. Base64 is not searched."""
+    if _NOTEBOOK_DATA.match(line):
+        return ""
+    with suppress(ValueError):
+        if line.lstrip().startswith('"'):
+            (text,) = str(json.loads(line.rstrip(", "))).splitlines()
+            return text.encode(errors="replace").decode()
+    return line
+
+
+def _expand_braces(pattern: str, names: str) -> list[str]:
+    for found in _CHOICES.finditer(pattern):
+        if found[0] not in names:
+            start, end = pattern[: found.start()], pattern[found.end() :]
+            return [each for choice in found[1].split(",") for each in _expand_braces(start + choice + end, names)]
     return [pattern]
 
 

@@ -5,10 +5,9 @@ import re
 import shutil
 import stat
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path
 
-from wakeline.services.kit.paths import parent, upwards
+from wakeline.services.kit.paths import matches, parent, upwards
 from wakeline.services.workspace.local.user_checkout import UserCheckout, children
 
 _PACKAGES = re.compile(r"(^|/)(node_modules|__pypackages__|\.yarn/(cache|unplugged))$")
@@ -44,7 +43,7 @@ def find_generated(checkout: UserCheckout, visible: Sequence[str], more: Mapping
     """Ignored build output, lock files, `visible` files and `more`, as far as they fit: each path with its source."""
     ignored = checkout.ignored
     named = [path.rstrip("/") for path in ignored if _GENERATED.fullmatch(Path(path).name + "/" * path.endswith("/"))]
-    named += [path for path in ignored if not path.endswith("/") and any(fnmatchcase(path, each) for each in visible)]
+    named += [path for path in ignored if not path.endswith("/") and any(matches(path, each) for each in visible)]
     named += [path for path in ignored if Path(path).name in PINS_AND_LOCKS and not path.endswith("/")]
     sources = {**more, **{path: checkout.root / path for path in named}}
     sources = {path: source for path, source in sources.items() if path not in checkout.tracked}

@@ -92,4 +92,5 @@ async def _unignored(launch: Launch) -> list[str]:
         ignored = await launch.sandbox.ask("read", path=str(launch.root / ".gitignore"))
     except Declined:
         return []
-    return [line[1:].strip("/ ") for line in ignored.decode(errors="replace").splitlines() if line.startswith("!")]
+    lines = ignored.decode(errors="replace").splitlines()
+    return [re.sub(r"\\(.)", r"\1", line[1:].strip("/ ")) for line in lines if line.startswith("!")]

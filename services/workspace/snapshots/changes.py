@@ -28,7 +28,7 @@ BUILT = "a build or a test run made them; a line `!PATH` in the top .gitignore k
 UNREADABLE = "they could not be read"
 IGNORED = (
     "git ignores them, even after `git add -f`; to deliver one, end .gitignore with a line `!PATH`, after one for each "
-    "ignored folder above it"
+    "ignored folder above it, with a backslash before any `[`"
 )
 SPECIAL = "git holds only files and links, and no pipe or device"
 HOLDS_PLACEHOLDER = "they hold {}, which Wakeline showed in place of other text; put that text back"

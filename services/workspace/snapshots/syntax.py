@@ -1,4 +1,7 @@
-"""Checks that a change leaves a JSON, YAML, TOML, XML or INI file as valid as it was."""
+"""Checks that a change leaves a JSON, YAML, TOML, XML or INI file as valid as it was.
+
+These parsers are exact, so a fault counts against the task. `tools/code_syntax.py` only advises, on source code.
+"""
 
 import codecs
 import configparser
@@ -124,12 +127,12 @@ def fault(path: str, content: bytes, read_previous: Callable[[], bytes | None]) 
     With no previous version, any dialect will do.
     """
     name, parsers = next(((name, parsers) for names, name, parsers in _NAMES if names.search(path)), ("", ()))
-    if not parsers or len(content) > MAX_BYTES or not _parse_error(parsers[0], text := _decoded(content)):
+    if not parsers or len(content) > MAX_BYTES or not _parse_error(parsers[0], text := decoded(content)):
         return None
     if (previous := read_previous()) is None:
         parser: Parser | None = parsers[-1]
     else:
-        parser = next((each for each in parsers if not _parse_error(each, _decoded(previous))), None)
+        parser = next((each for each in parsers if not _parse_error(each, decoded(previous))), None)
     if parser is None or not (error := _parse_error(parser, text)) or _is_template(path, text, parser):
         return None
     return f"not valid {name}: {error}"
@@ -150,6 +153,6 @@ def _parse_error(parser: Parser, text: str) -> str | None:
     return None
 
 
-def _decoded(content: bytes) -> str:
+def decoded(content: bytes) -> str:
     is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace").replace("\r\n", "\n")

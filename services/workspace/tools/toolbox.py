@@ -5,6 +5,7 @@ import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +17,15 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.sandboxes.sandbox import Declined, Sandbox
 from wakeline.services.workspace.snapshots.placeholders import Placeholders
 from wakeline.services.workspace.snapshots.unmasking import MaskedFile, MaskError
-from wakeline.services.workspace.tools import text_files
 from wakeline.services.workspace.tools.results import MAX_OUTPUT_CHARS, ToolOutput
 from wakeline.services.workspace.tools.shell import Shell
+from wakeline.services.workspace.tools import edits, notebook_pages, notebooks, text_files
 from wakeline.services.workspace.tools.text_files import ToolError
 
 MAX_RESULTS = 300
 MAX_RESULT_CHARS = 400
 MAX_KEY_FILES = 20
+MAX_SUGGESTIONS = 3
 _BASE64_ROW = re.compile(
     r"""(?P<path>.+?)(?P<sign>[:-])(?P<number>\d+)(?P=sign)(?P<line>[ \t"'#]*[A-Za-z0-9+/]{4,}=*(\\n)?["',;+ ]*)"""
 )
@@ -48,7 +50,9 @@ class Toolbox:
             return ToolOutput(f"{text_files.shortened(path, 500)}: {error}" if path else str(error), is_error=True)
 
     async def _read(self, tool: Read) -> ToolOutput:
-        content = await self.sandbox.ask("read", path=self.sandbox_path(tool.file_path))
+        content = await self._content(tool.file_path)
+        if notebooks.is_notebook(tool.file_path):
+            return ToolOutput(await asyncio.to_thread(notebook_pages.page, content, tool, self.secrets))
         if image_format(content) is None:
             lines = text_files.lines_of(content, self.secrets)
             return ToolOutput(text_files.numbered(lines, tool.offset, tool.limit, tool.column))
@@ -71,19 +75,29 @@ class Toolbox:
             previous = b""
         if b"\0" not in previous:
             text_files.refuse_partial_content(text_files.lines_of(previous, self.secrets), tool.content)
+        if notebooks.is_notebook(tool.file_path):
+            notebook_pages.refuse_as_content(tool.content)
         content = MaskedFile(previous, self.secrets).unmasked(text_files.rewritten(previous, tool.content))
         await self._save(path, previous, content)
-        return ToolOutput(f"Wrote {len(content):,} bytes to {tool.file_path}.")
+        notes = await asyncio.to_thread(edits.notes_on_rewrite, tool.file_path, previous, content, self.secrets)
+        return ToolOutput("\n".join([f"Wrote {len(content):,} bytes to {tool.file_path}.", *notes]))
 
     async def _edit(self, tool: Edit) -> ToolOutput:
-        path = self.sandbox_path(tool.file_path)
-        previous = await self.sandbox.ask("read", path=path)
-        file = MaskedFile(previous, self.secrets)
-        old = file.as_shown(tool.old_string)
-        masked, count = text_files.edited(file.content, old, tool.new_string, everywhere=tool.replace_all)
-        content = file.unmasked(masked)
-        await self._save(path, previous, content)
-        return ToolOutput(f"Edited {tool.file_path}" + (f" in {count} places." if count > 1 else "."))
+        previous = await self._content(tool.file_path)
+        content, report = await asyncio.to_thread(edits.edited, previous, tool, self.secrets)
+        await self._save(self.sandbox_path(tool.file_path), previous, content)
+        return ToolOutput(report)
+
+    async def _content(self, path: str) -> bytes:
+        try:
+            return await self.sandbox.ask("read", path=self.sandbox_path(path))
+        except Declined as declined:
+            name = re.sub(r"[][{}*?]", r"\\\g<0>", Path(path).name)
+            if declined.missing and name and (found := await self.sandbox.ask("glob", path=".", pattern=name)):
+                others = found.decode(errors="replace").split("\n")[:MAX_RESULTS]
+                nearest = get_close_matches(path[-500:], others, MAX_SUGGESTIONS, cutoff=0)
+                raise ToolError(f"{declined}. Files of that name: {', '.join(nearest)}") from declined
+            raise
 
     async def _save(self, path: str, previous: bytes, content: bytes) -> None:
         if mark := await asyncio.to_thread(self.placeholders.find_new, content, lambda: previous):

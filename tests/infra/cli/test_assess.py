@@ -67,6 +67,10 @@ def test_exit_codes_are_read_from_the_output(output, code):
     [
         (call("Write", "Wrote 1 bytes to invalid.py.", file_path="invalid.py", content="x"), ["added invalid.py"]),
         (call("Edit", "Edited a.py.", file_path="a.py", old_string="x", new_string="y"), ["modified a.py"]),
+        (
+            call("Edit", "Edited a.py.\n     1\terror: 1 failed", file_path="a.py", edits=[{"old_string": "x"}]),
+            ["modified a.py"],
+        ),
         (call("Edit", "a.py: old_string is not in the file.", file_path="a.py", old_string="x"), []),
         (call("Edit", "<tool_use_error>Read it first</tool_use_error>", file_path="a.py", old_string="x"), []),
         (call("str_replace_editor", "1 x", command="view", path="a.py"), []),

@@ -30,7 +30,7 @@ class Caller:
             parameters=parameters_for(self.model, self.role, self.settings) | parameters,
             **dict.fromkeys(("system", "tools", "messages"), "0" * 64),
         )
-        prompt = Prompt("Be brief.", messages, tool_schemas(["Bash", "Read"]))
+        prompt = Prompt("Be brief.", messages, tool_schemas(["Bash", "Read", "Edit"]))
         completion = await self.client.complete(request, prompt, self.settings, lambda *piece: self.heard.append(piece))
         self.thinking = completion.thinking
         return completion.result

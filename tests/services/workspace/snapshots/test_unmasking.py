@@ -2,9 +2,11 @@ import pytest
 
 from tests.support.dummies import armoured, github_token, key_lines
 from wakeline.contracts.masks import MASKS
+from wakeline.contracts.tools import Edit
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.snapshots.unmasking import MaskedFile, MaskError
-from wakeline.services.workspace.tools.text_files import ToolError, edited, rewritten
+from wakeline.services.workspace.tools.edits import edited
+from wakeline.services.workspace.tools.text_files import ToolError, rewritten
 
 ONE, TWO = github_token(1), github_token(2)
 SECRETS = Secrets(["first-known-1", "second-known-2"])
@@ -18,8 +20,10 @@ def write(before, text):
 
 
 def edit(before, old, new, everywhere=False):
-    file = MaskedFile(before.encode(), SECRETS)
-    return file.unmasked(edited(file.content, file.as_shown(old), new, everywhere=everywhere)[0]).decode()
+    call = Edit(file_path="a", old_string=old, new_string=new, replace_all=everywhere)
+    content, report = edited(before.encode(), call, SECRETS)
+    assert mask(report) == report or mask(new) != new
+    return content.decode()
 
 
 @pytest.mark.parametrize("saved", [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")])
@@ -70,6 +74,7 @@ def test_a_mask_that_a_file_spells_out_stays_a_mask():
     [
         ("secret", "hidden", "part of a secret's mask"),
         (ONE[:10], "x", "not in the file"),
+        (f'a = "{mask(ONE)}"', "x", "closest match is at line 1"),
         ("db://", "db:", "no longer be recognised"),
         (mask(URL), MASKS.findall(mask(URL))[0], "no longer be recognised"),
         (mask(ONE), mask(github_token(3)), "does not hold"),

@@ -2,12 +2,12 @@ import re
 
 import pytest
 
+from tests.services.workspace.tools.editing import edit
 from wakeline.contracts.agent import FileEdited
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.sandboxes.output import Output, last_bytes, shown, text_of
 from wakeline.services.workspace.tools.text_files import (
     ToolError,
-    edited,
     lines_of,
     numbered,
     refuse_partial_content,
@@ -29,13 +29,13 @@ from wakeline.services.workspace.tools.text_files import (
     ],
 )
 def test_an_edit_changes_no_other_byte(before, old, new, after):
-    assert edited(before, old, new, everywhere=False) == (after, 1)
+    assert edit(before, old, new)[0] == after
 
 
 @pytest.mark.parametrize(("old", "words"), [("a", "occurs 2 times"), ("z", "not in the file"), ("", "is empty")])
 def test_an_edit_must_match_once(old, words):
     with pytest.raises(ToolError, match=words):
-        edited(b"a a", old, "b", everywhere=False)
+        edit(b"a a", old, "b")
 
 
 def test_a_rewrite_keeps_what_the_model_cannot_see():
@@ -45,7 +45,7 @@ def test_a_rewrite_keeps_what_the_model_cannot_see():
 @pytest.mark.parametrize(("encoding", "words"), [("utf-16", "is UTF-16"), ("cp1252", "is not UTF-8")])
 def test_no_tool_changes_a_files_encoding(encoding, words):
     with pytest.raises(ToolError, match=words):
-        edited("café".encode(encoding), "c", "ç", everywhere=False)
+        edit("café".encode(encoding), "c", "ç")
     with pytest.raises(ToolError, match=words):
         rewritten("café".encode(encoding), "cafés")
 
@@ -102,9 +102,9 @@ async def test_file_tools_work_from_a_subfolder_with_any_names(bench):
     await bench.start({"top.py": "x\n", "pkg/ü b.py": "one\ntwo\n", ".gitignore": "*.log\n"}, folder="pkg")
     await bench.call("Write", file_path="deep/new.txt", content="two\n")
     await bench.call("Write", file_path="out.log", content="two\n")
-    edit = await bench.call("Edit", file_path=f"{bench.repo}/pkg/ü b.py", old_string="one", new_string="1")
+    result = await bench.call("Edit", file_path=f"{bench.repo}/pkg/ü b.py", old_string="one", new_string="1")
 
-    assert await bench.texts(edit.tree, "pkg/ü b.py", "pkg/out.log") == {"pkg/ü b.py": "1\ntwo\n"}
+    assert await bench.texts(result.tree, "pkg/ü b.py", "pkg/out.log") == {"pkg/ü b.py": "1\ntwo\n"}
     assert [(each.path, each.status) for each in await bench.events(FileEdited)] == [
         ("pkg/deep/new.txt", "added"),
         ("pkg/ü b.py", "modified"),
@@ -123,3 +123,28 @@ async def test_a_workspace_with_no_task_is_read_only(bench):
     await bench.workspace("..", bench.base, task_id=None)
     assert (await bench.bash("touch b", "..")).is_error
     assert (await bench.call("Glob", "..", pattern="*")).output == "a"
+
+
+async def test_brackets_in_a_name_are_no_pattern(bench):
+    page, slug, optional = "app/[locale]/(shop)/page.tsx", "app/[...slug]/a.ts", "app/[[...slug]]/a.ts"
+    await bench.start(dict.fromkeys([page, slug, optional, "app/l/(shop)/page.tsx", "{a,b}.md", "a.md", "e.js"], "x\n"))
+
+    for pattern, found in {
+        page: [page],
+        f"{bench.repo}/{page}": [page],
+        "app/[locale]/**/*.{ts,tsx}": [page],
+        "**/[locale]/*/*.[jt]sx": [page],
+        r"app/\[locale\]/\(shop\)/*": [page],
+        "app/[[]locale[]]/**": [page],
+        slug: [slug],
+        optional: [optional],
+        "app/{[locale],[...slug]}/**": [slug, page],
+        "{a,b}.md": ["{a,b}.md"],
+        "{a,c}.md": ["a.md"],
+        "[a-e].*s": [slug, optional, "e.js"],
+        "[locale].js": ["e.js"],
+    }.items():
+        assert (await bench.call("Glob", pattern=pattern)).output.split("\n") == found, pattern
+    for where in ({"path": page}, {"glob": page}, {"path": "app/[locale]", "glob": "(shop)/*"}):
+        assert (await bench.call("Grep", pattern="x", **where)).output == f"{page}:1:x"
+    assert f"of that name: {page}" in (await bench.call("Read", file_path="app/[locale]/page.tsx")).output
