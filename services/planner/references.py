@@ -12,7 +12,9 @@ from wakeline.services.kit.text import clip, one_line
 
 MAX_REFERENCES = 100
 MAX_PROSE_CHARS = 19_000
-_IN_PROSE = re.compile(r"(?<![\w/:.@-])(/?(?:[\w.-]+/)*[\w.-]*\.[A-Za-z]\w*):([1-9]\d{0,8})\b")
+_IN_A_NAME = r"(?:[\w.-]|\[\[[\w.-]+\]\]|\[[\w.-]+\]|\([\w.-]+\))"
+"""Also as in `app/[locale]/(shop)/page.tsx`."""
+_IN_PROSE = re.compile(rf"(?<![\w/:.@-])(/?(?:{_IN_A_NAME}+/)*{_IN_A_NAME}*\.[A-Za-z]\w*):([1-9]\d{{0,8}})\b")
 
 
 def handed_in(agent: Agent) -> SubmitAnswer | None:
@@ -45,6 +47,8 @@ def check(citation: Citation, texts: Mapping[str, str]) -> Reference:
     lines = texts[citation.path].removeprefix("\ufeff").removesuffix("\n").split("\n")
     if citation.line > len(lines):
         return reference(fault=f"the file ends at line {len(lines)}")
+    if citation.path.endswith(".ipynb"):  # Read shows a line of source without its JSON.
+        lines = [re.sub(r'^\s*"|(\\r)?(\\n)?",?\s*$|\\(?=["\\])', "", line) for line in lines]
     quoted = citation.quote.strip()
     span = " ".join(lines[citation.line - 1 : citation.line + quoted.count("\n")])
     if " ".join(quoted.split()) not in " ".join(span.split()):

@@ -17,9 +17,9 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.sandboxes.sandbox import Declined, Sandbox
 from wakeline.services.workspace.snapshots.placeholders import Placeholders
 from wakeline.services.workspace.snapshots.unmasking import MaskedFile, MaskError
+from wakeline.services.workspace.tools import edits, notebook_pages, notebooks, text_files
 from wakeline.services.workspace.tools.results import MAX_OUTPUT_CHARS, ToolOutput
 from wakeline.services.workspace.tools.shell import Shell
-from wakeline.services.workspace.tools import edits, notebook_pages, notebooks, text_files
 from wakeline.services.workspace.tools.text_files import ToolError
 
 MAX_RESULTS = 300
