@@ -237,6 +237,8 @@ class SessionEnded(Event, wire="SESSION_ENDED"):
     commit: ObjectId | None = None
     failing_tests: tuple[str, ...] = ()
     """Up to 50 tests that fail on the delivered commit."""
+    failure_messages: dict[str, str] = Field(default_factory=dict)
+    """Why the first 10 of those failed."""
     weakened: tuple[str, ...] = ()
     """Why Kept does not hold, if no person accepted that."""
     left_out: tuple[str, ...] = ()
@@ -253,3 +255,9 @@ class SessionEnded(Event, wire="SESSION_ENDED"):
     """If the user's history no longer had the base."""
     answer: str | None = None
     """To a question about the code, followed by the lines that it names."""
+
+    @property
+    def failures(self) -> tuple[str, ...]:
+        """Each failing test, with the first line of its message."""
+        said = {name: message.partition("\n")[0] for name, message in self.failure_messages.items()}
+        return tuple(f"{name}: {said[name]}" if said.get(name) else name for name in self.failing_tests)

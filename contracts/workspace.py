@@ -1,6 +1,10 @@
 """What the workspace service says. Code is named by git trees, and paths start at the repository's root."""
 
+from collections.abc import Mapping, Sequence
+from textwrap import indent
 from typing import Any, Literal, TypedDict
+
+from pydantic import Field
 
 from wakeline.contracts.base import Digest, Event, Message, ObjectId, digest_of
 from wakeline.contracts.bases import NewStart
@@ -93,6 +97,16 @@ TestStatus = Literal["passed", "failed", "skipped"]
 class TestResults(Message):
     tests: dict[str, TestStatus]
     """By the runner's own names, such as `tests/test_cart.py::test_total`."""
+    messages: dict[str, str] = Field(default_factory=dict)
+    """Why tests failed, in a few of the runner's lines."""
+
+
+LEADING_FAILURES = 10
+
+
+def failure_lines(names: Sequence[str], messages: Mapping[str, str]) -> list[str]:
+    """Each failing test's name, with its message below it."""
+    return [f"FAILED {name}\n{indent(messages.get(name, ''), '    ')}".rstrip() for name in names]
 
 
 class CommandResult(Message):
@@ -101,7 +115,7 @@ class CommandResult(Message):
     timed_out: bool = False
     seconds: float
     output: str
-    """The head and tail of stdout and stderr together."""
+    """stdout and stderr together. Of a long output, the two ends and the failures."""
     cannot_run: str | None = None
     """The cause, when the command itself could not be executed."""
     results: Digest | None = None
@@ -109,6 +123,8 @@ class CommandResult(Message):
     counts: dict[TestStatus, int] | None = None
     failing: tuple[str, ...] = ()
     """The first 50 failing tests."""
+    messages: dict[str, str] = Field(default_factory=dict)
+    """Why the first 10 of those failed."""
     no_tests: bool = False
     """The runner found no test, or skipped them all. Such a run is neither a pass nor a failure."""
     coverage: float | None = None
@@ -133,6 +149,12 @@ class CommandResult(Message):
     @property
     def title(self) -> str:
         return f"`{self.command}`" + (f" in `{self.within}`" if self.within else "")
+
+    @property
+    def report(self) -> str:
+        """The first failing tests with their messages, and then the output."""
+        lines = failure_lines(self.failing[:LEADING_FAILURES], self.messages)
+        return "\n".join([*lines, "", self.output]) if self.messages else self.output
 
     @property
     def never_ran(self) -> str:

@@ -64,7 +64,7 @@ def _evidence(ending: SessionEnded) -> str:
     changes = (
         [f"{expectation_heading(each)}\n{each.diff}" for each in evidence.changed_expectations] if evidence else []
     )
-    failing = [f"Failing: {name}" for name in ending.failing_tests]
+    failing = [f"Failing: {each}" for each in ending.failures]
     return "\n\n".join(
         [*parts, *([_block("\n\n".join([*changes, "\n".join(failing)]).strip())] if changes or failing else [])]
     )

@@ -10,6 +10,7 @@ from wakeline.contracts import agent, board, coder, conductor, planner, reviewer
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.settings import ceiling_notice
+from wakeline.contracts.workspace import failure_lines
 from wakeline.gateway.views import agent_narration
 from wakeline.gateway.views.wording import (
     DETAIL,
@@ -212,7 +213,7 @@ def _checks(event: workspace.ChecksCompleted, base_tree: str | None) -> Entry | 
     facts = f"({counts or f'exit {test.exit_code}'}{', cached from an earlier session' * event.cached})"
     verdict = f"Tests {'pass' if test.passed else 'fail'}"
     if not is_of_the_base(event, base_tree):
-        text = "\n".join([f"`{test.command}` exits with {test.exit_code}", *test.failing])
+        text = "\n".join([f"`{test.command}` exits with {test.exit_code}", *failure_lines(test.failing, test.messages)])
         return HEADLINE if event.cached else TRACE, "minor", f"{verdict} on tree {event.tree[:12]} {facts}", text
     words = "No test runs at the base" if test.no_tests else f"{verdict} at the base {facts}"
     notes = _set_up_notes(test, event.lint)

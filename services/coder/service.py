@@ -161,7 +161,7 @@ async def _start_whole(context: Context[State], effects: AgentEffects, job: Codi
     state = context.state()
     session = state.session
     test = state.checks[job.tree].test
-    failing = test.output if test and not test.passed else ""
+    failing = test.report if test and not test.passed else ""
     tree = Tree(context, job.tree, session.start.repository.folder)
     paths, sides = await tree.paths(), PathClassifier(session.commands.test_paths)
     messages = [message.text for message in session.messages]

@@ -102,6 +102,7 @@ def judged(
         branch=branch,
         commit=commit,
         failing_tests=verdict.test.failing if verdict and verdict.test else (),
+        failure_messages=verdict.test.messages if verdict and verdict.test else {},
         weakened=(found.kept.sentence,) if found and found.kept.is_gap else (),
         left_out=tuple(dict.fromkeys(path for each in _missing(board) if each.is_loss for path in each.paths))[:50],
         flaky=board.flaky[:50],

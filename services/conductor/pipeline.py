@@ -11,7 +11,7 @@ from wakeline.contracts.workspace import MergePrepared
 from wakeline.services.conductor import counterexamples
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.tracked_task import TrackedTask
-from wakeline.services.kit.text import clip
+from wakeline.services.kit.failures import clip_output
 
 MAX_UNKNOWN_VERDICTS = 2
 STEPS_TO_SETTLE = 4
@@ -176,7 +176,7 @@ def send_back(
         task_id=task.id,
         attempt=task.attempt + 1,
         cause=cause,
-        reasons=clip(reasons, 30_000),
+        reasons=clip_output(reasons, 30_000),
         base=base or task.base,
         tree=tree or task.tree,
     )
@@ -194,7 +194,7 @@ def gate_flags(evidence: Evidence | None, judgement: Judgement) -> tuple[str, ..
 
 
 def fail(board: Board, task: TrackedTask, reason: str) -> list[Event]:
-    return [conductor.TaskFailed(task_id=task.id, reason=clip(reason, 6000)), *_release(board, task)]
+    return [conductor.TaskFailed(task_id=task.id, reason=clip_output(reason, 6000)), *_release(board, task)]
 
 
 def cancel(board: Board, task: TrackedTask, reason: str, *, duplicate_of: str | None = None) -> list[Event]:

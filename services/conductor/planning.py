@@ -10,8 +10,8 @@ from wakeline.contracts.workspace import ChecksRequested, ChecksUnderway
 from wakeline.services.conductor import corrections, pipeline
 from wakeline.services.conductor.board import Board, Round
 from wakeline.services.conductor.outcome import unfinished
+from wakeline.services.kit.failures import clip_output
 from wakeline.services.kit.suite_output import advice_on, red_base, without_passes
-from wakeline.services.kit.text import clip
 
 MAX_FAILURES_SHOWN = 4
 MAX_OUTPUT_CHARS = 4000
@@ -79,7 +79,11 @@ def request_plan(board: Board, reason: conductor.PlanReason, feedback: str = "")
     number = len(board.rounds) + 1
     workspace_id = f"plan-{number}"
     request = conductor.PlanRequested(
-        round=number, reason=reason, feedback=clip(feedback, 50_000), board=board.entries(), workspace_id=workspace_id
+        round=number,
+        reason=reason,
+        feedback=clip_output(feedback, 50_000),
+        board=board.entries(),
+        workspace_id=workspace_id,
     )
     return [conductor.WorkspaceRequested(workspace_id=workspace_id, task_id=None, tree=board.session.head), request]
 
@@ -122,6 +126,6 @@ def _paragraphs(board: Board, current: Round, plan: PlanSubmitted) -> Iterator[s
     failed = [part for part in red.each_part if not (part.passed or part.no_tests)] if red else []
     for part in failed[:MAX_FAILURES_SHOWN]:
         yield f"{part.title} fails at the base, before any change.{part.never_ran} {advice_on(part)}"
-        yield clip(without_passes(part.output).strip(), MAX_OUTPUT_CHARS // len(failed[:MAX_FAILURES_SHOWN]))
+        yield clip_output(without_passes(part.report).strip(), MAX_OUTPUT_CHARS // len(failed[:MAX_FAILURES_SHOWN]))
     if current.correction:
         yield "\n  ".join(["The planner proposes to correct the commands:", *corrections.in_words(current.correction)])

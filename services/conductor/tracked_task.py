@@ -14,7 +14,7 @@ from wakeline.contracts.model.task import SETTLED, Task
 from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewSubmitted
 from wakeline.contracts.workspace import ChecksCompleted, FileProblems, LeftOut, MergePrepared
 from wakeline.services.conductor.coordination.comparison import EditedLines, Keywords
-from wakeline.services.kit.text import clip
+from wakeline.services.kit.failures import clip_output
 
 Result = TaskSubmitted | TaskAbandoned | ChecksJudged | ReviewSubmitted | conductor.GateAnswered | MergePrepared
 
@@ -198,5 +198,5 @@ def _returned(task: TrackedTask, returned: conductor.TaskReturned, seq: int) -> 
         based_at=task.based_at if returned.base == task.base else seq,
         asked_for_proof=task.asked_for_proof or returned.cause == "proof",
         asked_to_settle=task.asked_to_settle or returned.cause == "files",
-        earlier=(*task.earlier, clip(returned.reasons, 4000))[-5:] if by_a_reviewer else task.earlier,
+        earlier=(*task.earlier, clip_output(returned.reasons, 4000))[-5:] if by_a_reviewer else task.earlier,
     )

@@ -10,7 +10,8 @@ from wakeline.contracts.guardian import SteeringAcknowledged
 from wakeline.contracts.pairing import tool_call
 from wakeline.services.guardian.signals import Assignment, FileEdit, Signal, StepHistory, ToolStep, observe
 from wakeline.services.guardian.signals.steps import arguments_of
-from wakeline.services.kit.text import clip, one_line
+from wakeline.services.kit.failures import clip_output
+from wakeline.services.kit.text import one_line
 
 RECENT_STEPS = 60
 DETAILED_STEPS = 8
@@ -106,7 +107,7 @@ def _in_detail(step: ToolStep) -> str:
     lines = [
         f"Step {step.number}: {step.tool} {one_line(json.dumps(step.input, ensure_ascii=False), 400)}",
         f"  It said: {one_line(step.said, 300)}" if step.said else "",
-        f"  Result ({_ending(step)}): {' '.join(clip(step.output, 500).split())}",
+        f"  Result ({_ending(step)}): {' '.join(clip_output(step.output, 500).split())}",
         f"  Changed: {_changed(step)}" if step.edits else "",
     ]
     return "\n".join(filter(None, lines))

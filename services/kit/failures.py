@@ -22,17 +22,18 @@ SIGNS = (
         r"^\s*(?:ok\s|PASS\b|(?:✓|√|✔) |--- (?:PASS|SKIP)|=== (?:RUN|PAUSE|CONT|NAME)|# Subtest:|test result: ok"
         r"|\[ +(?:OK|RUN) +\])",
     ),
-    (Rank.PASSED, r"PASSED\b|SKIPPED\b|XFAIL\b|\.\.\. (?:ok|skipped|ignored)\b|Passed +[\d.]+ sec"),
+    (Rank.PASSED, r" \.\.\. (?:ok|skipped|ignored)\b"),
     (
         Rank.FAILED,
         r"^(?:E   |_{3,} \S.* _{3,}$|ERROR(?:: \w+ \(| \S+\.py\b)|panic: |---- \S+ stdout ----|\S+\.go:\d+:\d+: "
-        r"|g?make\S*: \*\*\*|(?:fatal )?error(?:\[\w+\])?: )",
+        r"|FAIL(?:ED)?\b|\S+:\d+:\d+: [A-Z]+\d+ |g?make\S*: \*\*\*|(?:fatal )?error(?:\[\w+\])?: )",
     ),
     (
         Rank.FAILED,
         r"^\s*(?:(?:✕|✗|✖|×|✘|●) (?!Console)|not ok\b|Failure(?:/Error)?:|\d+:\d+ +error "  # noqa: RUF001
         r'|(?:Uncaught |Caused by: |Exception in thread "[^"]*" )?[\w.$]*(?:Error|Exception)(?: \[\w+\])?(?::|$))',
     ),
+    (Rank.PASSED, r"PASSED\b|SKIPPED\b|XFAIL\b|Passed +[\d.]+ sec"),
     (
         Rank.FAILED,
         r"FAIL(?<!\wFAIL)(?:ED|URES?)?\b| ERROR(?: +\[ *\d+%\])?$|Traceback \(most recent|panicked at |\*\*\*Failed"
@@ -58,7 +59,7 @@ SAVED = "[More of this output is in "
 _SIGNS = [(rank, re.compile(pattern)) for rank, pattern in SIGNS]
 _LINE = re.compile(r".+")
 _NUMBER = re.compile(r"\d+")
-_GAP = re.compile(r"\[\.\.\. ([\d,]+) characters left out \.\.\.\]")
+_GAP = re.compile(r"\[\.\.\. (\d[\d,]{0,20}) characters left out \.\.\.\]")
 _SAVED_LINE = re.compile(rf"{re.escape(SAVED)}.{{0,500}}")
 GAP_CHARS = 48
 LINE_CHARS = 400
@@ -195,10 +196,8 @@ class _Selection:
         pieces = []
         for run in re.finditer(rb"\x00+|\x01+", self.marks):
             piece = self._text[run.start() : run.end()]
-            if not self.marks[run.start()] and len(piece) > 2:
-                earlier = sum(
-                    int(found[1].replace(",", "")[:15] or 0) - len(found[0]) for found in _GAP.finditer(piece)
-                )
+            if not self.marks[run.start()] and len(piece) > len(gap(0)):
+                earlier = sum(int(found[1].replace(",", "")) - len(found[0]) for found in _GAP.finditer(piece))
                 piece = "\n" * bool(run.start()) + gap(len(piece) + earlier) + "\n" * (run.end() < len(self._text))
             pieces.append(piece)
         return "".join(pieces)

@@ -27,6 +27,7 @@ from wakeline.contracts.model.task import SETTLED, Task
 from wakeline.contracts.pairing import Work, tool_call
 from wakeline.contracts.session import SessionForked
 from wakeline.services.kit.agents.state import AgentsState, evolve_agents
+from wakeline.services.kit.failures import clip_output
 from wakeline.services.kit.text import clip, one_line
 from wakeline.services.memory.knowledge.text_rules import task_type
 from wakeline.services.memory.occasions import CommandErrors, correction
@@ -183,7 +184,7 @@ def _after_coder_event(history: TaskHistory, event: Event) -> TaskHistory:
             return replace(history, open_calls=calls, steps=steps, tools=tools, errors=errors)
         case ToolCompleted():
             went_wrong = event.is_error or bool(event.exit_code)
-            result = "failed: " + " ".join(clip(event.output, 400).split()) if went_wrong else "ok"
+            result = "failed: " + " ".join(clip_output(event.output, 400).split()) if went_wrong else "ok"
             calls = dict(history.open_calls)
             call = f"{calls.pop(tool_call(event), event.tool)} -> {result}"
             errors, overcome = history.errors.after_result(event)

@@ -129,4 +129,5 @@ async def _outcome(checks: ChecksCompleted, read: ReadBlob) -> Outcome:
     if checks.analysis and checks.analysis.remarks:
         return Outcome(checks, {}, Remarks.model_validate_json(await read(checks.analysis.remarks)).remarks)
     results = checks.test.results if checks.test else None
-    return Outcome(checks, TestResults.model_validate_json(await read(results)).tests if results else {})
+    found = TestResults.model_validate_json(await read(results)) if results else TestResults(tests={})
+    return Outcome(checks, found.tests, messages=found.messages)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from wakeline.contracts.agent import ContextCompacted, ModelRequested, ToolCompleted, ToolUse, UserMessage
+from wakeline.contracts.agent import AgentStarted, ContextCompacted, ModelRequested, ToolCompleted, ToolUse, UserMessage
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import (
     CommandsAdopted,
@@ -104,6 +104,8 @@ def _evolve(state: State, envelope: Envelope) -> State:
             return _called(state, event, workspace_id, envelope.seq)
         case ToolCompleted():
             return _completed(state, event)
+        case AgentStarted(continues=str(earlier)) if earlier in state.folders:
+            return replace(state, folders={**state.folders, event.agent_id: state.folders[earlier]})
         case ContextCompacted() if event.result_chars:
             return _shown(state, {ANY_CLIP})
         case UserMessage():

@@ -103,8 +103,9 @@ def describe(screen: Screen, session: SessionView, trouble: str | None = None, *
     if ending := session.ending:
         if ending.answer:
             screen.result(f"\n{ending.answer}\n")
-        if not all(any(name in reason for reason in ending.reasons) for name in ending.failing_tests):
-            _list(screen, "Failing tests", ending.failing_tests)
+        are_named = all(any(name in reason for reason in ending.reasons) for name in ending.failing_tests)
+        if ending.failure_messages or not are_named:
+            _list(screen, "Failing tests", ending.failures)
         show_expectations(screen.out, evidence)
         if ending.branch:
             screen.result(f"Branch{' to fetch' if is_uploaded(session) else ''}: {ending.branch}", "bold")

@@ -12,7 +12,7 @@ from pydantic_core import from_json
 from wakeline.contracts.agent import ContextCompacted, ModelReplied, ToolCall
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.images import Image
-from wakeline.services.kit.text import clip
+from wakeline.services.kit.failures import clip_output
 
 ChatMessage = dict[str, Any]
 CHARS_PER_TOKEN = 4
@@ -129,7 +129,7 @@ def _call_message(call: ToolCall) -> ChatMessage:
 def _shortened(entry: ContextEntry, limit: int | None) -> ContextEntry:
     if limit is None or entry.message["role"] != "tool":
         return entry
-    return ContextEntry.of(entry.step, {**entry.message, "content": clip(entry.message["content"], limit)})
+    return ContextEntry.of(entry.step, {**entry.message, "content": clip_output(entry.message["content"], limit)})
 
 
 def portable_id(step: int | None, call_id: str) -> str:

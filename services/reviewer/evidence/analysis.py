@@ -8,7 +8,8 @@ from difflib import SequenceMatcher
 
 from wakeline.contracts.settings import Analyser
 from wakeline.contracts.workspace import AnalyserRemark, ChecksCompleted, Diff
-from wakeline.services.kit.text import clip, one_line
+from wakeline.services.kit.failures import clip_output
+from wakeline.services.kit.text import one_line
 
 MAX_SHOWN = 30
 MAX_OUTPUT_CHARS = 3000
@@ -45,7 +46,7 @@ class AnalysisReport:
 
 def report(name: str, analyser: Analyser, before: AnalyserRun, after: AnalyserRun, diff: Diff) -> AnalysisReport:
     subject = f"Analyser {name}"
-    printed = clip(after.output, MAX_OUTPUT_CHARS).splitlines()
+    printed = clip_output(after.output, MAX_OUTPUT_CHARS).splitlines()
     if after.broken and before.broken:
         return AnalysisReport(
             f"{subject} is broken, as it was before, so nothing is known: {after.broken}.", is_unknown=True

@@ -24,6 +24,7 @@ class Outcome:
     checks: ChecksCompleted
     tests: Mapping[str, TestStatus]
     remarks: Sequence[AnalyserRemark] = ()
+    messages: Mapping[str, str] = field(default_factory=dict)
 
     def run(self, excused: frozenset[str] = frozenset()) -> Run:
         return Run(self.checks.test, self.tests, excused)

@@ -8,9 +8,9 @@ from typing import Self
 from wakeline.contracts.diffs import read_diff
 from wakeline.contracts.reviewer import Judgement
 from wakeline.contracts.split import Split
-from wakeline.contracts.workspace import CommandResult, Diff, TestStatus
+from wakeline.contracts.workspace import LEADING_FAILURES, CommandResult, Diff, TestStatus, failure_lines
+from wakeline.services.kit.failures import clip_output
 from wakeline.services.kit.suite_output import without_passes
-from wakeline.services.kit.text import clip
 from wakeline.services.reviewer.evidence.experiments import Outcome
 from wakeline.services.reviewer.evidence.runs import NO_RUN, Run, is_called, listed, matching, paired
 
@@ -213,6 +213,10 @@ def _conflict_markers(patch: str) -> Iterator[str]:
 def _summary(checked: CheckInputs, tests: _Comparison, parts: list[_Comparison], faults: list[str]) -> Iterator[str]:
     before, after, lint = tests.before, tests.after, checked.after.checks.lint
     yield from (f"- {fault}" for fault in faults)
+    if faults and checked.after.messages:
+        wanted = (name for each in checked.must_pass for name in matching(each, tests.still_failing))
+        failing = list(dict.fromkeys([*tests.broken, *wanted, *tests.still_failing]))
+        yield from failure_lines(failing[:LEADING_FAILURES], checked.after.messages)
     yield from _test_report(tests, parts, decided=bool(faults))
     if unknown := [name for name in checked.must_pass if not matching(name, {**before.tests, **after.tests})]:
         yield f"Ignored, because the runner reports no test by that name: must_pass {listed(unknown)}."
@@ -229,7 +233,7 @@ def _outputs(checked: CheckInputs, after: Run) -> Iterator[str]:
     room = max(OUTPUT_CHARACTERS * 2 // max(len(shown), 2), 1000)
     for result in shown[:MAX_OUTPUTS]:
         if result.output.strip():
-            yield f"\n\nOutput of {result.title}:\n{clip(without_passes(result.output).strip(), room)}"
+            yield f"\n\nOutput of {result.title}:\n{clip_output(without_passes(result.output).strip(), room)}"
 
 
 def _test_report(tests: _Comparison, parts: list[_Comparison], decided: bool) -> Iterator[str]:

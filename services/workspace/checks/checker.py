@@ -9,12 +9,18 @@ from itertools import chain
 from secrets import token_hex
 from typing import NamedTuple
 
-from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, CommandResult, TestResults, TestStatus
+from wakeline.contracts.workspace import (
+    LEADING_FAILURES,
+    ChecksCompleted,
+    ChecksRequested,
+    CommandResult,
+    TestResults,
+)
 from wakeline.event_store.client import Log
 from wakeline.services.kit.command_groups import groups, tolerated
+from wakeline.services.kit.failures import clip_output
 from wakeline.services.kit.suite_output import without_passes
-from wakeline.services.kit.text import clip
-from wakeline.services.workspace.checks import reports, runner_output
+from wakeline.services.workspace.checks import messages, reports, runner_output
 from wakeline.services.workspace.checks.parts import MAX_FAILING, MAX_OUTPUT_CHARS, Part, as_one, parts_by_group
 from wakeline.services.workspace.checks.suite_run import SuiteRun
 from wakeline.services.workspace.git.clone import Clone
@@ -54,7 +60,7 @@ class TreeCopy:
 @dataclass(frozen=True)
 class _PartResult:
     result: CommandResult
-    tests: Sequence[tuple[str, TestStatus]] = ()
+    tests: Sequence[reports.Case] = ()
     had_idle_hooks: bool = False
 
     def updated(self, **fields: object) -> "_PartResult":
@@ -63,14 +69,14 @@ class _PartResult:
 
 class _CommandRun(NamedTuple):
     result: CommandResult
-    tests: reports.Results
+    tests: TestResults
     suspects: set[Part]
     """The parts that failed and got no report from the hooks, so the hooks themselves may be the cause."""
 
     @property
     def failures(self) -> set[str]:
         parts = (part.title for part in self.result.each_part if not part.passed)
-        return {*parts, *(name for name, status in self.tests.items() if status == "failed")}
+        return {*parts, *(name for name, status in self.tests.tests.items() if status == "failed")}
 
 
 _Announce = Callable[[], Awaitable[None]]
@@ -103,7 +109,7 @@ class Checker:
         paths = self.workspace.entries
         in_ci = not only and await asyncio.to_thread(may_differ_in_ci, copy.clone, copy.tree, paths, command, self.env)
         await self.workspace.sandbox.ask("stop_all")
-        blob = await self.log.put(TestResults(tests=tests).model_dump_json().encode()) if tests else None
+        blob = await self.log.put(tests.model_dump_json(exclude_defaults=True).encode()) if tests.tests else None
         old_builds = await asyncio.to_thread(self.workspace.backend.old_builds)
         return result.model_copy(
             update={"results": blob, "old_builds": tuple(old_builds[:MAX_FAILING]), "may_differ_in_ci": in_ci}
@@ -132,7 +138,7 @@ class Checker:
         parts = list(chain(*await parts_by_group(command, self.read))) if self.test_report else []
         if len(parts) == 1:
             bare = await attempt(parts)
-            if bare.tests or bare.result.cannot_run or bare.result.timed_out:
+            if bare.tests.tests or bare.result.cannot_run or bare.result.timed_out:
                 return bare
             # The command wrote no `test_report` (it may come from `--test`), so the hooks have to name its tests.
             hooked = await again(())
@@ -162,15 +168,19 @@ class Checker:
 
         return _CommandRun(*await self._in_parts(command, run), suspects)
 
-    async def _in_parts(self, command: str, run: _Run) -> tuple[CommandResult, reports.Results]:
+    async def _in_parts(self, command: str, run: _Run) -> tuple[CommandResult, TestResults]:
         found: list[CommandResult] = []
         tests: reports.Results = {}
+        said: dict[str, str] = {}
+        tidied = partial(messages.tidied, secrets=self.log.secrets, folder=self.workspace.working_folder)
         for parts in await parts_by_group(command, self.read):
             for ran in await self._of_group(parts, run):
-                own = reports.added(tests, ran.tests)
-                failing = tuple(name[:MAX_NAME_CHARS] for name, its in own.items() if its == "failed")[:MAX_FAILING]
-                found.append(ran.updated(failing=failing).result)
-        return as_one(command, found), tests
+                failed = [each for each in reports.added(tests, ran.tests).items() if each[1].status == "failed"]
+                said |= {name: tidied(case.message) for name, case in failed[: messages.MAX_MESSAGES] if case.message}
+                failing = tuple(name[:MAX_NAME_CHARS] for name, _ in failed[:MAX_FAILING])
+                first = {name: said[name] for name in failing[:LEADING_FAILURES] if name in said}
+                found.append(ran.updated(failing=failing, messages=first).result)
+        return as_one(command, found), TestResults(tests=tests, messages=said)
 
     async def _of_group(self, parts: Sequence[Part], run: _Run) -> list[_PartResult]:
         found: list[_PartResult] = []
@@ -203,16 +213,17 @@ class Checker:
 
     async def _read_results(self, suite: SuiteRun, status: JobStatus) -> _PartResult:
         result = self._result(suite.part.group, status)
-        printed = output.plain(status.output.head + status.output.tail, self.log.secrets)
+        printed = output.text_of(status.output, self.log.secrets)
         whole = "" if status.output.omitted else printed
         report, had_idle_hooks = (None, False) if status.killed else await suite.report(whole)
         tests = []
         # A run that stops short and exits with 0 must not pass on the tests that it did reach.
         if report and report.tests and not (report.stopped and result.passed):
-            tests = [(self.log.secrets.mask(name), its) for name, its in report.tests]
-            result = result.model_copy(update={"counts": reports.count(its for _, its in tests), "cannot_run": None})
+            tests = [case._replace(name=self.log.secrets.mask(case.name)) for case in report.tests]
+            counts = reports.count(case.status for case in tests)
+            result = result.model_copy(update={"counts": counts, "cannot_run": None})
         if result.counts and result.counts["failed"] and len(printed) > MAX_OUTPUT_CHARS:
-            result = result.model_copy(update={"output": clip(without_passes(printed), MAX_OUTPUT_CHARS)})
+            result = result.model_copy(update={"output": clip_output(without_passes(printed), MAX_OUTPUT_CHARS)})
         is_empty = bool(report and not report.tests and not report.stopped)
         found = {
             "stopped_early": bool(report and report.stopped),

@@ -7,10 +7,10 @@ import shlex
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
-from wakeline.contracts.workspace import CommandResult, TestStatus
+from wakeline.contracts.workspace import LEADING_FAILURES, CommandResult, TestStatus
 from wakeline.services.kit.command_groups import groups, is_setting, preparation, steps
+from wakeline.services.kit.failures import clip_output
 from wakeline.services.kit.suite_output import ran_something
-from wakeline.services.kit.text import clip
 
 MAX_FAILING = 50
 MAX_OUTPUT_CHARS = 12_000
@@ -150,7 +150,7 @@ def as_one(command: str, parts: Sequence[CommandResult]) -> CommandResult:
     failed = [part for part in parts if not part.passed]
     shown = [part for part in failed or parts if part.output.strip()]
     room = max(MAX_OUTPUT_CHARS // (len(shown) or 1), LEAST_OUTPUT_CHARS)
-    printed = "\n".join(f"$ {part.command}\n{clip(part.output, room)}" for part in shown)
+    printed = "\n".join(f"$ {part.command}\n{clip_output(part.output, room)}" for part in shown)
     statuses: tuple[TestStatus, ...] = ("passed", "failed", "skipped")
     counted = [part.counts for part in parts if part.counts]
     covered = [part.coverage for part in parts if part.coverage is not None]
@@ -162,14 +162,15 @@ def as_one(command: str, parts: Sequence[CommandResult]) -> CommandResult:
         exit_code=next((part.exit_code for part in sorted(failed, key=lambda part: bool(part.cannot_run))), 0),
         timed_out=any(part.timed_out for part in parts),
         seconds=round(sum(part.seconds for part in parts), 3),
-        output=clip(printed, MAX_OUTPUT_CHARS),
+        output=clip_output(printed, MAX_OUTPUT_CHARS),
         cannot_run=parts[0].cannot_run if all(part.cannot_run for part in parts) else None,
         counts={status: sum(each.get(status, 0) for each in counted) for status in statuses} if counted else None,
         failing=tuple(name for part in parts for name in part.failing)[:MAX_FAILING],
+        messages=dict([each for part in parts for each in part.messages.items()][:LEADING_FAILURES]),
         no_tests=not tested and any(part.no_tests for part in parts),
         coverage=covered[0] if len(covered) == 1 else None,
         parts=tuple(
-            part.model_copy(update={"output": clip(part.output, LEAST_OUTPUT_CHARS if part.passed else room)})
+            part.model_copy(update={"output": clip_output(part.output, LEAST_OUTPUT_CHARS if part.passed else room)})
             for part in parts
         ),
     )

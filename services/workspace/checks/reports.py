@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 from xml.etree.ElementTree import ParseError
 
 from junitparser import JUnitXml, JUnitXmlError, TestCase
@@ -25,9 +26,16 @@ _USUAL_PLACES = {
 _OF_A_NESTED_BUILD = re.compile(r"(^|/)(target/.+/target/\w+-reports|build/(tmp|resources)/.+/test-results)/")
 
 
+class Case(NamedTuple):
+    name: str
+    status: TestStatus
+    message: str = ""
+    """Why it failed, in the runner's words."""
+
+
 @dataclass(frozen=True)
 class Report:
-    tests: Sequence[tuple[str, TestStatus]]
+    tests: Sequence[Case]
     stopped: bool = False
     """The runner may have stopped before its last test."""
     exit_code_only: bool = False
@@ -53,9 +61,16 @@ def from_junit(content: bytes) -> Report:
         cases = list(map(TestCase.fromelem, JUnitXml.fromstring(content)._elem.iter("testcase")))
     except (ParseError, SyntaxError, JUnitXmlError, ValueError, LookupError, RecursionError):
         return UNREADABLE
-    return Report(
-        [("::".join(dict.fromkeys(filter(None, [case.classname, case.name]))), _status(case)) for case in cases]
-    )
+    return Report([Case(_name(case), _status(case), _message(case)) for case in cases])
+
+
+def _name(case: TestCase) -> str:
+    return "::".join(dict.fromkeys(filter(None, [case.classname, case.name])))
+
+
+def _message(case: TestCase) -> str:
+    faults = (each for each in case._elem if each.tag in ("failure", "error"))
+    return next((each.get("message") or each.text or "" for each in faults), "")
 
 
 def _status(case: TestCase) -> TestStatus:
@@ -130,14 +145,14 @@ class Naming:
         return "" if inside == folder else f"{inside}/"
 
 
-def added(results: Results, named: Iterable[tuple[str, TestStatus]]) -> Results:
+def added(results: Results, named: Iterable[Case]) -> dict[str, Case]:
     """Adds tests to `results`, numbering any name that is already there, and returns the new entries."""
-    own: Results = {}
+    own = {}
     taken = Counter[str]()
-    for name, status in named:
-        while (free := numbered(name, taken[name] + 1)) in results:
-            taken[name] += 1
-        results[free] = own[free] = status
+    for case in named:
+        while (free := numbered(case.name, taken[case.name] + 1)) in results:
+            taken[case.name] += 1
+        results[free], own[free] = case.status, case
     return own
 
 

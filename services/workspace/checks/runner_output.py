@@ -1,11 +1,11 @@
 """What a test command's printed output says: results where there is no report, why nothing ran, and coverage."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from wakeline.contracts.workspace import CommandResult, TestStatus
 from wakeline.services.kit.suite_output import ran_something
-from wakeline.services.workspace.checks.reports import Report
+from wakeline.services.workspace.checks.reports import Case, Report
 
 _STATUSES: dict[str, TestStatus] = {
     **dict.fromkeys(("ok", "OK", "Passed", "EXPECTEDFAIL"), "passed"),
@@ -14,6 +14,8 @@ _STATUSES: dict[str, TestStatus] = {
 _CARGO_TEST = re.compile(r"(?m)^test (.+?)(?: \(line (\d+)\))?(?: - [a-z ]+)? \.\.\. (ok|FAILED|ignored)\b")
 _CARGO_UNFINISHED = re.compile(r"(?m)^test (\S+)(?: - should panic)? \.\.\. (?!ok|FAILED|ignored)")
 
+_CARGO_FAILURE = re.compile(r"(?ms)^---- ([^\n]+?)(?: \(line \d+\))? stdout ----$(.*?)(?=^---- |^failures:$|\Z)")
+_PANIC = re.compile(r"(?m)^thread '.*?' (?:\(\d+\) )?(?=panicked)")
 NOTHING_COLLECTED = 5
 """The exit code of pytest, and of unittest from Python 3.12, when there are no tests."""
 
@@ -64,8 +66,8 @@ def from_output(output: str, paths: Collection[str]) -> list[Report]:
     return [*(_cargo(output) if has_rust else ()), *_ctest(output), *_meson(output)]
 
 
-def _report(tests: Iterable[tuple[str, str]], total: int) -> Report:
-    named = [(name, _STATUSES.get(word, "failed")) for name, word in tests]
+def _report(tests: Iterable[tuple[str, str]], total: int, messages: Mapping[str, str] = {}) -> Report:
+    named = [Case(name, _STATUSES.get(word, "failed"), messages.get(name, "")) for name, word in tests]
     return Report(named, stopped=len(named) != total)
 
 
@@ -86,7 +88,7 @@ def _libtest(text: str, total: int) -> Report:
         tests += [
             (name, "FAILED" if f"    {name}\n" in failures else "ok") for name in _CARGO_UNFINISHED.findall(lines)
         ]
-    return _report(tests, total)
+    return _report(tests, total, {name: _PANIC.split(text)[-1] for name, text in _CARGO_FAILURE.findall(failures)})
 
 
 def _ctest(output: str) -> list[Report]:
@@ -103,7 +105,7 @@ def _meson(output: str) -> list[Report]:
 
 
 def found_no_tests(result: CommandResult, output: str, *, has_an_empty_report: bool = False) -> bool:
-    """Whether the command ran no test. `output` is the full text, of which `result.output` has only the ends."""
+    """Whether the command ran no test. `output` is the full text, of which `result.output` has only a part."""
     if result.timed_out or result.exit_code not in (0, NOTHING_COLLECTED):
         return False
     if result.counts:

@@ -187,7 +187,7 @@ class SuiteRun:
             found += runner_output.from_output(output, self._paths)
             if all(each.exit_code_only for each in found):
                 return None
-            tests = [(self._naming.of(name), status) for each in found for name, status in each.tests]
+            tests = [case._replace(name=self._naming.of(case.name)) for each in found for case in each.tests]
             return Report(tests, stopped=any(each.stopped for each in found))
 
         report = await asyncio.to_thread(read)

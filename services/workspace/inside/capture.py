@@ -98,7 +98,8 @@ class _Excerpts:
 
     def _scan(self, block: bytes) -> None:
         lowered = block.lower()
-        if not any(hint in lowered for hint in self._hints):
+        # One byte is found much faster than several.
+        if not any(hint[0] in lowered and hint in lowered for hint in self._hints):
             return
         lines, signs = block.split(b"\n"), [(rank, re.compile(pattern.encode())) for rank, pattern in self._patterns]
         failures = {}

@@ -18,7 +18,7 @@ FOLDER_FILE_VARIABLE = "WAKELINE_FOLDER_FILE"
 """Names the file in which a command's own shell, and no subshell, writes each folder that it enters."""
 # A trap on EXIT would miss `exec`, a time-out and a command that sets a trap of its own.
 _FOLLOWING = """\
-_wakeline_record=$WAKELINE_FOLDER_FILE
+_wakeline_record=${WAKELINE_FOLDER_FILE-}
 unset BASH_ENV WAKELINE_FOLDER_FILE
 _wakeline_enter() { :; }
 _wakeline_move() {

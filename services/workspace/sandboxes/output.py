@@ -52,7 +52,7 @@ def text_of(output: Output, secrets: Secrets) -> str:
         if skipped:
             texts.append(f"\n{gap(skipped)}\n")
             text = _after_cut(text, secrets)
-        texts.append(_before_cut(text, secrets) if is_cut else text)
+        texts.append(before_cut(text, secrets) if is_cut else text)
     return "".join(texts)
 
 
@@ -66,7 +66,7 @@ def last_bytes(text: str, limit: int) -> str:
     return text.encode()[-limit:].lstrip(_CONTINUATION_BYTES).decode()
 
 
-def _before_cut(text: str, secrets: Secrets) -> str:
+def before_cut(text: str, secrets: Secrets) -> str:
     """Half of a secret is not recognised, so the line that was cut goes too, or of a long line the word."""
     if (end := text.rfind("\n", -LINE_CHARS)) >= 0:
         return text[:end]

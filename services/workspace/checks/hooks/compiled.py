@@ -110,9 +110,9 @@ class _GoEvents:
             self._running[package, test] = []
         elif action in _GO_STATUSES:
             return self._end_test(package, test, _GO_STATUSES[action])
-        elif not self._is_verbose and (package, test) in self._running:
+        elif (package, test) in self._running:
             self._running[package, test] += [] if text.startswith("=== ") else [text]
-            return ""
+            return text if self._is_verbose else ""
         return text
 
     def _end_test(self, package: str, test: str, status: str) -> str:
@@ -121,7 +121,8 @@ class _GoEvents:
         if status != "failed":
             return ""
         self._with_failures.add(package)
-        return "".join(held)
+        self.tests[-1].append("".join(line for line in held if not line.lstrip().startswith("--- FAIL")))
+        return "" if self._is_verbose else "".join(held)
 
     def _end_package(self, package: str, action: str) -> str:
         """A test that never ended crashed its package and counts as failed. Benchmarks never get an end event."""

@@ -32,6 +32,15 @@ def _first(hook: Any) -> Any:
     return hook
 
 
+def _message(report: Any) -> str:
+    crash = getattr(report.longrepr, "reprcrash", None)
+    if crash:
+        first, newline, rest = str(crash.message).partition("\n")
+        return f"{first} ({crash.path}:{crash.lineno}){newline}{rest}"
+    lines = str(report.longrepr or "").splitlines()
+    return "\n".join([line[1:].strip() for line in lines if line.startswith("E ")] or lines[-3:])
+
+
 class _Plugin:
     def __init__(self) -> None:
         self._chosen = tuple("/" + name.partition("[")[0] for name in chosen())
@@ -62,7 +71,7 @@ class _Plugin:
 
     def pytest_collectreport(self, report: Any) -> None:
         if not report.passed:
-            self._tests.append([self._name(report.nodeid), report.outcome])
+            self._tests.append([self._name(report.nodeid), report.outcome, _message(report)])
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         key = (report.nodeid, getattr(report, "node", None))
@@ -73,6 +82,8 @@ class _Plugin:
         is_a_subtest = hasattr(report, "context")
         if report.failed or (not is_a_subtest and (report.skipped or (report.passed and report.when == "call"))):
             test[1] = max(test[1], report.outcome, key=_WORST_LAST.index)
+        if report.failed:
+            test.append(_message(report))
         if report.when == "teardown":
             del self._running[key]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 from typing import Any
 
 from .python import stop_watching
@@ -57,6 +58,15 @@ def _keep_only(wanted: set[str], suite: Any) -> bool:
     return bool(inside)
 
 
+def _message(traceback: str) -> str:
+    """What follows the last frame, with that frame's place."""
+    frames = list(re.finditer(r'(?m)^  File "(.+)", line (\d+).*\n(?:    .*\n)*', traceback))
+    if not frames:
+        return traceback
+    first, _, rest = traceback[frames[-1].end() :].partition("\n")
+    return f"{first} ({frames[-1][1]}:{frames[-1][2]})\n{rest}"
+
+
 class _Started:
     """Records tests by name as they start. It holds no reference to a test, and two tests may share a name."""
 
@@ -90,7 +100,9 @@ class _Started:
         for status, tests in (("skipped", skipped), ("failed", failed)):
             for test in (getattr(each, "test_case", each) for each in tests):
                 self._entry(test)[1] = status
-        return [test[:2] for test in self._tests]
+        for test, traceback in (*result.failures, *result.errors):
+            self._entry(getattr(test, "test_case", test)).append(_message(str(traceback)))
+        return [test[:2] + test[3:4] for test in self._tests]
 
     def _entry(self, test: Any) -> list[str]:
         """Finds a test's record by identity, or else by name: Django's workers send back copies of their tests."""

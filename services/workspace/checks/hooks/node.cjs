@@ -9,6 +9,7 @@ const { attempt, hasWorkerVariable, isAWorker, runnerOf } = require("./node_prog
 const JEST_CORE = /\/@jest\/core\/build\/(index|jest)\.js$/;
 const MOCHA_CLASS = /\/node_modules\/mocha\/lib\/mocha\.c?js$/;
 const RUNS_NO_TESTS = /^--(showConfig|listTests|version|help|clearCache|init)\b|^-h$/;
+const MESSAGE_CHARS = 2000;
 
 // Saved now, because tests may replace them.
 const [write, now] = [fs.writeFileSync, Date.now];
@@ -16,6 +17,7 @@ let opened = 0;
 
 const literal = (text) => text.replace(/[.*+?^${}()|[\]\\]/g, "\\$&");
 const anyOf = (texts) => `(?:${[...new Set(texts)].map(literal).join("|")})`;
+const messageOf = (error) => attempt(() => String(error?.stack || error?.message || error || "").slice(0, MESSAGE_CHARS), "");
 const has = (option, given = process.argv) => given.some((argument) => option.test(argument));
 const chosen = fs
   .readFileSync(path.join(__dirname, "chosen.txt"), "utf8")
@@ -73,12 +75,13 @@ function addArguments(added) {
 }
 
 // A file that fails outside its tests counts as one failed test.
-function testsOfFile(name, results, hasFailed) {
+function testsOfFile(name, results, hasFailed, message) {
   const own = results.map((test) => [
     [name, ...test.ancestorTitles, test.title].filter(Boolean).join(" > "),
     ["passed", "failed"].includes(test.status) ? test.status : "skipped",
+    messageOf(test.failureMessages?.[0]),
   ]);
-  return hasFailed && own.every(([, status]) => status !== "failed") ? [...own, [name, "failed"]] : own;
+  return hasFailed && own.every(([, status]) => status !== "failed") ? [...own, [name, "failed", messageOf(message)]] : own;
 }
 
 // Reads Jest's JSON report, whose format Vitest writes too.
@@ -87,7 +90,7 @@ function readAtExit(json) {
   process.on("exit", () => {
     try {
       const run = JSON.parse(read(place, "utf8"));
-      const tests = run.testResults.flatMap((file) => testsOfFile(file.name, file.assertionResults, file.status === "failed"));
+      const tests = run.testResults.flatMap((file) => testsOfFile(file.name, file.assertionResults, file.status === "failed", file.message));
       if (run.startTime >= began) report.close(tests, Boolean(run.wasInterrupted));
     } catch {
       // The report goes on saying that the runner stopped.
@@ -115,7 +118,7 @@ function forJestAsALibrary(core) {
     if (["showConfig", "listTests", "clearCache"].some((name) => options[name])) return core.runCLI(options, ...rest);
     const [restore, report] = [hideHookVariables(), openReport()];
     const run = await core.runCLI(options, ...rest).finally(restore);
-    const tests = run.results.testResults.flatMap((file) => testsOfFile(file.testFilePath, file.testResults, file.testExecError));
+    const tests = run.results.testResults.flatMap((file) => testsOfFile(file.testFilePath, file.testResults, file.testExecError, file.failureMessage));
     report.close(tests, Boolean(run.results.wasInterrupted));
     return run;
   }
@@ -163,10 +166,10 @@ function listenTo(Mocha) {
     const runner = run.apply(this, given);
     Mocha.prototype.run = reportingRun;
     runner.once("hook", ignoreOthers).once("test", ignoreOthers);
-    const note = (status) => (test) => {
+    const note = (status) => (test, error) => {
       const file = test.file || (test.parent && test.parent.file);
       const names = test.titlePath ? test.titlePath() : [test.fullTitle()];
-      tests.push([[file && path.resolve(file), ...names].filter(Boolean).join(" > "), status]);
+      tests.push([[file && path.resolve(file), ...names].filter(Boolean).join(" > "), status, messageOf(error)]);
       stopped = stopped || (status === "failed" && (test.type === "hook" || Boolean(this.options.bail)));
     };
     runner.on("pass", note("passed")).on("fail", note("failed")).on("pending", note("skipped"));

@@ -2,6 +2,8 @@
 "use strict";
 const path = require("path");
 
+const MESSAGE_CHARS = 2000;
+
 module.exports = async function* report(events) {
   const [tests, titles] = [[], new Map()];
   for await (const { type, data } of events) {
@@ -12,7 +14,9 @@ module.exports = async function* report(events) {
     const isTheFile = !data.nesting && path.resolve(data.name) === file;
     const isSkipped = [data.skip, data.todo].some((reason) => reason !== undefined && reason !== false);
     const name = isTheFile ? file : [file, ...parents, data.name].filter(Boolean).join(" > ");
-    tests.push([name, isSkipped ? "skipped" : type === "test:pass" ? "passed" : "failed"]);
+    const status = isSkipped ? "skipped" : type === "test:pass" ? "passed" : "failed";
+    const error = data.details?.error;
+    tests.push([name, status, String(error?.cause?.stack ?? error?.message ?? "").slice(0, MESSAGE_CHARS)]);
   }
   yield JSON.stringify({ tests, stopped: false });
 };

@@ -3,6 +3,7 @@
 module WakelineHook
   FOLDER = File.dirname(__FILE__)
   OURS = %r{(?:--require "|-r)?#{Regexp.escape(FOLDER)}/[\w./-]*"?}
+  MESSAGE_CHARS = 2000
   CHOSEN = File.binread("#{FOLDER}/chosen.txt").force_encoding("UTF-8").split("\0")
 
   def self.remove_hook_variables
@@ -29,11 +30,17 @@ module WakelineHook
 
     def close(tests, stopped)
       Report.any_open = false
-      rows = tests.map { |name, status| %([#{quoted(name)}, "#{status}"]) }
+      rows = tests.map { |name, status, error| %([#{quoted(name)}, "#{status}", #{quoted(message_of(error))}]) }
       File.binwrite(@path, %({"tests": [#{rows.join(", ")}], "stopped": #{stopped ? true : false}}))
     end
 
     private
+
+    def message_of(error)
+      error ? "#{error.class}: #{error.message}"[0, MESSAGE_CHARS] : ""
+    rescue StandardError
+      ""
+    end
 
     def quoted(text)
       %("#{text.dup.force_encoding("UTF-8").scrub.gsub(/["\\\x00-\x1f]/) { |sign| format("\\u%04x", sign.ord) }}")
@@ -60,7 +67,10 @@ module WakelineHook
       expected = groups.sum { |group| group.filtered_examples.size }
       code = super
       ran = names.keys & reporter.examples
-      tests = ran.map { |example| [names[example], STATUSES.fetch(example.execution_result.status, "skipped")] }
+      tests = ran.map do |example|
+        result = example.execution_result
+        [names[example], STATUSES.fetch(result.status, "skipped"), result.exception]
+      end
       @wakeline_report.close(tests, ran.size < expected || world.wants_to_quit)
       code
     end
@@ -101,7 +111,7 @@ module WakelineHook
       listener = ::Minitest::AbstractReporter.new
       listener.define_singleton_method(:record) do |result|
         status = result.skipped? ? "skipped" : result.passed? ? "passed" : "failed"
-        tests << ["#{result.respond_to?(:klass) ? result.klass : result.class}##{result.name}", status]
+        tests << ["#{result.respond_to?(:klass) ? result.klass : result.class}##{result.name}", status, result.failure]
       end
       listener.define_singleton_method(:report) { report.close(tests.sort_by(&:first), false) }
       listener

@@ -9,6 +9,7 @@ import time
 from collections.abc import MutableMapping
 
 FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+MESSAGE_CHARS = 2000
 _OURS = rf'(?:--require "|-r)?{re.escape(FOLDER)}/[\w./-]*"?'
 
 
@@ -39,6 +40,8 @@ class ReportFile:
         ReportFile.is_any_open = True
 
     def close(self, tests: list[list[str]], stopped: bool) -> None:
+        """Each test is its name, its status and, if it failed, its message."""
         ReportFile.is_any_open = False
+        tests = [test[:2] + [message[:MESSAGE_CHARS] for message in test[2:3]] for test in tests]
         with self._open(self._path, "w", encoding="ascii") as file:
             file.write(self._dumps({"tests": tests, "stopped": stopped}))

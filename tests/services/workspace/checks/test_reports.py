@@ -29,7 +29,10 @@ MESON = "1/2 p / a OK   0.01s\n2/2 p:s / b FAIL  0.01s   exit status 1\nSummary 
 )
 def test_printed_results_say_whether_they_are_all(output, tests, stopped):
     found = from_output(output, ["src/lib.rs"])
-    assert ([test for each in found for test in each.tests], any(each.stopped for each in found)) == (tests, stopped)
+    assert ([test[:2] for each in found for test in each.tests], any(each.stopped for each in found)) == (
+        tests,
+        stopped,
+    )
 
 
 def test_a_tree_with_no_rust_may_print_what_cargo_does():
@@ -50,10 +53,11 @@ def test_junit_of_any_dialect_is_read():
         <testcase classname="A" name="flaky"><flakyFailure type="E"/></testcase>
         <testcase classname="A" name="off" status="notrun"/>
         <testcase classname="A" name="later"><skipped/></testcase>
-        <testcase classname="B" name=""><error/></testcase>
+        <testcase classname="B" name=""><error message="why"/></testcase>
     </testsuite></testsuite><testcase name="bare"/></testsuites>"""
     expected = [("A::flaky", "passed"), ("A::off", "skipped"), ("A::later", "skipped"), ("B", "failed")]
-    assert from_junit(report.encode()).tests == [*expected, ("bare", "passed")]
+    found = from_junit(report.encode()).tests
+    assert ([test[:2] for test in found], found[3].message) == ([*expected, ("bare", "passed")], "why")
 
 
 @pytest.mark.parametrize("read", [from_hook, from_junit])

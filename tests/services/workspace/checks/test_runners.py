@@ -13,6 +13,15 @@ from wakeline.services.reviewer.evidence.runs import Run
 
 CHOSEN_IN_SESSIONS = ("pytest", "unittest", "jest", "vitest", "node", "go")
 """The end-to-end tests count these runners' whole runs, which shows that they can run one test."""
+MESSAGES = {
+    "pytest": "[2.5]\n    assert 2.5 == 1 (tests/test_a.py:10)",
+    "unittest": "test_parts\n    AssertionError: 2 != 1 (api/test_a.py:9)",
+    **dict.fromkeys(("jest", "vitest", "mocha", "node"), "FAILED a.test.js > t > twin\n    Error"),
+    "go": "FAILED m::TestParts/a_b\n    a_test.go:6: wrong",
+    "cargo": "FAILED twin\n    panicked at ",
+    "rspec": "> twin\n    RuntimeError",
+    "minitest": "FAILED CartTest#test_total\n    Minitest::Assertion: Epic Fail!",
+}
 
 
 async def run(bench, only=()):
@@ -39,6 +48,7 @@ async def test_every_test_is_named_and_one_can_run_alone(bench, runner):
 
     assert (whole.tests, whole.result.stopped_early) == (suite.tests, False), whole.result.output
     assert whole.result.exit_code in (1, 2, 101) and sum(whole.result.counts.values()) == len(suite.tests)
+    assert MESSAGES[runner] in whole.result.report.partition("\n\n")[0]
     if runner not in CHOSEN_IN_SESSIONS:
         chosen = next(iter(suite.tests))
         assert (await run(bench, (chosen,))).tests == {chosen: "passed"}

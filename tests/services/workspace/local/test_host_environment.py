@@ -33,7 +33,8 @@ async def test_each_folder_has_its_own_environment_for_checks_and_agents_alike(b
     checks = await bench.check(bench.base)
 
     assert checks.lint.output == f"{repo}/back end/.venv\nfront\ntop\ntop\nnone\n"
-    assert (await bench.bash(bench.commands.lint)).output == f"{checks.lint.output}[Exit code 0]"
+    assert (await bench.bash(bench.commands.lint)).output.startswith(f"{checks.lint.output}[Exit code 0]")
+    assert (await bench.bash("tool; echo ${VIRTUAL_ENV-none}")).output == "front\nnone\n[Exit code 0]"
     assert "back end: Python is from back end/.venv: it is in the checkout." in checks.surroundings
 
 
