@@ -1,4 +1,4 @@
-"""Runs git through GitPython, on the user's repository or on a private one."""
+"""Runs git on the user's repository, through GitPython, or on a private one."""
 
 import io
 import os
@@ -8,10 +8,11 @@ import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from subprocess import PIPE, Popen
-from typing import BinaryIO, NamedTuple, cast
+from typing import Any, BinaryIO, NamedTuple, cast
 
 from wakeline.contracts.bases import ObjectKind
 
@@ -42,6 +43,7 @@ class Git:
 
     folder: Path
     environ: Mapping[str, str]
+    is_private: bool = False
 
     @classmethod
     def of_user(cls, folder: Path) -> "Git":
@@ -56,7 +58,8 @@ class Git:
     @classmethod
     def private(cls, folder: Path) -> "Git":
         """For a bare repository of Wakeline's, with none of the user's config or variables."""
-        return cls(folder, {"PATH": os.environ.get("PATH", os.defpath), "GIT_DIR": str(folder), **NO_USER_CONFIG})
+        environ = {"PATH": os.environ.get("PATH", os.defpath), "GIT_DIR": str(folder), **NO_USER_CONFIG}
+        return cls(folder, environ, is_private=True)
 
     @classmethod
     @contextmanager
@@ -68,7 +71,7 @@ class Git:
             yield git
 
     def using(self, **variables: str) -> "Git":
-        return Git(self.folder, {**self.environ, **variables})
+        return replace(self, environ={**self.environ, **variables})
 
     def with_author(self, name: str, email: str, date: str | None = None) -> "Git":
         """Commits made with the result have this author and committer."""
@@ -78,19 +81,7 @@ class Git:
     @contextmanager
     def start(self, *args: str, stdin: int | BinaryIO = PIPE, detached: bool = True) -> Iterator["Popen[bytes]"]:
         """A running git, which is waited for when the block is left. A detached one cannot use the terminal."""
-        try:
-            # GitPython runs `git version` as it is imported, and the import fails on a machine that has no git.
-            import git
-        except ImportError as error:
-            raise GitFailed(f"git cannot be started: {' '.join(str(error).split())[:300]}") from error
-        # GitPython can only add to this process's variables, so `env` removes those that git must not have.
-        unset = [f"-u{name}" for name in os.environ if name and name not in self.environ]
-        command = [*(["/usr/bin/env", *unset] if unset else []), *self._command(args)]
-        running = git.Git("/").execute(
-            command, istream=stdin, as_process=True, env=self.environ, start_new_session=detached
-        )
-        assert running.proc
-        with running.proc as process:
+        with self._spawn(["git", "-C", str(self.folder.absolute()), *_OPTIONS, *args], stdin, detached) as process:
             try:
                 yield process
             except BaseException:
@@ -98,19 +89,31 @@ class Git:
                 process.terminate()
                 raise
 
+    @contextmanager
+    def _spawn(self, command: list[str], stdin: int | BinaryIO, detached: bool) -> Iterator["Popen[bytes]"]:
+        """GitPython can only add to this process's variables. Removing some takes `env`, a second program."""
+        try:
+            if self.is_private:
+                pipes: dict[str, Any] = {"stdin": stdin, "stdout": PIPE, "stderr": PIPE}
+                process = Popen(command, env=self.environ, cwd="/", start_new_session=detached, **pipes)
+            else:
+                # GitPython runs `git version` as it is imported, and the import fails on a machine that has no git.
+                import git
+
+                unset = [f"-u{name}" for name in os.environ if name and name not in self.environ]
+                command = ["/usr/bin/env", *unset, *command] if unset else command
+                running = git.Git("/").execute(
+                    command, istream=stdin, as_process=True, env=self.environ, start_new_session=detached
+                )
+                process = cast("Popen[bytes]", running.proc)
+        except (ImportError, FileNotFoundError) as error:
+            raise GitFailed(f"git cannot be started: {' '.join(str(error).split())[:300]}") from error
+        with process:
+            yield process
+
     def run(self, *args: str, stdin: bytes | BinaryIO = b"", ok: tuple[int, ...] = (0,)) -> bytes:
         with self.start(*args, stdin=PIPE if isinstance(stdin, bytes) else stdin) as process:
             return _finish(process, stdin, ok)
-
-    def run_directly(self, *args: str) -> bytes:
-        """Like `run`, but without GitPython, which would slow down each step in which an agent changes a file."""
-        with Popen(
-            self._command(args), env=self.environ, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True
-        ) as process:
-            return _finish(process, b"", (0,))
-
-    def _command(self, args: Sequence[str]) -> list[str]:
-        return ["git", "-C", str(self.folder.absolute()), *_OPTIONS, *args]
 
     def write_to(self, file: BinaryIO, *args: str, stdin: bytes | BinaryIO) -> None:
         """Write output that may not fit in memory to a file, and rewind the file."""
@@ -196,10 +199,10 @@ class Git:
 
 def git_problem() -> str | None:
     """Why this machine's git cannot be used, if it cannot."""
-    if shutil.which("git") is None:
+    if (program := shutil.which("git")) is None:
         return "git is not installed; run: sudo apt-get install git (on macOS: brew install git)"
     try:
-        version = Git.of_user(Path("/")).text("version")
+        version = _version_of(program, Path(program).stat().st_ctime_ns)
     except GitFailed as error:
         return str(error)
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
@@ -208,6 +211,12 @@ def git_problem() -> str | None:
             "sudo add-apt-repository ppa:git-core/ppa && sudo apt-get install git"
         )
     return None
+
+
+@cache
+def _version_of(_program: str, _installed: int) -> str:
+    """Asked again only when another git is on PATH, or this one has been replaced."""
+    return Git.of_user(Path("/")).text("version")
 
 
 def lines(items: Iterable[str], end: str = "\n") -> bytes:

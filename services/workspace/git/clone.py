@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -23,6 +23,7 @@ REGULAR = ("100644", "100755")
 RAW_BYTES = "* -text -eol -filter -ident -working-tree-encoding\n"
 """The .gitattributes line that turns off all of git's conversions of content."""
 ONLY_LINE_ENDINGS = "* -filter -ident -working-tree-encoding\n"
+LISTINGS_KEPT = 2
 
 
 class Entry(NamedTuple):
@@ -55,6 +56,7 @@ class Clone:
         self.git = Git.private(self.path)
         self.user = Git.of_user(checkout)
         self._objects = Objects(self.git, self.object_format)
+        self._listing = lru_cache(LISTINGS_KEPT)(partial(_list, self.git))
         self._base_trees: list[str] = []
         self._complete: set[str] = set()
         """The trees of which the clone has every file, apart from any that their base commit lacks."""
@@ -67,6 +69,7 @@ class Clone:
         Returns the commits whose files are still missing, each with its folder in the checkout.
         """
         with self._locked():
+            self._listing.cache_clear()
             repair.write_layout(self.path, self.object_format, RAW_BYTES)
             if repair.discard_damaged(self.path, self.object_format, thoroughly=thoroughly):
                 transfer.forget_fetched(self.git)
@@ -135,7 +138,8 @@ class Clone:
         return tree in self._complete
 
     def entries(self, tree: str) -> dict[str, Entry]:
-        return {path: Entry(mode, id) for path, mode, id in self.git.entries("-r", tree)}
+        """`tree` is an id. Many parts of a session ask for the same one, so the latest listings are kept."""
+        return dict(self._listing(tree))
 
     def entries_with_submodules(self, tree: str) -> dict[str, Entry]:
         entries = self.entries(tree)
@@ -202,6 +206,10 @@ class Clone:
         git = self.git.with_author(author.name, author.email, f"@{seconds} +0000")
         text = message.replace("\0", "").rstrip() + "\n"
         return git.text("commit-tree", tree, *(("-p", parent) if parent else ()), stdin=text.encode(errors="replace"))
+
+
+def _list(git: Git, tree: str) -> dict[str, Entry]:
+    return {path: Entry(mode, id) for path, mode, id in git.entries("-r", tree)}
 
 
 def _as_items(entries: Mapping[str, Entry]) -> dict[bytes, Item | None]:
