@@ -105,10 +105,8 @@ async def own_gateway(address: Address, secrets: Secrets, github: GitHubAccess) 
         yield client
 
 
-async def check_start(home: Home, start: StartRequest) -> None:
-    """The import is slow, and is made in a thread so that the host can start meanwhile."""
-    worker = await asyncio.to_thread(import_module, "wakeline.launcher.worker")
-    await worker.check_start(home, start)
+def import_services() -> None:
+    import_module("wakeline.launcher.worker")
 
 
 def project_of(folder: Path) -> str:

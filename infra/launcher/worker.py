@@ -8,7 +8,6 @@ from typing import Any
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.settings import Settings
 from wakeline.contracts.store import Lease
-from wakeline.contracts.worker import StartRequest
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
 from wakeline.launcher.config import load_config
@@ -18,7 +17,6 @@ from wakeline.launcher.telemetry.tracing import Telemetry
 from wakeline.launcher.this_machine import open_log
 from wakeline.launcher.wiring import ConfigFiles, masked_parameters, memory_store, new_worker_name, with_secrets
 from wakeline.services.coder.service import coder_service
-from wakeline.services.conductor.opening.preparation import Preparation
 from wakeline.services.conductor.opening.running import RunningSessions
 from wakeline.services.conductor.opening.service import SessionCommands
 from wakeline.services.conductor.service import CONDUCTOR
@@ -33,11 +31,6 @@ from wakeline.services.workspace import checkout_requests
 from wakeline.services.workspace.history.old_bases import store_base
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 from wakeline.services.workspace.service import workspace_service
-
-
-async def check_start(home: Home, start: StartRequest) -> None:
-    """Refuses what a worker would refuse, with no bus, so that a command can check while its host starts."""
-    await Preparation(new_worker_name(), ConfigFiles(home), checkout_requests.answer).start(start)
 
 
 @asynccontextmanager

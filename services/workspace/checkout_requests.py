@@ -44,7 +44,7 @@ async def serve_checkouts(log: Log, worker: str, home: Path, cache: Path) -> Asy
 
 
 async def answer(request: Request[Any]) -> Any:
-    """Answers the requests that need no store. A command also calls this directly, before its host is up."""
+    """Answers the requests that need no store."""
     match request:
         case InspectCheckout():
             return await asyncio.to_thread(_inspect, request)

@@ -32,7 +32,7 @@ async def run(
         raise Refused("invalid", "--pr would push your uncommitted changes; commit and push them yourself first")
     attachments = await read_images(images)
     request = NewSession(**await github.resolved(flags, issue), attended=is_attended())
-    async with _connect_for(request) as connection:
+    async with _connect_to_work() as connection:
         wish = await github.check_publishable(connection, request) if pr else None
         request = await with_images(connection, request, attachments)
         if is_remote():
@@ -53,7 +53,7 @@ async def check(flags: Mapping[str, Any], *, as_json: bool, as_markdown: bool) -
     if as_json and as_markdown:
         raise Refused("invalid", "--json and --markdown both write to stdout, so choose one")
     request = NewCheck(**flags, attended=is_attended()).session
-    async with _connect_for(request) as connection:
+    async with _connect_to_work() as connection:
         if is_remote():
             request = await upload.for_a_server(connection, request)
         watch = await follow_session(connection, connection.client.start, request, as_json=as_json)
@@ -65,15 +65,14 @@ async def check(flags: Mapping[str, Any], *, as_json: bool, as_markdown: bool) -
 
 
 @asynccontextmanager
-async def _connect_for(request: NewSession) -> AsyncIterator[Connection]:
+async def _connect_to_work() -> AsyncIterator[Connection]:
+    """Importing the services is slow, so it is done while the host starts."""
     async with AsyncExitStack() as stack:
-        # The checks import the services, which is slow, so they run while the host starts.
-        home = Home.from_environment()
-        checks = [] if is_remote() else [asyncio.create_task(this_machine.check_start(home, request))]
+        imports = [] if is_remote() else [asyncio.create_task(asyncio.to_thread(this_machine.import_services))]
         try:
             connection = await stack.enter_async_context(connect())
         finally:
-            await asyncio.gather(*checks)
+            await asyncio.gather(*imports)
         yield connection
 
 
