@@ -14,8 +14,9 @@ from pathlib import Path
 from statistics import quantiles
 
 from wakeline.services.kit.grammars import grammar_for
-from wakeline.services.memory.code.chunks import chunks_of, is_wanted
+from wakeline.services.memory.code.chunks import is_wanted
 from wakeline.services.memory.code.index import CodeIndex
+from wakeline.services.memory.code.unpacking import chunks_of
 from wakeline.services.memory.search.embedder import Embedder
 
 FILES = 3000

@@ -2,14 +2,12 @@
 
 import json
 import re
+from array import array
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby
 
-import numpy as np
-
 from wakeline.services.memory.code.symbols import Symbol, symbols_in
-from wakeline.services.memory.search.terms import Terms, terms_of
+from wakeline.services.memory.search.words import count_terms
 
 FORMAT = 4
 """Raise it when a file would be cut or counted differently, so that cached chunks are not used."""
@@ -38,35 +36,23 @@ _GENERATED = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class CodeChunk:
-    start: int
-    """Lines count from 1, and `end` is the last."""
-    end: int
-    symbol: str
-    signature: str
-    """The line that names the symbol, if it is in this chunk."""
-    text: str
-    terms: Terms
-
-
-def chunks_of(text: str, language: str | None) -> list[CodeChunk]:
+def packed_chunks_of(text: str, language: str | None) -> bytes:
+    """A line of JSON, then every chunk's term ids, then their counts."""
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
     if not is_handwritten(text, is_code=language is not None):
-        return []
+        return b"[]\n"
     lines = text.split("\n")
-    chunks = []
+    described, ids, counts = [], array("I"), array("f")
     for symbol, window in _windows(lines, symbols_in(text, language) if language else []):
         body, name = "\n".join(lines[window.start : window.stop]), symbol.name if symbol else ""
         signature = lines[symbol.named_at].strip() if symbol and symbol.named_at in window else ""
-        terms = terms_of(body, heading=name)
-        if len(terms.ids):
-            chunks.append(CodeChunk(window.start + 1, window.stop, name, signature[:SIGNATURE_CHARACTERS], body, terms))
-    return chunks
-
-
-def packed_chunks_of(text: str, language: str | None) -> bytes:
-    return pack(chunks_of(text, language))
+        its_ids, its_counts = count_terms(body, heading=name)
+        if its_ids:
+            signature = signature[:SIGNATURE_CHARACTERS]
+            described.append((window.start + 1, window.stop, name, signature, body, len(its_ids)))
+            ids += its_ids
+            counts += its_counts
+    return b"".join([json.dumps(described).encode(), b"\n", ids, counts])
 
 
 def _windows(lines: Sequence[str], symbols: Sequence[Symbol]) -> Iterator[tuple[Symbol | None, range]]:
@@ -80,26 +66,6 @@ def _windows(lines: Sequence[str], symbols: Sequence[Symbol]) -> Iterator[tuple[
             count = -(-len(span) // MAX_LINES)
             for part in range(count):
                 yield owner, span[len(span) * part // count : len(span) * (part + 1) // count]
-
-
-def pack(chunks: Sequence[CodeChunk]) -> bytes:
-    """A line of JSON, then every chunk's term ids, then their counts."""
-    described = [(c.start, c.end, c.symbol, c.signature, c.text, len(c.terms.ids)) for c in chunks]
-    arrays = [chunk.terms.ids.tobytes() for chunk in chunks] + [chunk.terms.counts.tobytes() for chunk in chunks]
-    return b"".join([json.dumps(described).encode(), b"\n", *arrays])
-
-
-def unpack(packed: bytes) -> list[CodeChunk]:
-    described, _, arrays = packed.partition(b"\n")
-    half = len(arrays) // 2
-    ids, counts = np.frombuffer(arrays[:half], np.uint32), np.frombuffer(arrays[half:], np.float32)
-    chunks, at = [], 0
-    for start, end, symbol, signature, text, size in json.loads(described):
-        chunks.append(
-            CodeChunk(start, end, symbol, signature, text, Terms(ids[at : at + size], counts[at : at + size]))
-        )
-        at += size
-    return chunks
 
 
 def is_wanted(path: str) -> bool:

@@ -14,13 +14,11 @@ from wakeline.services.memory.code import ranking
 from wakeline.services.memory.code.chunks import (
     FORMAT,
     MAX_CHARACTERS,
-    CodeChunk,
-    chunks_of,
     is_wanted,
     packed_chunks_of,
-    unpack,
 )
 from wakeline.services.memory.code.ranking import BlobIds, CodeMatch, File, Ranking, is_source
+from wakeline.services.memory.code.unpacking import CodeChunk, chunks_of, unpack
 from wakeline.services.memory.search.disk_cache import DiskCache
 from wakeline.services.memory.search.embedder import CHARACTERS, Embedder
 from wakeline.services.memory.search.worker_thread import WorkerThread

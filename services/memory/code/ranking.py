@@ -11,7 +11,7 @@ import numpy as np
 from wakeline.services.kit.grammars import grammar_for
 from wakeline.services.kit.paths import DEFAULT_CLASSIFIER, PathClassifier, is_documentation
 from wakeline.services.kit.text import one_line
-from wakeline.services.memory.code.chunks import CodeChunk
+from wakeline.services.memory.code.unpacking import CodeChunk
 from wakeline.services.memory.search.scoring import Corpus, Mask, Rows, Scores, Vector, best, fuse
 from wakeline.services.memory.search.terms import Terms, terms_of
 

@@ -1,7 +1,8 @@
 import pytest
 
 from wakeline.services.kit.grammars import grammar_for
-from wakeline.services.memory.code.chunks import MAX_LINES, chunks_of, is_wanted, pack, unpack
+from wakeline.services.memory.code.chunks import MAX_LINES, is_wanted
+from wakeline.services.memory.code.unpacking import chunks_of
 
 PYTHON = """import os
 
@@ -69,7 +70,7 @@ def test_each_language_is_cut_by_symbol(path):
 
 def test_a_bom_crlf_and_the_cache_change_nothing():
     saved = "\ufeff" + PYTHON.replace("\n", "\r\n")
-    assert described(unpack(pack(chunks_of(saved, "python")))) == described(chunks_of(PYTHON, "python"))
+    assert described(chunks_of(saved, "python")) == described(chunks_of(PYTHON, "python"))
 
 
 @pytest.mark.parametrize("language", [None, "python", "rust"])
