@@ -7,7 +7,13 @@ from pathlib import Path
 from typing import Any, TypeVar, cast, get_args, get_origin
 
 from pydantic import BaseModel, Field, ValidationError, field_validator
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.github import GitHubHost
@@ -95,7 +101,10 @@ class _WithVariables(BaseSettings, Config):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return env_settings, init_settings
+        # It searches all the variables once for each field, and a session loads the config ten times.
+        source = cast(EnvSettingsSource, env_settings)
+        source.env_vars = {name: value for name, value in source.env_vars.items() if name.startswith("wakeline_")}
+        return source, init_settings
 
 
 def load_config(home: Home, repository: Repository | RepositoryFile | None = None) -> Config:

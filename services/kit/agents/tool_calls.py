@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from pydantic import ValidationError
@@ -99,7 +100,12 @@ def _repair(given: Any, fault: ErrorDetails) -> None:
 
 
 def tool_schemas(names: Sequence[str]) -> list[dict[str, Any]]:
-    return [_function(name, TOOLS[name].arguments.model_json_schema()) for name in names]
+    return [_function(name, _schema_of(name)) for name in names]
+
+
+@cache
+def _schema_of(name: str) -> dict[str, Any]:
+    return TOOLS[name].arguments.model_json_schema()
 
 
 def _function(name: str, schema: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """What a session's sandboxes get from the user's machine: toolchains, dependencies, caches and settings."""
 
+import fnmatch
 import functools
-import glob
 import hashlib
 import os
 import sys
@@ -163,10 +163,26 @@ class HostEnvironment:
         gems = (cache.source for cache in self.caches if cache.source.name == "ruby")
         yield from (path for folder in gems for path in folder.glob("*/specifications"))
         for folder in self.toolchains:
-            search = functools.partial(glob.glob, root_dir=folder, include_hidden=True)  # Much quicker than pathlib's.
-            found = sorted(f"{folder}/{path}" for pattern in _INSTALLED_IN for path in search(pattern))
+            found = _installed_in(str(folder))
             yield from (path for path in (str(folder), *found) if path.rpartition("/")[2] not in _CHANGED_BY_USE)
         for folder in (*(self.root / path for path in self.dependencies), *self.generated.values()):
             for parent, folders, files in os.walk(folder):
                 folders[:] = sorted(set(folders) - _CHANGED_BY_USE)
                 yield from (f"{parent}/{name}" for name in sorted(files))
+
+
+def _installed_in(toolchain: str) -> list[str]:
+    """The paths that match `_INSTALLED_IN`. `glob` would list the same folders again for each pattern."""
+    listing, found = functools.cache(_listing), []
+    for *folders, last in (pattern.split("/") for pattern in _INSTALLED_IN):
+        paths = [toolchain]
+        for part in folders:
+            paths = [f"{path}/{name}" for path in paths for name in fnmatch.filter(listing(path)[1], part)]
+        found += [f"{path}/{name}" for path in paths for name in fnmatch.filter(listing(path)[0], last)]
+    return sorted(found)
+
+
+def _listing(folder: str) -> tuple[list[str], list[str]]:
+    """The names of its entries, and of the folders among them."""
+    _, folders, files = next(os.walk(folder), (folder, [], []))
+    return [*folders, *files], folders

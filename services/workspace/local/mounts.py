@@ -11,6 +11,7 @@ from wakeline.services.workspace.local import credential_scan, dependencies
 from wakeline.services.workspace.local.bubblewrap import Mount
 from wakeline.services.workspace.local.distributions import Redirect, redirect_files
 from wakeline.services.workspace.local.host_environment import HostEnvironment
+from wakeline.services.workspace.local.toolchains import is_under
 from wakeline.services.workspace.local.user_checkout import children, write_text
 from wakeline.services.workspace.sandboxes.protocols import SandboxOptions
 
@@ -51,7 +52,7 @@ def _toolchain_mounts_of(path: Path, host: HostEnvironment) -> list[Mount]:
     if len(files) > max(MAX_MOUNTED, len(others)):
         return [Mount(path, path)]
     # Nothing can be mounted on a link.
-    links = [each for each in links if not any(other.is_relative_to(each) for other in host.toolchains)]
+    links = [each for each in links if not any(is_under(other, each) for other in host.toolchains)]
     return [
         Mount(path, path, "empty"),
         *(Mount(each.readlink(), each, "link") for each in links),

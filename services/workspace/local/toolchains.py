@@ -195,7 +195,7 @@ def find_toolchains(
                     of_programs.add(each)
     kept: list[Path] = []
     for path in sorted(set(found)):
-        is_inside = any(path.is_relative_to(each) for each in kept if each not in of_programs)
+        is_inside = any(is_under(path, each) for each in kept if each not in of_programs)
         if path.is_absolute() and os.access(path, os.R_OK) and not is_inside and not is_too_wide(path, home):
             kept.append(path)
     return kept, {each for each in of_programs if not set(kept).isdisjoint((each, *each.parents))}
@@ -204,9 +204,13 @@ def find_toolchains(
 def is_too_wide(folder: Path, home: Path) -> bool:
     """Whether the folder is, or holds, a place where credentials are kept."""
     real = Path(os.path.realpath(folder))
-    return any(
-        place.is_relative_to(real) for place in (home.resolve(), *(home / name for name in _PRIVATE), *_NEVER_WHOLE)
-    )
+    places = (home.resolve(), *(home / name for name in _PRIVATE), *_NEVER_WHOLE)
+    return any(is_under(place, real) for place in places)
+
+
+def is_under(path: Path, folder: Path) -> bool:
+    """`path.is_relative_to(folder)` for an absolute folder, in a twentieth of the time."""
+    return path.parts[: len(folder.parts)] == folder.parts
 
 
 def _is_the_systems(folder: Path) -> bool:
