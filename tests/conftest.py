@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.support import steady_checks
 from tests.support.nats import NatsServer, run_nats_here
 from tests.support.postgres import Postgres, private_postgres
 from tests.support.world import World
@@ -14,6 +15,7 @@ from wakeline.event_store.service import serve_store
 from wakeline.launcher.garbage_collector import collect_less_often
 
 collect_less_often()
+steady_checks.share_steady_checks()
 
 KNOWN_SECRET = "sk-known-0123456789abcdef"
 
@@ -72,7 +74,23 @@ async def log(nats_server, store_place):
     await store
 
 
+@pytest.fixture(scope="session")
+def steady_results(tmp_path_factory):
+    """One folder for all of xdist's workers."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "steady-checks"
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
 @pytest.fixture
-def world(tmp_path, monkeypatch):
+def world(tmp_path, monkeypatch, steady_results):
+    monkeypatch.setenv(steady_checks.FOLDER, str(steady_results))
     with ExitStack() as stack:
         yield World(tmp_path, monkeypatch, stack, warm=True)
+
+
+@pytest.fixture
+def every_check_runs(world, monkeypatch):
+    """For a test of how checks are run, cached or cut short. No result comes from another test."""
+    monkeypatch.delenv(steady_checks.FOLDER)

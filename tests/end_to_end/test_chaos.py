@@ -11,6 +11,7 @@ from wakeline.contracts.integrity import SYSTEM_SESSION
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CHAOS_SEEDS", "3"))))
+@pytest.mark.usefixtures("every_check_runs")
 def test_a_session_survives_kills_at_random_points(world, record_property, seed):
     chaos = Chaos(world, seed)
 

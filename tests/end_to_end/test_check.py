@@ -66,6 +66,7 @@ def test_markdown_has_the_claims_and_keeps_the_branchs_text_as_text(world, check
     assert "@someone" not in result.stdout
 
 
+@pytest.mark.usefixtures("every_check_runs")
 def test_a_result_that_is_reused_is_called_so(world, check):
     world.branch({"calc.py": CALC}, "fix: add")
 

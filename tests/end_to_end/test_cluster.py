@@ -60,6 +60,7 @@ async def write_from(url, session, seat):
         await Log(bus, Secrets()).append(session, "workspace", [PauseRequested(reason="Late.")], holding=[lease])
 
 
+@pytest.mark.usefixtures("every_check_runs")
 def test_nine_processes_finish_a_session_while_workers_die_freeze_and_drain(world, cluster, monkeypatch):
     lost, drained = Held(bash("echo lost >> ledger")), Held(bash("echo drained >> ledger"))
     coder = [

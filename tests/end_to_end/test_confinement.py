@@ -3,6 +3,8 @@
 import sqlite3
 import subprocess
 
+import pytest
+
 from tests.support.crew import Crew, bash, edit, finish, write
 from tests.support.forking import WAKELINE
 from tests.support.scripted_model import call
@@ -22,6 +24,7 @@ def everything_stored(home):
         return b"".join(decompress(content) for (content,) in rows)
 
 
+@pytest.mark.usefixtures("every_check_runs")
 def test_the_only_change_to_the_users_repository_is_the_branch(world):
     world.project()
     (world.repo / "staged.txt").write_text("staged")

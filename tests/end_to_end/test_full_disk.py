@@ -26,6 +26,7 @@ def small_disk(world):
         yield wakeline, Path(f"/proc/{holder.pid}/root{world.home}")
 
 
+@pytest.mark.usefixtures("every_check_runs")
 def test_a_full_disk_stops_work_clearly_and_the_session_resumes_once_there_is_room(world, small_disk):
     wakeline, home = small_disk
     (home / "config.toml").write_text(CONFIG)

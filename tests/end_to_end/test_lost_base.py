@@ -1,9 +1,12 @@
 import shutil
 
+import pytest
+
 from tests.support.crew import Crew, bash, finish, write
 from tests.support.repositories import git, make_repository, rewrite_history
 
 
+@pytest.mark.usefixtures("every_check_runs")
 def test_a_session_outlasts_a_rewritten_history_a_move_and_the_loss_of_its_repository(world):
     world.project({"dropped.txt": "gone\n"})
     former = world.repo

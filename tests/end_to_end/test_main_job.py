@@ -1,6 +1,8 @@
 import re
 import threading
 
+import pytest
+
 from tests.support.crew import APPROVE, Crew, bash, edit, finish, part_of, plan, rework, task, write
 from tests.support.scripted_model import call
 from tests.support.world import BROKEN_CALC, CALC, wait_for
@@ -18,6 +20,7 @@ def after_meeting(barrier, answer):
     return reply
 
 
+@pytest.mark.usefixtures("every_check_runs")
 def test_a_goal_becomes_a_reviewed_tested_branch(world):
     world.project({"calc.py": BROKEN_CALC, "AGENTS.md": "Never use lambdas.", "README.md": "A tiny calculator."})
     crew = Crew(

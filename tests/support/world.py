@@ -4,11 +4,13 @@ import json
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import cache
 
-from typer.testing import CliRunner
+from typer import testing
 
 from tests.support.crew import part_of
 from tests.support.forking import WAKELINE, Forked, fork_hosts
+from tests.support.plain_machine import use_plain_machine
 from tests.support.repositories import git, make_repository
 from tests.support.scripted_model import ScriptedModel
 from wakeline.cli import app
@@ -46,6 +48,7 @@ PROJECT = {
     "test_calc.py": TESTS,
     "wakeline.toml": '[env]\nPYTEST_DISABLE_PLUGIN_AUTOLOAD = "1"\n',
 }
+_command_of = cache(testing._get_command)  # Otherwise all the flags are built again for each command.
 
 
 @dataclass
@@ -86,6 +89,8 @@ class World:
         self.home.mkdir()
         if warm:
             fork_hosts(monkeypatch)
+            use_plain_machine(monkeypatch, folder / "users-home")
+            monkeypatch.setattr(testing, "_get_command", _command_of)
         self.configure()
         monkeypatch.setenv("WAKELINE_HOME", str(self.home))
         monkeypatch.setenv("OPENAI_API_BASE", self.model.url)
@@ -119,7 +124,7 @@ class World:
 
     def cli(self, *arguments):
         """Runs in this process, which saves importing litellm for each test."""
-        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        result = testing.CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
         return Result(result.exit_code, result.stdout, result.stderr)
 
     def run(self, script, *options, goal="Improve the calculator", yes=True):

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import pytest
 
+from tests.support.plain_machine import use_plain_machine
 from tests.support.repositories import make_repository
 from tests.support.waiting import eventually
 from wakeline.contracts.agent import ToolCompleted, ToolUse
@@ -118,7 +119,8 @@ class Bench:
 
 
 @pytest.fixture
-async def bench(log, tmp_path):
+async def bench(log, tmp_path, monkeypatch):
+    use_plain_machine(monkeypatch, tmp_path / "users-home")
     bench = Bench(log, tmp_path)
     yield bench
     await bench.stop()

@@ -13,7 +13,7 @@ async def test_the_lint_runs_on_nothing_but_the_tree(bench):
 
 
 async def test_a_command_that_cannot_be_executed_says_why(bench):
-    await bench.start({"a": "a"}, test="python -m no_such_runner", lint="no-such-linter")
+    await bench.start({"a": "a"}, test="python3 -m no_such_runner", lint="no-such-linter")
     checks = await bench.check(bench.base)
     assert "No module named no_such_runner" in checks.test.cannot_run
     assert "no-such-linter: command not found" in checks.lint.cannot_run
