@@ -75,8 +75,10 @@ class Audit:
         """Bring the projection to the store's head, and give that `seq`."""
         purges = await self._log.page(ReadEvents(types=(SecretPurged.WIRE,), newest_first=True, limit=1))
         purge_seq = max((envelope.seq for envelope in purges.envelopes), default=0)
-        if not afresh and not self._duckdb.is_running:
-            await self._open()
+        if not self._duckdb.is_running:
+            self._position = None
+            if not afresh and self._folder.exists():
+                await self._open()
         held = self._position
         if afresh or held is None or held.purge_seq != purge_seq or not await self._is_of_this_store(held):
             await self._open(purge_seq)
