@@ -42,7 +42,8 @@ def test_an_issue_becomes_a_draft_pull_request_across_a_resume(world, hub):
     (pull,) = hub.lists["pulls"]
     assert (pull["draft"], pull["base"]["ref"], pull["html_url"]) == (True, "main", done.final["pull_request"])
     assert git(hub.remote, "rev-parse", done.final["branch"]) == done.final["commit"]
-    assert re.findall("(?m)^## (.*)", pull["body"]) == ["Outcome: verified", "Goal", "Plan", "Evidence", "Cost"]
+    headings = ["Outcome: verified", "Goal", "Plan", "Evidence", "Reviewers' comments", "Cost"]
+    assert re.findall("(?m)^## (.*)", pull["body"]) == headings
     assert not re.search(r"@\w|#\d", pull["title"] + pull["body"])
     assert pull["body"].count("```") == 6
     (started,) = world.data(done.session, "SESSION_STARTED")
