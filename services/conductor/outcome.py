@@ -44,8 +44,8 @@ def conclude(board: Board) -> list[Event]:
         return [SessionEnded(outcome="failed", reasons=tuple(_shortfalls(board)))]
     if not board.has_changes:
         reasons = _shortfalls(board) or ["No task changed any file.", *_accounts(board)]
-        left_out = (*lost_files(board), *_left_out(board, is_loss=False))
-        return [SessionEnded(outcome="failed", reasons=_stops_first(board, [*reasons, *left_out]))]
+        more = (*counterexamples.notes(board), *lost_files(board), *_left_out(board, is_loss=False))
+        return [SessionEnded(outcome="failed", reasons=_stops_first(board, [*reasons, *more]))]
     match board.session.delivery:
         case None if earlier := board.session.extends:
             return [DeliveryRequested(branch=earlier.name, commits=board.session.commits, extends=earlier.tips)]

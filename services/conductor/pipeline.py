@@ -244,7 +244,7 @@ def _ask_a_person(board: Board, task: TrackedTask) -> list[Event]:
         title=f"Commit {task.id}: {task.spec.title}",
         text=f"{task.summary}\n\n{judgement.summary}",
         diff=judgement.diff,
-        flags=gate_flags(judgement.evidence, judgement),
+        flags=(*gate_flags(judgement.evidence, judgement), *counterexamples.waivers(board)),
         concerns=board.session.concerns.about(task.id),
         evidence=judgement.evidence,
     )

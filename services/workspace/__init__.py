@@ -5,5 +5,6 @@ DELIVERY_REQUESTED. Records SANDBOX_SPAWNED, agent.tool_completed, agent.file_ed
 MERGE_PREPARED, BRANCH_DELIVERED, and GATE_OPENED for a host. Answers requests for files, diffs and previews.
 
 `service` performs what `decisions` finds due, on a session's `session_resources`. Each `workspace` has one sandbox.
+Planners and reviewers run their commands in `throwaways`.
 The host never opens a file that an agent could have touched. It asks the runner in `inside/`, and distrusts the reply.
 """

@@ -24,3 +24,14 @@ def test_a_concern_is_shown_once_and_as_text_at_its_gate_and_after_it(served, pa
 
     visit(page, "/board?session_id=s1&task=T1")
     expect(page.locator("#drawer .concern")).to_have_text(shown)
+
+
+def test_a_counterexample_is_shown_as_text_and_can_be_waived(served, page):
+    waiver = gate("waiver1", "counterexample", task_id="T1", counterexamples=[HOSTILE])
+    served.append(started(), created("T1"), waiver.model_copy(update={"text": f"$ {HOSTILE}"}))
+
+    visit(page, "/sessions/s1")
+    expect(page.locator(".gate pre")).to_have_text(f"$ {HOSTILE}")
+    page.get_by_role("button", name="Waive").click()
+
+    expect(page.locator(".gate")).to_have_count(0)
