@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from wakeline.contracts.agent import SYSTEM_LABEL, AgentEvent, FileEdited, ToolCompleted, ToolUse, UserMessage
 from wakeline.contracts.frozen import replace
@@ -13,7 +14,8 @@ from wakeline.services.kit.paths import upwards
 
 WINDOW_SHARE = 6
 """Guidance outlasts every compaction, so all of an agent's together may fill only this part of its context."""
-COMMAND_CHARS = 4000
+COMMAND_WORDS = 200
+MAX_PATH_CHARS = 1000
 HEADING = (
     f"{SYSTEM_LABEL} The maintainers' guidance for folders of this work, as it was before any agent's change. Within "
     "its folder, each file adds to the repository's guidance and wins over it."
@@ -76,9 +78,10 @@ def from_root(path: str, session: Session, start: str | None = None) -> str:
 def _paths_in(use: ToolUse, session: Session, shell_folder: str | None) -> Iterator[str]:
     """What a call may name. A word that is no path lies in no folder with guidance, so it does no harm."""
     if isinstance(path := use.input.get("file_path") or use.input.get("path"), str):
-        yield from_root(path, session)
+        yield from_root(path[:MAX_PATH_CHARS], session)
     if isinstance(command := use.input.get("command"), str):
         before = ""
-        for word in ("".join(parts).replace("\\ ", " ") for parts in _WORD.findall(command[:COMMAND_CHARS])):
+        for found in islice(_WORD.finditer(command), COMMAND_WORDS):
+            word = "".join(found.groups("")).replace("\\ ", " ")[:MAX_PATH_CHARS]
             yield (place := from_root(word, session, shell_folder))
             shell_folder, before = place if before in ("cd", "pushd") else shell_folder, word

@@ -3,10 +3,13 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 import yaml
 
 MAX_FRONT_MATTER_CHARS = 8000
+MAX_BRACKETS = 100
+"""Past this, the YAML parser can take a second over one file."""
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
 _FIELD = re.compile(r"^([\w-]+):(.*(?:\n[ \t].*)*)", re.MULTILINE)
@@ -19,11 +22,11 @@ def front_matter(text: str) -> dict[str, str]:
     """The fields that are text or lists of text. Many files are not valid YAML, most often for an unquoted colon."""
     if not (found := _FRONT_MATTER.match(text[:MAX_FRONT_MATTER_CHARS])):
         return {}
-    try:
-        fields = yaml.load(found[1], yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError):
-        return {name: " ".join(value.split()).strip("\"'") for name, value in _FIELD.findall(found[1])}
-    return {name: _as_text(value) for name, value in fields.items()} if isinstance(fields, dict) else {}
+    if sum(map(found[1].count, "[{")) <= MAX_BRACKETS:
+        with suppress(yaml.YAMLError, RecursionError):
+            fields = yaml.load(found[1], yaml.BaseLoader)
+            return {name: _as_text(value) for name, value in fields.items()} if isinstance(fields, dict) else {}
+    return {name: " ".join(value.split()).strip("\"'") for name, value in _FIELD.findall(found[1])}
 
 
 def _as_text(value: object) -> str:
