@@ -21,11 +21,10 @@ from wakeline.contracts.conductor import TaskReturned
 from wakeline.contracts.frozen import replace
 from wakeline.services.coder.state import CodingMethod, CodingTask, Effect, ReadWholeFiles, StartWholeFiles, State
 from wakeline.services.coder.tool_loop import TOOL_LOOP
-from wakeline.services.kit.paths import DEFAULT_CLASSIFIER, PathClassifier
+from wakeline.services.kit.paths import DEFAULT_CLASSIFIER, PATH_IN_TEXT, PathClassifier
 
 MAX_CANDIDATES = 12
 _CODE = re.compile(r"\.(py|[cm]?js|jsx|tsx?|go|rs|c|h|cc|cpp|java|rb|sh)")
-_PATH = re.compile(r"[\w./-]*\w\.[A-Za-z]\w*")
 _ELISION = re.compile(
     r"(?im)^[ \t]*(?:#|//|/\*|<!--).*"
     r"(?:\.\.\.|…|\b(?:rest|remainder) of|\b(?:unchanged|as before|omitted|existing code)\b).*"
@@ -83,7 +82,7 @@ def candidates(paths: Sequence[str], clues: Sequence[str], sides: PathClassifier
     found: list[str] = []
     sources = dict.fromkeys(path for path in paths if _is_source(path, sides))
     for clue in clues:
-        named = set(_PATH.findall(clue))
+        named = set(PATH_IN_TEXT.findall(clue))
         names, words = {posixpath.basename(name) for name in named}, set(re.findall(r"\w+", clue))
         by_name = [path for path in paths if posixpath.basename(path) in names]
         found += sorted(by_name, key=lambda path: not any(name.endswith(path) for name in named))
@@ -163,7 +162,7 @@ def _blocks(reply: str) -> Iterator[tuple[str | None, str]]:
         if token.type == "fence" and token.map and token.content.strip():
             above = next((line for line in reversed(lines[: token.map[0]]) if line.strip()), "")
             heading = re.sub(r"(?i)^file(name)?:", "", above.strip("#*`: \r")).strip("*`: ")
-            label = next((text for text in (heading, token.info.strip()) if _PATH.fullmatch(text)), None)
+            label = next((text for text in (heading, token.info.strip()) if PATH_IN_TEXT.fullmatch(text)), None)
             yield label, token.content
 
 

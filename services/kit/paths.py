@@ -28,6 +28,9 @@ LANGUAGES = {
     }.items()
     for suffix in suffixes.split()
 }
+IN_A_NAME = r"(?:[\w.-]|\[\[[\w.-]+\]\]|\[[\w.-]+\]|\([\w.-]+\)(?=/))"
+"""A character of a file's or a folder's name, or a part in brackets, as in `app/[locale]/(shop)/page.tsx`."""
+PATH_IN_TEXT = re.compile(rf"(?:{IN_A_NAME}|/)*(?<=[\w\]])\.[A-Za-z]\w*")
 _TEST_FILE = re.compile(
     r"(^|/)(test[_-][^/]*|tests?\.\w+|test(Util|Helper|util|helper)s?\.\w+|conftest\.py|[^/]*\.(snap|ambr|golden|bats)"
     r"|[^/]*([._-](tests?|spec|test-d|cy)|\.(fixture|mock)s?)\.\w+|[^/]*[a-z0-9]Tests?\.(java|kt|cs|php|swift))$"

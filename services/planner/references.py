@@ -8,13 +8,12 @@ from functools import partial
 from wakeline.contracts.planner import Reference
 from wakeline.contracts.tools import Citation, SubmitAnswer
 from wakeline.services.kit.agents.state import Agent
+from wakeline.services.kit.paths import IN_A_NAME
 from wakeline.services.kit.text import clip, one_line
 
 MAX_REFERENCES = 100
 MAX_PROSE_CHARS = 19_000
-_IN_A_NAME = r"(?:[\w.-]|\[\[[\w.-]+\]\]|\[[\w.-]+\]|\([\w.-]+\))"
-"""Also as in `app/[locale]/(shop)/page.tsx`."""
-_IN_PROSE = re.compile(rf"(?<![\w/:.@-])(/?(?:{_IN_A_NAME}+/)*{_IN_A_NAME}*\.[A-Za-z]\w*):([1-9]\d{{0,8}})\b")
+_IN_PROSE = re.compile(rf"(?<![\w/:.@-])(/?(?:{IN_A_NAME}+/)*{IN_A_NAME}*\.[A-Za-z]\w*):([1-9]\d{{0,8}})\b")
 
 
 def handed_in(agent: Agent) -> SubmitAnswer | None:

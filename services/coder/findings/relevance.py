@@ -8,8 +8,7 @@ from enum import IntEnum
 from wakeline.contracts.model.session import Session
 from wakeline.contracts.model.task import Task
 from wakeline.contracts.planner import TaskSpec
-
-_PATH = re.compile(r"[\w./-]*\w\.[A-Za-z]\w*")
+from wakeline.services.kit.paths import PATH_IN_TEXT
 
 
 class Bearing(IntEnum):
@@ -33,7 +32,7 @@ def bearing(paths: Iterable[str], task: Task, session: Session) -> Bearing:
 
 
 def paths_in(command: str) -> list[str]:
-    return [posixpath.normpath(path) for path in _PATH.findall(command[:4000])]
+    return [posixpath.normpath(path) for path in PATH_IN_TEXT.findall(command[:4000])]
 
 
 def _names(spec: TaskSpec, paths: Iterable[str]) -> bool:

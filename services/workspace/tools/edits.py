@@ -91,7 +91,7 @@ def _passage_of(notebook: Notebook, index: int, secrets: Secrets) -> Passage:
 
 def _with_cells(notebook: Notebook, changed: dict[int, Passage]) -> tuple[bytes, list[str]]:
     """The notebook's new content, and the rows that show what has changed."""
-    sources = {index: passage.content().decode(errors="surrogatepass") for index, passage in changed.items()}
+    sources = {index: passage.content().decode() for index, passage in changed.items()}
     content = notebook.with_sources(sources)
     cells, rows, notes = Notebook(content).cells, [], []
     for index, passage in changed.items():

@@ -45,7 +45,7 @@ def refuse_as_content(content: str) -> None:
 
 
 def _rows(cell: Cell, place: str, offset: int, secrets: Secrets) -> Iterator[Row]:
-    source = text_files.as_read(secrets.mask(cell.content.decode(errors="surrogateescape")))
+    source = text_files.as_read(secrets.mask(cell.content.decode()))
     lines = source.removesuffix("\n").split("\n")
     heading = f"[Cell {cell.name}: {one_line(cell.kind, 20)}, {place}]"
     for index in range(max(offset - cell.first_line, 0), len(lines)):

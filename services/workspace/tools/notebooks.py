@@ -50,7 +50,7 @@ class Cell:
 
     @property
     def content(self) -> bytes:
-        return self.source.encode(errors="surrogatepass")
+        return self.source.encode(errors="replace")
 
 
 def is_notebook(path: str) -> bool:

@@ -5,6 +5,7 @@ import pytest
 from tests.services.workspace.tools.editing import edit
 from wakeline.contracts.agent import FileEdited
 from wakeline.event_store.secrets import Secrets
+from wakeline.services.kit.paths import PATH_IN_TEXT, covers
 from wakeline.services.workspace.sandboxes.output import Output, last_bytes, shown, text_of
 from wakeline.services.workspace.tools.text_files import (
     ToolError,
@@ -148,3 +149,10 @@ async def test_brackets_in_a_name_are_no_pattern(bench):
     for where in ({"path": page}, {"glob": page}, {"path": "app/[locale]", "glob": "(shop)/*"}):
         assert (await bench.call("Grep", pattern="x", **where)).output == f"{page}:1:x"
     assert f"of that name: {page}" in (await bench.call("Read", file_path="app/[locale]/page.tsx")).output
+
+
+def test_a_path_with_brackets_is_known_in_a_text_and_in_a_setting():
+    text = "See app/[locale]/(shop)/[id].tsx, [b.py] and (c/d.py)."
+
+    assert PATH_IN_TEXT.findall(text) == ["app/[locale]/(shop)/[id].tsx", "b.py", "c/d.py"]
+    assert covers("app/[locale]/**/*.tsx", "app/[locale]/a/b.tsx") and covers("[ab].py", "a.py")
