@@ -47,7 +47,7 @@ class SignalRaised(GuardianEvent, wire="SIGNAL_RAISED"):
 
 
 class AssessmentRequested(GuardianEvent, wire="ASSESSMENT_REQUESTED"):
-    """A signal has fired, or a coder that has taken more steps is due for its next assessment."""
+    """A signal has fired, or enough time and enough steps have passed since the last assessment."""
 
     assessor_id: str
 

@@ -112,8 +112,9 @@ class Limits(Section):
     discovery_depth: NonNegativeInt = 2
     """1 lets planned tasks start discoveries, and 2 lets those start their own."""
     assess_seconds: PositiveFloat = 60
+    """The least time from one of the guardian's assessments to the next, unless a signal fires."""
     assess_steps: PositiveInt = 15
-    """With no signal, the guardian's model looks at a coder once both that time and this many steps have passed."""
+    """How many new steps such an assessment also waits for."""
     heartbeat_seconds: PositiveFloat = 30
     command_seconds: PositiveInt = 120
     """The timeout of an agent's command, when it asks for none."""

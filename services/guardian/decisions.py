@@ -10,6 +10,7 @@ from wakeline.contracts.tools import SubmitAssessment
 from wakeline.services.guardian.escalation import intervene
 from wakeline.services.guardian.signals.steps import is_finishing
 from wakeline.services.guardian.state import ALIGNED, State, SupervisedTask, evolve
+from wakeline.services.guardian.trajectory import RECENT_STEPS
 from wakeline.services.kit.agents.loop import Stuck, advance
 from wakeline.services.kit.agents.state import AgentCall, StartAgent
 from wakeline.services.kit.decider import Decider
@@ -86,7 +87,8 @@ def _has_enough_to_judge(task: SupervisedTask, usual_steps: int) -> bool:
         needed = 2 * usual_steps
     elif latest and latest.score is not None and latest.score < ALIGNED:
         needed = usual_steps // 3
-    return steps.replies - task.assessments.replies >= needed and not is_finishing(steps.recent[-1])
+    is_window_full = steps.steps - task.assessments.step >= RECENT_STEPS
+    return (is_window_full or steps.replies - task.assessments.replies >= needed) and not is_finishing(steps.recent[-1])
 
 
 def _next_assessment(state: State, task: SupervisedTask) -> AssessmentRequested | None:

@@ -72,9 +72,9 @@ class CommandErrors:
             again = _Failure(failure.times + 1 if failure else 1, errors.edits, one_line(result.output[-400:], 400))
             return replace(errors, failing=dict([*others.items(), (command, again)][-KEPT_COMMANDS:])), None
         errors = replace(errors, failing=others)
-        if failure is None or (failure.edits != self.edits and failure.times < STUBBORN_FAILURES):
+        if failure is None or (failure.edits != errors.edits and failure.times < STUBBORN_FAILURES):
             return errors, None
-        how = "with no file changed" if failure.edits == self.edits else f"after {failure.times} failures"
+        how = "with no file changed" if failure.edits == errors.edits else f"after {failure.times} failures"
         return errors, f"`{one_line(command, 300)}` worked {how}. `{one_line(tried, 300)}` had given: {failure.output}"
 
 

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.crew import Crew, bash, edit, finish, plan, task
+from tests.support.crew import APPROVE, Crew, bash, edit, finish, plan, rework, task, write
 from tests.support.scripted_model import call
 from tests.support.world import BROKEN_CALC
 
@@ -34,4 +34,31 @@ def test_a_clean_fix_has_the_planners_findings_and_needs_only_a_planner_and_a_re
     assert "AS COMMITTED" in world.asked("plan")[-1].text and "AS COMMITTED" not in told
     assert told.endswith("not shown: notes.txt")
     assert "a * b" not in json.dumps(world.data(result.session, "agent.findings_shared"))
+    assert world.cli("replay", result.session, "--check").code == 0
+
+
+def test_a_later_task_gets_nothing_stale_the_goal_is_sent_once_and_one_request_learns_from_both_tasks(world):
+    world.configure(reflect=True)
+    world.project({"notes.txt": "As at first\n"})
+    goal = "Rewrite the notes, and keep each line short. " * 6
+    tasks = plan(task("T1", description=goal), task("T2", depends_on=["T1"]))
+    planner = [call("Read", file_path="notes.txt"), call("Read", file_path="calc.py"), bash("cat notes.txt"), tasks]
+    coders = {
+        "T1": [write("notes.txt", "New\n"), finish(), write("notes.txt", "Newer\n"), finish()],
+        "T2": [bash("printenv LOCALE"), bash("LOCALE=C printenv LOCALE"), write("more.txt", "x"), finish()],
+    }
+    learnt = call("submit_reflection", insights=[{"text": "Commands need LOCALE=C.", "task_id": "T2"}])
+    crew = Crew(coders, plans=planner, reviews=[rework("Too terse."), APPROVE], reflections=[learnt])
+
+    result = world.run(crew, "--test", "true", goal=goal)
+
+    assert result.ending == (0, "verified")
+    first, later = (world.asked(name)[0].text for name in coders)
+    assert first.count("As at first") == 2 and "As at first" not in later
+    assert "calc.py, whole:" in later and "cat notes.txt" in later
+    assert first.count(goal.strip()) == world.asked("review")[0].text.count(goal.strip()) == 1
+    (reflection,) = world.asked("memory")
+    assert "Too terse." in reflection.last and "`LOCALE=C printenv LOCALE` worked" in reflection.last
+    curated = {each["task_id"]: each["insights"] for each in world.data(result.session, "PLAYBOOK_CURATED")}
+    assert curated == {"T1": [], "T2": ["Commands need LOCALE=C."]}
     assert world.cli("replay", result.session, "--check").code == 0

@@ -20,7 +20,7 @@ def show(screen: Screen, health: Health, *, has_ended: bool) -> None:
 
 def _summary(health: Health) -> Iterator[Line]:
     agents, loop = health.agents, health.loop
-    interval = "" if loop.interval_seconds is None else f" (every {loop.interval_seconds:g} s)"
+    interval = "" if loop.interval_seconds is None else f" (at most every {loop.interval_seconds:g} s)"
     yield f"\nHealth: {_percent(health.overall)}", "bold"
     yield f"  Guardian   {_service(health.guardian, health.time)}", ""
     yield f"  Conductor  {_service(health.conductor, health.time)}", ""

@@ -151,7 +151,9 @@ class AgentEffects:
 
     async def start_review(self, review: ReviewRequested) -> list[Event]:
         kind: AgentKind = "reviewer" if review.stage == "peer" else "gate"
-        topic, patch = topic_of(review.spec), without_pictures(await self._log.get_text(review.judgement.diff.patch))
+        patch = without_pictures(await self._log.get_text(review.judgement.diff.patch))
+        # The gate holds the change against the goal, and memory has nothing on that.
+        topic = topic_of(review.spec) if kind == "reviewer" else ""
         spec = AgentSpec(kind, review.review_id, review.task_id, review.workspace_id, review.model, topic=topic)
         spec = replace(spec, works_on=[file.path for file in review.judgement.diff.files])
         session = self._context.state().session
@@ -194,7 +196,7 @@ async def _preload(log: Log, session: Session, agent: AgentStarted, spec: AgentS
     request = AskPreload(
         session_id=session.id,
         about=spec.topic[:TOPIC_CHARS],
-        with_code_map=spec.with_code_map and spec.kind not in ("reviewer", "gate"),
+        with_code_map=spec.with_code_map and spec.kind != "reviewer",
         tokens=min(settings.preload_tokens, agent.context_window // PRELOAD_WINDOW_SHARE),
         seconds=settings.preload_seconds,
     )

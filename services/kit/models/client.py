@@ -107,11 +107,20 @@ class ModelClient:
             cache=given.get("cache"),
             # Writing to the cache costs extra, and these roles ask only once.
             marks_cache=CACHE_MARKS in given and request.role not in AUXILIARY,
-            cache_key=digest_of(f"{self._session_id}/{request.agent_id}".encode())[:32],
+            cache_key=_cache_key(request, prompt),
             headers=headers | endpoint.parameters.filled_headers(os.environ),
             silence_seconds=limits_for(request, settings.limits).model_seconds,
         )
         return _without(call, self._declined.get((request.agent_id, request.model), frozenset()))
+
+
+def _cache_key(request: ModelRequested, prompt: Prompt) -> str:
+    """Requests with one key reach one cache. So the key follows the text, which a fork or a follow-up keeps.
+
+    Coders each get their own, since a key that is used too often overflows to servers that have not seen it.
+    """
+    opening = prompt.messages[:1] if request.role == "coder" else ()
+    return digest_of(f"{request.system}{request.tools}{[each['content'] for each in opening]}".encode())[:32]
 
 
 def _config_problem(endpoint: ModelEndpoint, settings: Settings) -> str | None:

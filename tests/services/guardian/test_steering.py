@@ -195,6 +195,13 @@ def test_many_calls_in_a_reply_are_one_step_and_a_coder_that_finishes_is_not_ass
     assert steps_at_timed_assessments(coder, lambda _: assessment(90)) == []
 
 
+def test_the_clock_does_not_wait_for_more_calls_than_the_assessor_is_shown():
+    def coder(agent):
+        return Answer(calls=[each for part in "abc" for each in bash(f"cat {part * (agent.steps + 1)}.py").calls])
+
+    assert steps_at_timed_assessments(coder, lambda _: assessment(90)) == [15, 35]
+
+
 def test_the_assessor_sees_each_step_since_its_last_look_and_only_the_latest_at_length():
     played = stage(exploring, tool=lambda use: {"output": f"{use.input} " + "word " * 2000})
     played.play(until=lambda: len(played.of(ToolCompleted)) == 90)

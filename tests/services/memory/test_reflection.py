@@ -23,12 +23,13 @@ from wakeline.contracts.settings import MemorySettings
 from wakeline.services.memory.decisions import DECIDER, Curate, Remember, StartReflector
 
 AWAITED = LearningAwaited(ending=SessionEnded(outcome="verified", reasons=()), seconds=60)
+CHANGED = {"parent": BASE, "tree": "1" * 40, "changes": DIGEST}
 CODER = {"agent_id": "c", "task_id": "T1", "call_id": "1.1", "workspace_id": "w"}
 
 
-def run(command, exit_code):
+def run(command, exit_code, **more):
     use = agent.ToolUse(**CODER, tool="Bash", input={"command": command})
-    return [use, use.result("What it said.", exit_code=exit_code)]
+    return [use, use.result("What it said.", exit_code=exit_code, **more)]
 
 
 def edit():
@@ -67,6 +68,7 @@ def ended(happenings, **settings):
         ([], False),
         ([*run("pytest", 1), *edit(), *run("pytest", 1), *edit(), *run("pytest", 0)], False),
         ([*run("grep a x.py", 1), *run("grep b x.py", 0), *run("pytest", 1), *run("pytest test_b.py", 0)], False),
+        ([*run("pytest", 1), *run("sed -i s/a/b/ a.py && pytest", 0, snapshot=CHANGED)], False),
         ([*run("pytest", 1), *run("PYTHONPATH=src pytest", 0)], True),
         ([*run("python t.py", 127), *run("python3 t.py", 0)], True),
         ([*run("make test", 2), *run("make db", 0), *run("make test", 0)], True),

@@ -13,6 +13,7 @@ from tests.support.providers.gemini import NO_QUOTA
 from tests.support.scripted_model import Answer, say
 from wakeline.contracts.settings import Limits
 from wakeline.services.kit.agents.conversation import ContextEntry, Conversation, tokens_in
+from wakeline.services.kit.models.client import ModelClient
 
 SERVERS = {
     "anthropic/claude-sonnet-5-5": Anthropic,
@@ -223,6 +224,29 @@ async def test_claude_reads_its_cache_and_a_long_one_is_priced_as_such(serve):
     assert server.requests[0].body["system"][0]["cache_control"] == {"type": "ephemeral", "ttl": "1h"}
     assert second.usage.cache_read_tokens == first.usage.cache_write_tokens == first.usage.input_tokens
     assert first.cost_usd == pytest.approx((first.usage.input_tokens * 4 + first.usage.output_tokens * 10) / 1e6)
+
+
+@pytest.mark.parametrize(("role", "marks"), [("reviewer", True), ("guardian", False), ("memory", False)])
+async def test_a_request_that_is_never_repeated_is_not_written_to_the_cache(serve, role, marks):
+    server = serve(Anthropic, say("Hi"))
+
+    await complete("anthropic/claude-sonnet-5-5", role=role)
+
+    assert ("cache_control" in str(server.requests[0].body)) == marks
+
+
+@pytest.mark.parametrize(("role", "count"), [("coder", 2), ("reviewer", 1)])
+async def test_a_conversation_keeps_its_cache_key_in_any_session_and_reviews_share_one(serve, role, count):
+    server = serve(OpenAIResponses, say("Hi"))
+
+    reply = await complete("openai/gpt-6.2-sol", role=role)
+    follow_up = Caller("openai/gpt-6.2-sol", role=role)
+    follow_up.client = ModelClient("another", {})
+    await follow_up.complete(after(reply))
+    await complete("openai/gpt-6.2-sol", [{"role": "user", "content": "Another task"}], role=role)
+
+    first, later, other = (each.body["prompt_cache_key"] for each in server.requests)
+    assert first == later and len({first, other}) == count
 
 
 async def test_the_cost_that_a_provider_reports_is_the_cost(serve):
