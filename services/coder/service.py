@@ -1,7 +1,6 @@
 """Performs the coder's effects, and says which of its agents are alive."""
 
 import asyncio
-import posixpath
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
@@ -120,7 +119,8 @@ class _Coder:
             events = await follow_ups.start(self._context, self._effects, job, spec, values)
         else:
             shared = await _findings_for(self._context, state, job)
-            spec = replace(spec, with_code_map=not (shared and shared.files))
+            shown = [from_root(path, state.session) for path in shared.files] if shared else []
+            spec = replace(spec, works_on=[*spec.works_on, *shown], with_code_map=not shown)
             events = [*await self._effects.start(spec, "assignment", **values), *filter(None, [shared])]
         if gaps := offer.gaps:
             text, task_id = "\n".join([TOOLS_MISSING, *gaps]), spec.task_id
@@ -136,9 +136,8 @@ async def _findings_for(context: Context[State], state: State, job: CodingTask) 
 
     async def text_of(path: str) -> str:
         """Each is asked for alone, so that a huge file takes no room from the others."""
-        from_root = posixpath.normpath(posixpath.join(session.start.repository.folder, path))
         with suppress(Refused, Unavailable):
-            return (await tree.texts([from_root], whole=True)).get(from_root, "")
+            return "".join((await tree.texts([from_root(path, session)], whole=True)).values())
         return ""
 
     texts = await asyncio.gather(*map(text_of, sharing.paths))

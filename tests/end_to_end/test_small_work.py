@@ -39,10 +39,10 @@ def test_a_clean_fix_has_the_planners_findings_and_needs_only_a_planner_and_a_re
 
 def test_a_later_task_gets_nothing_stale_the_goal_is_sent_once_and_one_request_learns_from_both_tasks(world):
     world.configure(reflect=True)
-    world.project({"notes.txt": "As at first\n"})
+    world.project({"notes.txt": "As at first\n", "lib/a.py": "A = 1\n", "lib/AGENTS.md": "Use capitals.\n"})
     goal = "Rewrite the notes, and keep each line short. " * 6
     tasks = plan(task("T1", description=goal), task("T2", depends_on=["T1"]))
-    planner = [call("Read", file_path="notes.txt"), call("Read", file_path="calc.py"), bash("cat notes.txt"), tasks]
+    planner = [call("Read", file_path="notes.txt"), call("Read", file_path="lib/a.py"), bash("cat notes.txt"), tasks]
     coders = {
         "T1": [write("notes.txt", "New\n"), finish(), write("notes.txt", "Newer\n"), finish()],
         "T2": [bash("printenv LOCALE"), bash("LOCALE=C printenv LOCALE"), write("more.txt", "x"), finish()],
@@ -55,7 +55,7 @@ def test_a_later_task_gets_nothing_stale_the_goal_is_sent_once_and_one_request_l
     assert result.ending == (0, "verified")
     first, later = (world.asked(name)[0].text for name in coders)
     assert first.count("As at first") == 2 and "As at first" not in later
-    assert "calc.py, whole:" in later and "cat notes.txt" in later
+    assert all(text in later for text in ("lib/a.py, whole:", "Use capitals.", "cat notes.txt"))
     assert first.count(goal.strip()) == world.asked("review")[0].text.count(goal.strip()) == 1
     (reflection,) = world.asked("memory")
     assert "Too terse." in reflection.last and "`LOCALE=C printenv LOCALE` worked" in reflection.last
