@@ -45,7 +45,7 @@ def test_an_issue_becomes_a_draft_pull_request_across_a_resume(world, hub):
     headings = ["Outcome: verified", "Goal", "Plan", "Evidence", "Reviewers' comments", "Cost"]
     assert re.findall("(?m)^## (.*)", pull["body"]) == headings
     assert not re.search(r"@\w|#\d", pull["title"] + pull["body"])
-    assert pull["body"].count("```") == 6
+    assert pull["body"].count("```") == 8
     (started,) = world.data(done.session, "SESSION_STARTED")
     assert "> Remark 4: [secret]" in started["goal"]
     assert started["repository"]["root"] in waiting.stderr.replace("\n", "")
