@@ -153,6 +153,13 @@ class Grep(Tool):
     """Lines to show around each match."""
 
 
+class WebFetch(Tool):
+    """Read a web page as text, from a host that the developer allows."""
+
+    url: str = Field(min_length=1, max_length=8000)
+    part: PositiveInt = 1
+
+
 class Todo(Message):
     content: str
     status: Literal["pending", "in_progress", "completed"] = "pending"
@@ -300,7 +307,7 @@ class SubmitReview(Tool):
     """One entry for each acceptance criterion."""
     counterexample: str = Field(default="", max_length=MAX_COUNTEREXAMPLE_CHARS)
     """For rework: a bash command that fails because of the defect, and will exit 0 once that is mended. Wakeline runs
-    it on a clean copy, without your files, and the task cannot pass until it does."""
+    it in the working directory of a clean copy, without your files, and the task cannot pass until it does."""
     concerns: Items = ()
     """Each doubt that you could not settle, in a sentence. They block nothing, and the developer reads them."""
     settles: Items = ()
@@ -351,9 +358,9 @@ AgentKind = Literal[
 class ToolSpec(NamedTuple):
     arguments: type[Tool]
     served_by: Literal["workspace", "memory", "coder", "mcp", "loop"]
-    """Where its handler is. `workspace`: `HANDLERS` in workspace/tools/toolbox.py. `coder`: `HANDLERS` in
-    coder/tool_loop.py. `memory`: `use` in memory/recall/session_memory.py. `mcp`: the user's server. `loop` needs none:
-    the agent loop acknowledges the call, and the agent's service reads the arguments."""
+    """Where its handler is. `workspace`: `HANDLERS` in workspace/tools/toolbox.py, or web_fetch.py beside it.
+    `coder`: `HANDLERS` in coder/tool_loop.py. `memory`: `use` in memory/recall/session_memory.py. `mcp`: the
+    user's server. `loop` needs none: the agent loop acknowledges the call, and its service reads the arguments."""
     offered_to: tuple[AgentKind, ...]
     read_only: bool = False
     """It changes nothing. A workspace takes no snapshot after it, and runs it for agents that have no task too."""
@@ -374,6 +381,7 @@ TOOLS = {
     "Edit": ToolSpec(Edit, "workspace", _CODERS),
     "Glob": ToolSpec(Glob, "workspace", _READERS, read_only=True),
     "Grep": ToolSpec(Grep, "workspace", _READERS, read_only=True),
+    "WebFetch": ToolSpec(WebFetch, "workspace", _READERS, read_only=True),
     "search_code": ToolSpec(SearchCode, "memory", _READERS, read_only=True),
     "find_memory": ToolSpec(FindMemory, "memory", _CODERS, read_only=True),
     "finish": ToolSpec(Finish, "workspace", (*_CODERS, "whole_files"), is_final=True),

@@ -52,7 +52,7 @@ HINTS = (
     *("undefined", "sanitizer", "___", "e   ", "----", "***", "1: ", "1) ", "--> "),
     *"✕✗✖×✘●",  # noqa: RUF001
 )
-"""A failure's line has one of these, in lower case and with each digit as 1. A sandbox skips text that has none."""
+"""A failure's line has one of these, in lower case and with each digit as 1. Text that has none is not searched."""
 SAVED = "[More of this output is in "
 """Starts the line that names the file with the rest, which every later cut keeps."""
 
@@ -61,6 +61,8 @@ _LINE = re.compile(r".+")
 _NUMBER = re.compile(r"\d+")
 _GAP = re.compile(r"\[\.\.\. (\d[\d,]{0,20}) characters left out \.\.\.\]")
 _SAVED_LINE = re.compile(rf"{re.escape(SAVED)}.{{0,500}}")
+_DIGITS_AS_ONES = str.maketrans("023456789", "1" * 9)
+BLOCK_CHARS = 2**16
 GAP_CHARS = 48
 LINE_CHARS = 400
 """How much of a longer line is kept, around the words that mark it as a failure."""
@@ -117,13 +119,23 @@ def _sign_in(line: str) -> tuple[Rank, int] | None:
 def _failures(text: str) -> list[_Failure]:
     """Lines that say something new come first, so that a flood of one message cannot hide another."""
     seen, found = Counter[str](), []
-    for line in _LINE.finditer(text):
+    for line in _lines_near_hints(text):
         if (sign := _sign_in(line[0])) and sign[0] != Rank.PASSED:
             start = line.start() if len(line[0]) <= LINE_CHARS else line.start() + max(sign[1] - LINE_CHARS // 4, 0)
             shape = _NUMBER.sub("1", text[start : (end := min(start + LINE_CHARS, line.end()))])
             found.append(_Failure(seen[shape], start, end, sign[0]))
             seen[shape] += 1
     return sorted(found)
+
+
+def _lines_near_hints(text: str) -> Iterator[re.Match[str]]:
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + BLOCK_CHARS) + 1 or len(text)
+        block = text[start:end].lower().translate(_DIGITS_AS_ONES)
+        if any(hint in block for hint in HINTS):
+            yield from _LINE.finditer(text, start, end)
+        start = end
 
 
 class _Selection:

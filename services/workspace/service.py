@@ -33,7 +33,7 @@ from wakeline.services.workspace.sandboxes.confinement import DEFAULT_KIND, Conf
 from wakeline.services.workspace.sandboxes.progress import report_slow_commands
 from wakeline.services.workspace.session_resources import SessionResources
 from wakeline.services.workspace.snapshots.clone_setup import upload_in_use
-from wakeline.services.workspace.tools import calls
+from wakeline.services.workspace.tools import calls, web_fetch
 from wakeline.services.workspace.tools.throwaway_calls import ThrowawayCalls
 from wakeline.services.workspace.workspace import Workspace
 
@@ -108,6 +108,9 @@ class _Handler:
             case Release():
                 await self._release(effect.workspace_id)
                 return []
+            case Call() if effect.use.tool == "WebFetch":
+                state, permissions = self._context.state(), self._resources.permissions
+                return await web_fetch.run(effect.use, state, permissions, self._log.secrets)
             case Call() if effect.sandbox != effect.workspace_id:
                 return [await self._throwaway.run(effect)]
             case Call():

@@ -1,11 +1,13 @@
 import pytest
 
-from wakeline.contracts.tools import TOOLS, tool_spec, tools_for
+from wakeline.contracts.tools import TOOLS, WebFetch, tool_spec, tools_for
 from wakeline.services.coder import tool_loop
 from wakeline.services.workspace.tools import toolbox
 
 
-@pytest.mark.parametrize(("server", "handlers"), [("workspace", toolbox.HANDLERS), ("coder", tool_loop.HANDLERS)])
+@pytest.mark.parametrize(
+    ("server", "handlers"), [("workspace", [*toolbox.HANDLERS, WebFetch]), ("coder", tool_loop.HANDLERS)]
+)
 def test_every_row_has_its_handler(server, handlers):
     assert set(handlers) == {spec.arguments for spec in TOOLS.values() if spec.served_by == server}
 

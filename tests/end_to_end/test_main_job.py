@@ -45,7 +45,16 @@ def test_a_goal_becomes_a_reviewed_tested_branch(world):
     planner, coder, (review,), gate = map(world.asked, ("plan", "T1", "review", "gate"))
     assert not gate, "the planner has nothing to add to one clean task"
     assert all(text in planner[0].text for text in ("Never use lambdas.", "A tiny calculator.", "pytest"))
-    assert set(planner[0].tools) == {"Bash", "Monitor", "Read", "Glob", "Grep", "search_code", "submit_plan"}
+    assert set(planner[0].tools) == {
+        "Bash",
+        "Monitor",
+        "Read",
+        "Glob",
+        "Grep",
+        "WebFetch",
+        "search_code",
+        "submit_plan",
+    }
     assert "a * b" in planner[1].last
     assert "1 failed" in coder[1].last
     assert all(text in review.last for text in ("add(2, 3) is 5", "+    return a + b", "test_calc.py::test_add"))

@@ -30,8 +30,8 @@ OPENING = (
 )
 FILES = "\n\nThese lines are the same in your files now, and you can edit them without a Read."
 COMMANDS = (
-    "\n\nIt ran these in this order, in a copy of its own. You have none of the files that they wrote or changed, and "
-    "a result may show such a change."
+    "\n\nIt ran these in this order, in a copy and a shell of its own. You have none of the files that they wrote "
+    "or changed, and a result may show such a change."
 )
 OUTDATED = " The repository has changed since, so the results are left out."
 SEARCHES = "\n\nIts searches, in the files as you have them:"

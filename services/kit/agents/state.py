@@ -301,7 +301,7 @@ def _continuing(fresh: Agent, earlier: Agent, settings: Settings) -> Agent:
         fresh,
         conversation=earlier.conversation,
         summary=earlier.summary,
-        guidance=replace(earlier.guidance, shell_folder=None),
+        guidance=earlier.guidance,
         reply=earlier.reply,
         undercount=earlier.undercount,
         new_images=earlier.new_images,

@@ -212,7 +212,7 @@ class Checker:
         return await self.workspace.sandbox.wait("test", self.seconds - status.seconds, then_kill=True)
 
     async def _read_results(self, suite: SuiteRun, status: JobStatus) -> _PartResult:
-        result = self._result(suite.part.group, status)
+        result = await asyncio.to_thread(self._result, suite.part.group, status)
         printed = output.text_of(status.output, self.log.secrets)
         whole = "" if status.output.omitted else printed
         report, had_idle_hooks = (None, False) if status.killed else await suite.report(whole)
@@ -223,7 +223,8 @@ class Checker:
             counts = reports.count(case.status for case in tests)
             result = result.model_copy(update={"counts": counts, "cannot_run": None})
         if result.counts and result.counts["failed"] and len(printed) > MAX_OUTPUT_CHARS:
-            result = result.model_copy(update={"output": clip_output(without_passes(printed), MAX_OUTPUT_CHARS)})
+            clipped = await asyncio.to_thread(clip_output, without_passes(printed), MAX_OUTPUT_CHARS)
+            result = result.model_copy(update={"output": clipped})
         is_empty = bool(report and not report.tests and not report.stopped)
         found = {
             "stopped_early": bool(report and report.stopped),

@@ -93,11 +93,21 @@ class HostPermissions:
     ) -> GateOpened | None:
         """A new gate for the needed hosts that nobody has answered for yet, or None. The set-up has no `task_id`."""
         refused = refused if task_id is None else self._needed(refused, command, succeeded)
+        has_setup = self._context.state().session.commands.setup
+        return self._gate(task_id, refused, command, not has_setup and (task_id is None or installs(command, None)))
+
+    def gate_for_page(self, task_id: str, refused: Iterable[Host], url: str) -> GateOpened | None:
+        """The rule is that of a command which names its host. A host that the page redirects to counts as named."""
+        is_unattended = self._context.state().session.settings.auto_approve
+        return None if is_unattended else self._gate(task_id, refused, f"WebFetch {url}", for_packages=False)
+
+    def _gate(
+        self, task_id: str | None, refused: Iterable[Host], command: str, for_packages: bool
+    ) -> GateOpened | None:
         state = self._context.state()
         if not (new := hosts.still_to_ask(refused, self.allowed(), state.hosts.rejected)):
             return None
         self._count += 1
-        for_packages = not state.session.commands.setup and (task_id is None or installs(command, None))
         gate = hosts.gate(self._count, task_id, new, command, for_packages=for_packages)
         self._mark(gate)
         return gate

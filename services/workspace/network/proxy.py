@@ -36,8 +36,9 @@ class _Request(NamedTuple):
     """The request line and headers to send to the host. None for a CONNECT tunnel."""
 
 
-class _ErrorResponse(Exception):
+class ProxyError(Exception):
     def __init__(self, status: str, reason: str) -> None:
+        self.reason = reason
         body = f"Wakeline's sandbox: {reason}\n"
         self.response = f"HTTP/1.1 {status}\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n{body}".encode()
 
@@ -82,8 +83,8 @@ class Proxy:
         with closing(writer), suppress(OSError, EOFError, asyncio.LimitOverrunError):
             try:
                 request = _Request(tunnel_to, b"") if tunnel_to else _parse(await reader.readuntil(b"\r\n\r\n"))
-                far_reader, far_writer = await self._connect(request.host)
-            except _ErrorResponse as error:
+                far_reader, far_writer = await self.connect(request.host)
+            except ProxyError as error:
                 writer.write(error.response)
                 return
             try:
@@ -95,20 +96,20 @@ class Proxy:
             finally:
                 far_writer.close()
 
-    async def _connect(self, host: Host) -> tuple[Reader, Writer]:
+    async def connect(self, host: Host) -> tuple[Reader, Writer]:
         """Connects if the host is allowed. The name is resolved only once, which defeats DNS rebinding."""
         allowed = self.allowed()
         if not hosts.is_allowed(host, allowed):
             await self._refuse_unlisted(host)
-            raise _ErrorResponse("403 Forbidden", f"{host} is not on the allow-list.")
+            raise ProxyError("403 Forbidden", f"{host} is not on the allow-list.")
         if not (addresses := await _look_up(host)):
-            raise _ErrorResponse("502 Bad Gateway", f"{host} cannot be looked up.")
+            raise ProxyError("502 Bad Gateway", f"{host} cannot be looked up.")
         if not (usable := [address for address in addresses if hosts.may_lead_to(host, address, allowed)]):
-            raise _ErrorResponse("403 Forbidden", self._refuse_private(host, addresses))
+            raise ProxyError("403 Forbidden", self._refuse_private(host, addresses))
         for address in usable:
             with suppress(OSError):
                 return await asyncio.wait_for(asyncio.open_connection(address, host.port), CONNECT_SECONDS)
-        raise _ErrorResponse("502 Bad Gateway", f"{host} does not answer.")
+        raise ProxyError("502 Bad Gateway", f"{host} does not answer.")
 
     async def _refuse_unlisted(self, host: Host) -> None:
         """Records the refusal. A DNS look-up can leak data, so only the names of known registries are resolved."""
@@ -145,7 +146,7 @@ def _parse(head: bytes) -> _Request:
     found = _TUNNEL.fullmatch(first) or _PLAIN.fullmatch(first)
     host = Host.parse(found["host"]) if found else None
     if found is None or host is None or "*" in host.name:
-        raise _ErrorResponse("400 Bad Request", "the proxy takes only CONNECT and http:// requests.")
+        raise ProxyError("400 Bad Request", "the proxy takes only CONNECT and http:// requests.")
     if found.re is _TUNNEL:
         return _Request(Host(host.name, host.port or 443), None)
     # The connection ends with this request, because the client's next one may be for another host.

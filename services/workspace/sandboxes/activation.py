@@ -17,23 +17,20 @@ _MANIFEST = re.compile(
 FOLDER_FILE_VARIABLE = "WAKELINE_FOLDER_FILE"
 """Names the file in which a command's own shell, and no subshell, writes each folder that it enters."""
 # A trap on EXIT would miss `exec`, a time-out and a command that sets a trap of its own.
+# The redirections keep `set -x` quiet, and this script's name out of the errors of `cd`.
 _FOLLOWING = """\
 _wakeline_record=${WAKELINE_FOLDER_FILE-}
 unset BASH_ENV WAKELINE_FOLDER_FILE
 _wakeline_enter() { :; }
 _wakeline_move() {
-    if builtin "$@"; then
-        _wakeline_enter
-        [[ -z $_wakeline_record || $BASHPID != $$ ]] || printf %s "$PWD" >|"$_wakeline_record" || :
-    else
-        local said=$(set +x; builtin "$@" 2>&1)
-        printf 'bash: %s\\n' "${said#*: line *: }" >&3
-        return 1
-    fi
+    builtin "$@" || { _wakeline_said=$(set +x; builtin "$@" 2>&1); return 1; }
+    _wakeline_enter
+    [[ -z $_wakeline_record || $BASHPID != $$ ]] || printf %s "$PWD" >|"$_wakeline_record" || :
 }
-cd() { _wakeline_move cd "$@"; } 3>&2 2>/dev/null
-pushd() { _wakeline_move pushd "$@"; } 3>&2 2>/dev/null
-popd() { _wakeline_move popd "$@"; } 3>&2 2>/dev/null
+_wakeline_fail() { printf 'bash: %s\\n' "${_wakeline_said#*: line *: }" >&2; return 1; }
+cd() { { _wakeline_move cd "$@"; } 2>/dev/null || _wakeline_fail; }
+pushd() { { _wakeline_move pushd "$@"; } 2>/dev/null || _wakeline_fail; }
+popd() { { _wakeline_move popd "$@"; } 2>/dev/null || _wakeline_fail; }
 """
 _SWITCHING = """\
 _wakeline_enter() {{

@@ -121,8 +121,7 @@ class Shell:
         is_in_doubt = use.tool in ("Write", "Edit") or answer.is_error or answer.kind == "no_match"
         is_a_file_tool = use.tool in ("Read", "Write", "Edit", "Glob", "Grep")
         if is_a_file_tool and is_in_doubt and not self._is_at_start and not path.startswith("/"):
-            where = f"relative paths start at {self.start}, and not in Bash's folder {self.folder}"
-            notes.append(f"[The path was taken as {self.start / path[:500]}: {where}.]")
+            notes.append(f"[The path was taken as {self.start / path[:500]}, and not from Bash's folder.]")
         return replace(answer, text="\n".join([answer.text, *notes]))
 
     async def _save(self, job: str, name: str, status: JobStatus) -> str:

@@ -89,7 +89,7 @@ async def test_caches_can_be_written_but_stay_unchanged_and_show_no_credentials(
     plant(make_repository(bench.repo, {"a": ""}), {".venv/pyvenv.cfg": "", ".venv/pip.conf": "private\n"})
     await bench.start(setup="echo fetched > ~/.cargo/registry/b")
 
-    changed = await bench.bash("cd; for a in $(find . -name a); do cat $a; echo spoilt > $a; done; cat .cargo/*/b")
+    changed = await bench.bash("(cd; for a in $(find . -name a); do cat $a; echo spoilt > $a; done; cat .cargo/*/b)")
     assert changed.output == "cached\n" * 5 + "fetched\n[Exit code 0]"
     assert (await bench.bash("grep -r private ~ .venv")).exit_code == 1
     assert {(home / path).read_text() for path in cached} == {"cached\n"}

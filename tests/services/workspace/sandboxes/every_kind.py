@@ -1,5 +1,7 @@
 """What holds for every kind of sandbox. A subclass names its kind; those that need an engine are in tests/engines."""
 
+import re
+
 import pytest
 
 from tests.services.workspace.network.browsing import fetch, send
@@ -36,6 +38,11 @@ class EveryKind:
         assert (again.output, again.tree) == ("ran\né\n[Exit code 0]", done.tree)
         assert await bench.texts(done.tree, "a", "gone", "junk", "w.bat") == {"a": "é\n", "w.bat": "w\n"}
         assert (await bench.call("Grep", pattern="ran")).output == "run:1:echo ran"
+
+        long = await bench.bash("cd /tmp; seq 50000; echo FAIL: test_a; seq 50000")
+        saved = re.search(r"output is in /tmp/(\S+)", long.output)[1]
+        assert "\nFAIL: test_a\n" in long.output
+        assert (await bench.bash(f"wc -l <{saved}")).output.startswith("100001\n")
 
     async def test_read_shows_an_image_by_its_content(self, bench, start):
         await start({"photo": phone_photo(), "cut.jpg": phone_photo()[:300], "logo.svg": "<svg/>\n"})
