@@ -22,6 +22,7 @@ def test_with_no_config_each_package_runs_in_its_own_environment_and_answers_for
     (packages,) = world.repo.glob("backend/.venv/lib/*/site-packages")
     (packages / "only_here.py").touch()
     (packages / "pytest.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "plugins.pth").write_text("import os; os.environ['PYTEST_DISABLE_PLUGIN_AUTOLOAD'] = '1'")
     broken = {path: FILES[path].replace("5", "6") for path in ("backend/price.py", "frontend/price.js")}
     world.branch(broken, "refactor: move the price")
 
