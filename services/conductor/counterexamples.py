@@ -8,6 +8,7 @@ from wakeline.contracts.model.task import SETTLED
 from wakeline.contracts.reviewer import ChecksJudged, ReviewSubmitted
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.tracked_task import TrackedTask
+from wakeline.services.kit.failures import clip_output
 from wakeline.services.kit.text import clip, one_line
 
 MAX_SHOWN = 10
@@ -73,7 +74,7 @@ def gate(board: Board, task_id: str | None, commands: tuple[str, ...], cause: st
         kind="counterexample",
         task_id=task_id,
         title=f"Waive {what} that {task_id or 'the merged work'} fails",
-        text="\n\n".join([clip(cause, 4000), *said, clip(reasons, 30_000), CHOICE]),
+        text="\n\n".join([clip(cause, 4000), *said, clip_output(reasons, 30_000), CHOICE]),
         counterexamples=commands,
         concerns=board.session.concerns.about(task_id) if task_id else (),
     )

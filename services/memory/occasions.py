@@ -12,6 +12,7 @@ from wakeline.contracts.guardian import SteeringIssued
 from wakeline.contracts.model.session import Session
 from wakeline.contracts.session import MessageSent
 from wakeline.contracts.workspace import FilesEdited
+from wakeline.services.kit.failures import clip_output
 from wakeline.services.kit.text import clip, one_line
 
 KEPT_COMMANDS = 20
@@ -24,9 +25,9 @@ def correction(event: Event, session: Session) -> str | None:
     """A sentence for the reflector, if the event says that the work was wrong or had to be steered."""
     match event:
         case TaskReturned() if event.cause not in _NOT_THE_CODERS_FAULT:
-            return f"Sent back ({event.cause}): {clip(event.reasons, 1500)}"
+            return f"Sent back ({event.cause}): {clip_output(event.reasons, 1500)}"
         case TaskFailed():
-            return f"Failed: {clip(event.reason, 1500)}"
+            return f"Failed: {clip_output(event.reason, 1500)}"
         case SteeringIssued():
             return f"{'The guardian' if event.cause else 'A person'} stepped in: {clip(event.text, 600)}"
         case MessageSent():

@@ -11,7 +11,8 @@ from wakeline.contracts.model.session import Session
 from wakeline.contracts.reviewer import ReviewSubmitted
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, CommandResult
 from wakeline.services.kit.agents.state import Agent
-from wakeline.services.kit.text import clip, one_line
+from wakeline.services.kit.failures import clip_output
+from wakeline.services.kit.text import one_line
 
 MAX_SUBMISSIONS = 3
 PASSES = "it passes, with exit code 0"
@@ -67,7 +68,7 @@ def try_counterexample(
             return [review.model_copy(update={"verdict": "rework", "counterexample": result})]
     is_moot = review.verdict == "approve" and fault in (PASSES, WAIVED)
     if can_mend and not is_moot and trials.submissions[agent.id] < MAX_SUBMISSIONS:
-        printed = f"\n\n<output>\n{clip(result.output, 4000)}\n</output>" if result and result.output else ""
+        printed = f"\n\n<output>\n{clip_output(result.output, 4000)}\n</output>" if result and result.output else ""
         advice = "Call submit_review again, with a mended command, with none, or with another verdict."
         text = f"{SYSTEM_LABEL} Your counterexample is not accepted: {fault}. {advice}{printed}"
         return [UserMessage(**agent.ids, origin="loop", text=text)]

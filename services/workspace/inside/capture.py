@@ -15,7 +15,7 @@ SCAN_BYTES = TAIL_BYTES // 2
 BEFORE_BYTES, AFTER_BYTES = 1024, 3072
 BYTES_BY_RANK = (0, 512 * 1024, 128 * 1024)
 ESCAPES = r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[ -/]*[0-~])"
-CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+_CONTROLS = rb"[\x00-\x08\x0b-\x1f\x7f]|\xc2[\x80-\x9f]"
 _SHAPE = bytes.maketrans(b"023456789\r", b"111111111\n")
 
 Piece = tuple[int, bytes]
@@ -60,8 +60,8 @@ class Capture:
             end = content.rfind(separator, -BEFORE_BYTES) if is_cut else len(content)
             parts += [f"\n[... {skipped:,} bytes left out ...]\n".encode()] if skipped else []
             parts.append(content[start:end])
-        text = re.sub(ESCAPES, "", b"".join(parts).decode(errors="surrogateescape"))
-        return re.sub(CONTROLS, "", text.replace("\r\n", "\n").replace("\r", "\n")).encode(errors="surrogateescape")
+        content = re.sub(ESCAPES.encode(), b"", b"".join(parts)).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        return re.sub(_CONTROLS, b"", content)
 
 
 def stretches(pieces: list[Piece]) -> Iterator[tuple[int, bytes, bool]]:

@@ -10,7 +10,7 @@ from wakeline.services.kit.failures import LINE_CHARS, clip_output, gap
 from wakeline.services.workspace.inside import capture
 
 _ESCAPES = re.compile(capture.ESCAPES)
-_CONTROLS = re.compile(capture.CONTROLS)
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 _WORD_CHARS = string.ascii_letters + string.digits + "+/_-.="
 MAX_CUT_WORD = 2000

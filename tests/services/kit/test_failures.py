@@ -1,10 +1,11 @@
+import os
 import re
 
 import pytest
 
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.failures import HINTS, SAVED, SIGNS, clip_output, failures_in, with_note
-from wakeline.services.workspace.inside.capture import Capture
+from wakeline.services.workspace.inside.capture import MAX_FOLDER_BYTES, Capture, make_room
 from wakeline.services.workspace.sandboxes.output import Output, shown
 
 PASSES = """tests/test_errors.py::test_error_is_raised[ValueError: FAILED] PASSED [ 10%]
@@ -60,3 +61,12 @@ def test_a_flood_of_one_failure_hides_no_other():
 
 def test_passing_tests_are_no_failures_whatever_their_names():
     assert failures_in(PASSES, 1000) == ""
+
+
+def test_the_oldest_saved_outputs_make_room_for_a_new_one(tmp_path):
+    for age in range(3):
+        with (tmp_path / str(age)).open("wb") as file:
+            file.truncate(MAX_FOLDER_BYTES // 3)
+        os.utime(tmp_path / str(age), (0, 9 - age))
+    make_room(str(tmp_path), MAX_FOLDER_BYTES // 3)
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["0", "1"]

@@ -39,7 +39,7 @@ class EveryKind:
         assert await bench.texts(done.tree, "a", "gone", "junk", "w.bat") == {"a": "é\n", "w.bat": "w\n"}
         assert (await bench.call("Grep", pattern="ran")).output == "run:1:echo ran"
 
-        long = await bench.bash("cd /tmp; seq 50000; echo FAIL: test_a; seq 50000")
+        long = await bench.bash(r"cd /tmp; printf '%s\n' {1..50000} 'FAIL: test_a' {1..50000}")
         saved = re.search(r"output is in /tmp/(\S+)", long.output)[1]
         assert "\nFAIL: test_a\n" in long.output
         assert (await bench.bash(f"wc -l <{saved}")).output.startswith("100001\n")
