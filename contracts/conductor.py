@@ -57,6 +57,8 @@ class TaskCreated(TaskEvent, wire="TASK_CREATED"):
     """Its parent's files, when it starts from those. It then runs beside its parent, and is merged after it."""
     direct: bool = False
     """It is a follow-up that no planner has seen, and the only task of its round."""
+    kind_is_guessed: bool = False
+    """Its kind was read from the follow-up's words."""
 
 
 class Takeover(Message):

@@ -37,6 +37,8 @@ class Split(Message):
     new_tests_and_files: ObjectId
     """The same, and the files that the change adds."""
     only_documentation: bool
+    same_code: bool = False
+    """Nothing changed but the test side, documentation files and comments."""
     hunks: tuple[TestHunk, ...]
     """Of the test side: the first 500."""
     packages: tuple[ChangedPackage, ...]

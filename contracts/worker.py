@@ -191,7 +191,7 @@ class FollowUp(Continuation):
     """What the person wants next, in their own words."""
     untrusted: Quotation | None = None
     plan: bool | None = None
-    """Whether the planner sees it first. Left out, a small request goes straight to a coder."""
+    """Whether the planner sees it first. Left out, a small request that quotes nobody goes straight to a coder."""
     kind: CommitKind | None = None
     """The kind of change, which decides the evidence that it needs."""
     by: str = Field(default="api", min_length=1, max_length=200)

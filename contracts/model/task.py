@@ -66,6 +66,7 @@ class Task:
     """The tree of its parent's files, if it starts from those and not from the head."""
     is_direct: bool = False
     """It is a follow-up that no planner has seen."""
+    kind_is_guessed: bool = False
     after: tuple[str, ...] = ()
     """While it is `ordered`, the tasks that it waits for."""
     promoted_at: int = 0
@@ -156,6 +157,7 @@ def _created(tasks: Tasks, event: conductor.TaskCreated, envelope: Envelope) -> 
         parent_id=event.parent_id,
         inherits=event.inherits,
         is_direct=event.direct,
+        kind_is_guessed=event.kind_is_guessed,
         related=tuple(key for key, task in tasks.items() if event.task_id in task.related),
     )
 

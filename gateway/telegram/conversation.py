@@ -74,7 +74,10 @@ class UpdateHandler:
             await self._topics.choose(session.session_id, place)
             await self._bot.send(place, cards.status(session))
         elif command == "/status":
-            await self._show(place, await self._session_id(words))
+            found = await self._client.sessions(limit=1, prefix=words[:100])
+            if not found:
+                raise Refused("not_found", "there is no such session")
+            await self._show(place, found[0].session_id)
         elif command == "/followup":
             await self._follow_up(place, by, words, key)
         elif earlier:
@@ -91,19 +94,16 @@ class UpdateHandler:
             await self._bot.send(place, BotMessage(HELP))
 
     async def _follow_up(self, place: ChatTopic, by: str, words: str, key: str) -> None:
-        if len(parts := words.split(maxsplit=1)) < 2:
-            raise Refused("invalid", "send /followup SESSION TEXT")
-        parent, more = await self._session_id(parts[0]), NewFollowUp(message=parts[1], by=by)
+        parent, *text = words.split(maxsplit=1) or [""]
+        # The whole id, or the "a" of "/followup a test for it" would spend money on some session that begins so.
+        found = await self._client.sessions(limit=1, prefix=parent[:100])
+        if not text or [each.session_id for each in found] != [parent]:
+            raise Refused("invalid", "send /followup SESSION TEXT, with the session's whole id")
+        more = NewFollowUp(message=text[0], by=by)
         self._topics.expect(key, place)
         session = await self._client.follow_up(parent, more, key=key)
         await self._topics.choose(session.session_id, place)
         await self._bot.send(place, cards.status(session))
-
-    async def _session_id(self, prefix: str) -> str:
-        """That of the latest session whose id begins so."""
-        if not (found := await self._client.sessions(limit=1, prefix=prefix[:100])):
-            raise Refused("not_found", "there is no such session")
-        return found[0].session_id
 
     async def _handle_button(self, place: ChatTopic, by: str, button: Button, words: str) -> None:
         session = await self._client.session(button.session_id)

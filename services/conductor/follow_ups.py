@@ -7,6 +7,7 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.coder import TaskAbandoned
 from wakeline.contracts.conductor import TaskCreated
 from wakeline.contracts.evidence import Evidence
+from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.reviewer import FinalJudged, Judgement
 from wakeline.contracts.session import FollowUpRequested
 from wakeline.services.conductor import pipeline, planning
@@ -22,7 +23,14 @@ def begin(board: Board, asked: FollowUpRequested) -> list[Event]:
         return planning.request_plan(board, "follow_up", asked.wording)
     number = len(board.rounds) + 1
     spec = lone_task(asked.wording, number, board.tasks).model_copy(update={"kind": asked.kind})
-    return [TaskCreated(task_id=spec.id, spec=spec, round=number, direct=True)]
+    return [TaskCreated(task_id=spec.id, spec=spec, round=number, direct=True, kind_is_guessed=asked.kind_is_guessed)]
+
+
+def spec_as_judged(task: TrackedTask) -> TaskSpec:
+    """A commit must not claim a guessed kind that the task's files did not bear out."""
+    if task.kind_is_guessed and task.evidence and task.evidence.tasks:
+        return task.spec.model_copy(update={"kind": task.evidence.tasks[0].kind})
+    return task.spec
 
 
 def hand_to_planner(board: Board, task: TrackedTask) -> list[Event]:

@@ -9,6 +9,7 @@ from wakeline.contracts.reviewer import ChecksJudged
 from wakeline.contracts.workspace import MergePrepared
 from wakeline.services.conductor import counterexamples
 from wakeline.services.conductor.board import Board
+from wakeline.services.conductor.follow_ups import spec_as_judged
 from wakeline.services.conductor.pipeline import cancel, return_conflict, send_back
 from wakeline.services.conductor.tracked_task import TrackedTask
 from wakeline.services.kit.commit_messages import commit_message
@@ -97,8 +98,8 @@ def _act_on_verdict(board: Board, tasks: Sequence[TrackedTask], judged: ChecksJu
 def _complete(board: Board, task: TrackedTask, onto: str, tree: str) -> list[Event]:
     session, diff = board.session, task.judgement and task.judgement.diff
     paths = [file.path for file in diff.files] if diff else []
-    repository = session.start.repository
-    message = None if tree == onto else commit_message(session.id, task.spec, task.summary, repository, paths)
+    repository, spec = session.start.repository, spec_as_judged(task)
+    message = None if tree == onto else commit_message(session.id, spec, task.summary, repository, paths)
     return [
         conductor.TaskCompleted(task_id=task.id, tree=tree, commit_message=message),
         conductor.WorkspaceReleased(workspace_id=task.workspace_id),

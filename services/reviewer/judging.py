@@ -41,7 +41,8 @@ async def judge(state: State, case: Judge, splits: Sequence[str], read: ReadBlob
     whole, *by_task = (Experiments(loaded[digest], session.commands, outcomes, reused, revision) for digest in splits)
     added = by_task.pop().split.diff if len(by_task) > len(_tasks(case)) else None
     parts = [
-        TaskPart(task.task_id, _kind(state, task.task_id), its) for task, its in zip(_tasks(case), by_task, strict=True)
+        TaskPart(task.task_id, _kind(state, task.task_id, its.split), its)
+        for task, its in zip(_tasks(case), by_task, strict=True)
     ]
     change = _change(state, case, (await read(whole.split.diff.patch)).decode(), parts)
     examination = Examination(change, whole, session.start.repository.folder, session.settings.repeat)
@@ -84,14 +85,19 @@ def _tasks(case: Judge) -> Sequence[TaskChange]:
     return [own] if request.stage == "task" else []
 
 
-def _kind(state: State, task_id: str | None) -> ChosenKind:
+def _kind(state: State, task_id: str | None, split: Split) -> ChosenKind:
     start = state.session.start
     if (spec := state.specs.get(task_id or "")) is None:
         candidate = start.repository.candidate
         in_subjects = candidate.kind if candidate else None
         kind, sources = start.kind or in_subjects, {"the commits' subjects": in_subjects}
+    elif state.session.tasks[spec.id].kind_is_guessed:
+        # "Add comments to posts" only sounds like documentation.
+        is_wrong = spec.kind in ("docs", "test") and not split.same_code
+        kind = kind_in(spec.title) if is_wrong else spec.kind
+        return ChosenKind(kind, kind and "the follow-up's words")
     else:
-        origin = "the follow-up's words" if state.session.tasks[spec.id].is_direct else "the plan"
+        origin = "--kind" if state.session.tasks[spec.id].is_direct else "the plan"
         sources = {origin: spec.kind, "the task's title": kind_in(spec.title)}
         kind = strictest(filter(None, sources.values()))
     if kind is None:

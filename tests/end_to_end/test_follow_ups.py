@@ -17,6 +17,7 @@ def test_a_small_follow_up_goes_on_in_its_coders_conversation_unless_that_asks_f
         "T2": [replace(each, usage=CACHED) for each in (DOCSTRING, finish())],
         "T3": [call("finish", summary="That is two tasks.", needs_plan=True)],
         "T4": [write("NOTES.md", "x\n"), finish()],
+        "T5": [edit("calc.py", "return a - b", "return abs(a - b)"), finish()],
     }
     plans = [plan(task("T1", "Mend add", kind="fix")), plan(task("T4", kind="docs"))]
     first = world.run(Crew(coders, plans=plans))
@@ -49,4 +50,9 @@ def test_a_small_follow_up_goes_on_in_its_coders_conversation_unless_that_asks_f
     assert (world.asked("T3")[0].model, world.asked("T3")[0].turn, world.asked("T4")[0].turn) == ("b", 4, 0)
     goals = [line["goal"] for line in world.cli("sessions", "--json").lines]
     assert goals == ["Add notes", "Add a docstring to sub", "Improve the calculator"]
-    assert world.cli("replay", third.session, "--check").code == 0
+
+    misread = world.cli("follow-up", third.session, "Add comments to negative results", "--yes", "--json")
+
+    assert misread.ending == (4, "unverified") and misread.final["reasons"][0].startswith("Not Shown: T5")
+    assert "docs" not in world.git("log", "-1", "--format=%B", misread.final["branch"])
+    assert world.cli("replay", misread.session, "--check").code == 0

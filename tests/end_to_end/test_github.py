@@ -103,7 +103,7 @@ def test_a_refusal_keeps_the_outcome_feedback_is_answered_and_no_push_is_forced(
     more = world.cli("pull-feedback", "--pr", "--yes", "--json")
     assert (more.ending, more.final["pull_request"]) == ((0, "verified"), pull["html_url"])
     assert git(hub.remote, "rev-parse", done.final["branch"]) == more.final["commit"]
-    told = world.asked("T2")[0].last
+    told = str(world.asked("plan")[-1].messages)
     assert all(words in told for words in ("NOTES.md:1", "> Say more.", "Failed check: prose"))
     assert "Failed check: build" not in told
     assert "no new comment" in world.cli("pull-feedback").stderr

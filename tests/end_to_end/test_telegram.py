@@ -68,6 +68,8 @@ def test_a_session_is_driven_from_a_chat_by_its_owner_alone(world, chat):
     chat.press(OWNER, chat.next_with("Yes, stop it"), "Yes, stop it")
     chat.next_with(": failed")
     world.script(Crew({"T3": [call("ask_user", question="How long?")]}))
+    chat.say(OWNER, f"/followup {session[0]} word or two")
+    chat.next_with("whole id")
     chat.say(OWNER, f"/followup {session} Shorten them")
     chat.next_with("How long?")
     assert {message["chat_id"] for message in chat.sent} == {OWNER}

@@ -80,8 +80,8 @@ def follow_up(session: Session, asked: FollowUp) -> FollowUpRequested:
     text, is_whole = asked.message.strip(), session.ending.outcome != "failed" and not session.cancelled_by
     if asked.plan is False and not is_whole:
         raise Refused("conflict", f"session {name} left work unfinished, so a follow-up on it needs a plan")
-    direct = is_whole and (is_small(text, asked.untrusted) if asked.plan is None else not asked.plan)
-    # Someone else's words say what is wanted, and they must not choose the evidence that it needs.
+    # Where someone else's words say what is wanted, they must neither skip the plan's gate nor choose the evidence.
+    direct = is_whole and (is_small(text) and not asked.untrusted if asked.plan is None else not asked.plan)
     guessed = kind_asked_for(text) if direct and not (asked.kind or asked.untrusted) else None
     return FollowUpRequested(
         text=text,

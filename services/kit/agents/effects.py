@@ -159,7 +159,8 @@ class AgentEffects:
         session = self._context.state().session
         constraints = session.steerings.peoples_constraints(review.task_id)
         by_hand = sorted({path for edit in session.hand_edits if edit.task_id == review.task_id for path in edit.paths})
-        return await self.start(spec, "review", review=review, patch=patch, constraints=constraints, by_hand=by_hand)
+        values = {"constraints": constraints, "by_hand": by_hand, "task": session.tasks.get(review.task_id)}
+        return await self.start(spec, "review", review=review, patch=patch, **values)
 
     async def call(self, effect: AgentCall, on_progress: Callable[[], None] = lambda: None) -> list[Event]:
         state = self._context.state()

@@ -15,6 +15,7 @@ from wakeline.services.kit.text import clip
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.git.tree_files import GitTree
 from wakeline.services.workspace.split.changes import ChangeSides, packages, split
+from wakeline.services.workspace.split.comments import differ_only_in_comments
 from wakeline.services.workspace.split.fault_injection import broken
 
 MAX_HUNKS = 500
@@ -46,6 +47,7 @@ def make_split(clone: Clone, mix: Mix, diff: Diff, commands: Commands, secrets: 
             after, sides.tests | added, {path: text for path, text in for_old_code.items() if path not in added}
         ),
         only_documentation=all(map(is_documentation, changed)),
+        same_code=all(_has_same_code(path, sides, before, after) for path in sides.code),
         hunks=tuple(islice(_test_hunks(sides, before, after, secrets), MAX_HUNKS)),
         packages=tuple(
             _package(name, files, after, may_break=place < MAX_PACKAGES)
@@ -53,6 +55,15 @@ def make_split(clone: Clone, mix: Mix, diff: Diff, commands: Commands, secrets: 
         ),
         built_sources=tuple(map(printable, built.values())),
     )
+
+
+def _has_same_code(path: str, sides: ChangeSides, before: GitTree, after: GitTree) -> bool:
+    if is_documentation(path):
+        return True
+    old, new = before.paths.get(path), after.paths.get(path)
+    if not (old and new and old.mode == new.mode and new.mode.startswith("100")):
+        return False
+    return differ_only_in_comments(path, before.read(path), sides.with_old_tests.get(path) or after.read(path))
 
 
 def _package(name: str, files: list[str], after: GitTree, *, may_break: bool) -> ChangedPackage:

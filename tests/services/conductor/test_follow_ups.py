@@ -54,7 +54,8 @@ def test_the_person_overrules_the_words_and_a_third_party_chooses_no_kind():
         return asked.direct, asked.kind
 
     assert (decided(), decided(kind="fix"), decided(plan=True)) == ((True, "refactor"), (True, "fix"), (False, None))
-    assert decided(untrusted=Quotation(source="a review", text="Rename x")) == (True, None)
+    quoted = Quotation(source="a review", text="Rename x")
+    assert (decided(untrusted=quoted), decided(untrusted=quoted, plan=False)) == ((False, None), (True, None))
 
 
 def test_after_a_coders_stop_it_is_planned_and_after_another_failure_it_needs_a_branch():

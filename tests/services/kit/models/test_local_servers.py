@@ -34,13 +34,14 @@ async def ollama(wire, shown, **given):
 )
 async def test_ollama_is_told_the_size_of_the_context_and_not_to_cut_it(wire, shown, given, size):
     caller = await ollama(wire, shown, **given)
-    wire.replies = [lines({"message": {"content": "Hi"}}, DONE)]
+    wire.replies = [lines({"message": {"content": "Hi"}}, DONE | {"prompt_eval_cached_count": 400})]
 
     reply = await caller.complete()
 
     body = wire.bodies[-1]
     assert (body["options"]["num_ctx"], body["truncate"], body["shift"]) == (size, False, False)
     assert (reply.text, reply.cost_usd, reply.assumed_usd) == ("Hi", 0, 0)
+    assert (reply.usage.input_tokens, reply.usage.cache_read_tokens) == (500, 400)
 
 
 async def test_ollama_gets_its_thinking_and_its_calls_back(wire):
