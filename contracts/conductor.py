@@ -242,7 +242,7 @@ class GateOpened(GateEvent, wire="GATE_OPENED", version=2):
     diff: Diff | None = None
     flags: tuple[str, ...] = ()
     concerns: tuple[Concern, ...] = ()
-    """Those that stand: a task's own, or at the final gate those of every task that it lists."""
+    """Those that stand: a task's own, or the session's. A follow-up leaves out those of the work delivered before."""
     evidence: Evidence | None = None
     """For a task's change or the final one. A person's approval accepts its missing claims, but for Green."""
     hosts: tuple[str, ...] = ()

@@ -124,7 +124,7 @@ class ReviewSubmitted(TaskEvent, wire="REVIEW_SUBMITTED"):
     concerns: tuple[str, ...] = ()
     """Doubts that do not block."""
     settles: tuple[str, ...] = ()
-    """The ids of earlier tasks' concerns that this change settles."""
+    """The ids of earlier concerns that no longer hold."""
 
     @property
     def by(self) -> Raiser:

@@ -247,7 +247,7 @@ class Finish(Tool):
     needs_plan: bool = False
     """Only where your task offers it."""
     outcome: CodersOutcome | None = None
-    """Any but done ends the task unmerged, and gives the developer your summary as the reason."""
+    """Give it if you changed nothing. Any but done ends the task unmerged, with your summary as the reason."""
 
     @model_validator(mode="after")
     def _gives_a_reason(self) -> Self:
@@ -311,7 +311,7 @@ class SubmitReview(Tool):
     concerns: Items = ()
     """Each doubt that you could not settle, in a sentence. They block nothing, and the developer reads them."""
     settles: Items = ()
-    """The ids of earlier tasks' concerns that this change settles."""
+    """The ids of earlier concerns that no longer hold."""
 
 
 class SubmitAssessment(Tool):

@@ -1,8 +1,8 @@
 """Every concern that a session's agents have raised, and which of them still stand.
 
-None is ever removed. One is closed, with the reason, when:
-- its task's files were changed on request, and whoever raised it then did not repeat it;
-- a review of another task says that this task settles it, and that task is merged;
+None is ever removed, and none lapses because nobody repeats it. One is closed, with the reason, when:
+- a review of a later try at its task says that it is settled;
+- a review of another task says so, and that task is merged;
 - its task was not merged, and a new plan replaces it. A coder's reason for stopping is about the goal and not about the
   discarded files, so it outlasts that, unless the plan has the same task again.
 """
@@ -27,18 +27,18 @@ class _Entry:
     concern: Concern
     work: Work = "under_way"
     """What became of the work that it is about. A task's id alone does not say, as a later plan may use it again."""
-    may_be_mended: bool = False
-    """The files were changed on request since it was last raised."""
+    is_of_earlier_try: bool = False
+    """Its task was handed in again since it was last raised."""
     settled_by: str | None = None
     """A task that settles it once it is merged."""
 
     def is_about(self, task_id: str) -> bool:
         return self.work == "under_way" and self.concern.task_id == task_id
 
-    @property
-    def can_be_settled(self) -> bool:
-        """No review can dismiss what is known of work that is under way, or of a failure that no plan has answered."""
-        return self.work in ("merged", "replaced") and not self.concern.closed
+    def can_be_settled_by(self, task_id: str) -> bool:
+        """No review can dismiss what is said of this very try, of other open tasks, or of an unanswered failure."""
+        is_earlier = self.is_of_earlier_try if self.is_about(task_id) else self.work in ("merged", "replaced")
+        return is_earlier and not self.concern.closed
 
     def closed(self, why: str) -> "_Entry":
         return replace(self, concern=self.concern.model_copy(update={"closed": self.concern.closed or why}))
@@ -62,15 +62,9 @@ class Concerns:
         """Those that stand, about a task that is under way."""
         return tuple(entry.concern for entry in self.entries if entry.is_about(task_id) and not entry.concern.closed)
 
-    def withdrawn_by_coder(self, task_id: str) -> tuple[Concern, ...]:
-        """What the coder of a task that is under way once left undone, and no longer lists."""
-        own = (entry.concern for entry in self.entries if entry.is_about(task_id))
-        return tuple(concern for concern in own if concern.closed and concern.raised_by == "coder")
-
-    @property
-    def of_earlier_work(self) -> tuple[Concern, ...]:
-        """Those that a later task may settle."""
-        return tuple(entry.concern for entry in self.entries if entry.can_be_settled)
+    def earlier_than(self, task_id: str) -> tuple[Concern, ...]:
+        """Those that a review of this task can settle."""
+        return tuple(entry.concern for entry in self.entries if entry.can_be_settled_by(task_id))
 
     def changed(self, change: Callable[[_Entry], _Entry]) -> "Concerns":
         return Concerns(tuple(map(change, self.entries)))
@@ -82,11 +76,11 @@ def evolve_concerns(concerns: Concerns, event: Event, tasks: Tasks) -> Concerns:
         return concerns
     match event:
         case TaskSubmitted() if task.awaits(event):
-            concerns = concerns.changed(lambda entry: _after_submission(entry, task))
-            return _restated(concerns, task.id, "coder", "left_undone", event.left_undone)
+            concerns = concerns.changed(lambda entry: _after_submission(entry, task.id))
+            return _raised(concerns, task.id, "coder", "left_undone", event.left_undone)
         case ReviewSubmitted() if event.verdict != "unknown":
             concerns = concerns.changed(lambda entry: _after_review(entry, event))
-            return _restated(concerns, task.id, event.by, "doubt", event.concerns)
+            return _raised(concerns, task.id, event.by, "doubt", event.concerns)
         case conductor.TaskCompleted():
             return concerns.changed(lambda entry: _after_merge(entry, task.id))
         case conductor.TaskFailed() | conductor.TaskCancelled():
@@ -95,14 +89,6 @@ def evolve_concerns(concerns: Concerns, event: Event, tasks: Tasks) -> Concerns:
         case conductor.TaskCreated(parent_id=None):
             return concerns.changed(lambda entry: _after_new_plan(entry, task.id))
     return concerns
-
-
-def _restated(concerns: Concerns, task_id: str, by: Raiser, kind: ConcernKind, texts: Sequence[str]) -> Concerns:
-    def close_if_mended(entry: _Entry) -> _Entry:
-        is_mended = entry.is_about(task_id) and entry.concern.raised_by == by and entry.may_be_mended
-        return entry.closed(f"The files were changed, and the {by} did not repeat it.") if is_mended else entry
-
-    return _raised(concerns, task_id, by, kind, texts).changed(close_if_mended)
 
 
 def _raised(concerns: Concerns, task_id: str, by: Raiser, kind: ConcernKind, texts: Sequence[str]) -> Concerns:
@@ -117,15 +103,18 @@ def _raised(concerns: Concerns, task_id: str, by: Raiser, kind: ConcernKind, tex
     return Concerns(tuple(entries))
 
 
-def _after_submission(entry: _Entry, task: Task) -> _Entry:
-    if entry.is_about(task.id):
-        return replace(entry, may_be_mended=entry.may_be_mended or task.is_revised)
-    return replace(entry, settled_by=None) if entry.settled_by == task.id else entry
+def _after_submission(entry: _Entry, task_id: str) -> _Entry:
+    if entry.is_about(task_id):
+        return replace(entry, is_of_earlier_try=True)
+    return replace(entry, settled_by=None) if entry.settled_by == task_id else entry
 
 
 def _after_review(entry: _Entry, review: ReviewSubmitted) -> _Entry:
-    is_settled = entry.can_be_settled and entry.concern.id in review.settles
-    return replace(entry, settled_by=review.task_id) if is_settled else entry
+    if not (entry.can_be_settled_by(review.task_id) and entry.concern.id in review.settles):
+        return entry
+    if entry.is_about(review.task_id):
+        return entry.closed(f"A later try settled it, by the {review.by}'s account.")
+    return replace(entry, settled_by=review.task_id)
 
 
 def _after_merge(entry: _Entry, task_id: str) -> _Entry:

@@ -20,8 +20,6 @@ from wakeline.contracts.session import CancelRequested, CommandsCorrected, Sessi
 SETTLED: tuple[Phase, ...] = ("done", "failed", "cancelled")
 # The other causes need no limit: a person's patience bounds them, or the number of tasks that can merge first.
 REWORK_CAUSES: tuple[ReturnCause, ...] = ("checks", "peer", "planner")
-MERGE_CAUSES: tuple[ReturnCause, ...] = ("conflict", "merge_checks")
-MAX_REASON_CHARS = 2000
 
 
 @dataclass(frozen=True)
@@ -53,8 +51,6 @@ class Task:
     """Why it went back, failed or was cancelled."""
     returned_for: ReturnCause | None = None
     """Why it last went back."""
-    is_revised: bool = False
-    """Its last submission changed its files, and not just to merge them with other work."""
     stop: Stop | None = None
     review_comments: tuple[ApprovingComment, ...] = ()
     cancelled_by: str | None = None
@@ -193,7 +189,7 @@ def _moved(task: Task, envelope: Envelope, head: str) -> Task:
         case conductor.TaskAssigned():
             return _assigned(task, event)
         case TaskSubmitted() if task.awaits(event):
-            return _submitted(task, event, envelope.seq)
+            return replace(task, tree=event.tree, stop=_stop(task, event, envelope.seq), review_comments=())
         case ReviewSubmitted(verdict="approve") if event.comments.strip():
             comment = ApprovingComment(by=event.by, text=event.comments.strip())
             return replace(task, review_comments=(*task.review_comments, comment))
@@ -215,11 +211,6 @@ def _moved(task: Task, envelope: Envelope, head: str) -> Task:
     return _amended(task, envelope)
 
 
-def _submitted(task: Task, event: TaskSubmitted, seq: int) -> Task:
-    is_revised = event.tree != task.tree and task.returned_for not in MERGE_CAUSES
-    return replace(task, tree=event.tree, is_revised=is_revised, stop=_stop(task, event, seq), review_comments=())
-
-
 def _stop(task: Task, event: TaskSubmitted, seq: int) -> Stop | None:
     """A coder stops by its `outcome`. With none, it stops by handing in nothing new, and saying what is undone."""
     if event.outcome is None:
@@ -227,8 +218,7 @@ def _stop(task: Task, event: TaskSubmitted, seq: int) -> Stop | None:
         return Stop(seq, None, event.left_undone) if has_nothing_new and event.left_undone else None
     if event.outcome == "done":
         return None
-    summary = event.summary.strip()
-    reason = summary if len(summary) <= MAX_REASON_CHARS else f"{summary[: MAX_REASON_CHARS - 1]}…"
+    reason = event.summary.strip()
     return Stop(seq, event.outcome, (reason,) if reason else event.left_undone)
 
 

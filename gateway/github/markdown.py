@@ -46,7 +46,8 @@ def check_summary(session: SessionView, ending: SessionEnded) -> str:
 def _concerns(session: SessionView) -> str:
     """Each gets a share of the room, so that long ones do not push the others out."""
     lines = [each.line for each in untold_concerns(session)]
-    share = max(CONCERNS_CHARS // max(len(lines), 1) - 10, 100)
+    is_too_long = len("\n\n".join(lines)) > CONCERNS_CHARS
+    share = max(CONCERNS_CHARS // len(lines) - 10, 100) if is_too_long else CONCERNS_CHARS
     shown = (line if len(line) <= share else f"{line[:share]}…" for line in lines)
     return _block("\n\n".join(shown), CONCERNS_CHARS) if lines else ""
 

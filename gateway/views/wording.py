@@ -81,9 +81,9 @@ def branch_command(session: SessionView) -> str | None:
 
 def way_on(session: SessionView) -> str | None:
     """The command that takes an ended session on from a coder's word that its task cannot be done."""
-    stopped = {each.task_id for each in set(session.concerns).difference(untold_concerns(session))}
+    stopped = {each.task_id for each in session.concerns if each.kind == "stop"}
     places = [task.stopped_at for task in session.tasks if task.stopped_at and task.task_id in stopped]
-    if not (session.ending and places):
+    if not (session.ending and places) or session.ending.outcome == "verified":
         return None
     if session.ending.branch:
         return f'wakeline follow-up {session.session_id} "WHAT TO DO"'

@@ -7,6 +7,7 @@ from wakeline.contracts.model.counterexamples import Counterexample
 from wakeline.contracts.model.task import SETTLED
 from wakeline.contracts.reviewer import ChecksJudged, ReviewSubmitted
 from wakeline.services.conductor.board import Board
+from wakeline.services.conductor.gate_concerns import with_concerns
 from wakeline.services.conductor.tracked_task import TrackedTask
 from wakeline.services.kit.failures import clip_output
 from wakeline.services.kit.text import clip, one_line
@@ -69,15 +70,15 @@ def gate(board: Board, task_id: str | None, commands: tuple[str, ...], cause: st
         if review.comments and review.comments not in reasons
     )
     what = f"{len(commands)} counterexamples" if commands[1:] else "a counterexample"
-    return GateOpened(
+    waiver = GateOpened(
         gate_id=f"waiver{board.waivers_asked + 1}",
         kind="counterexample",
         task_id=task_id,
         title=f"Waive {what} that {task_id or 'the merged work'} fails",
         text="\n\n".join([clip(cause, 4000), *said, clip_output(reasons, 30_000), CHOICE]),
         counterexamples=commands,
-        concerns=board.session.concerns.about(task_id) if task_id else (),
     )
+    return with_concerns(waiver, board.session)
 
 
 def waivers(board: Board) -> list[str]:

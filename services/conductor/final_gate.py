@@ -7,11 +7,9 @@ from wakeline.contracts.session import SessionEnded
 from wakeline.services.conductor import counterexamples, outcome, waiting
 from wakeline.services.conductor.board import Board, Final
 from wakeline.services.conductor.follow_ups import new_evidence, new_judgement
+from wakeline.services.conductor.gate_concerns import with_concerns
 from wakeline.services.conductor.pipeline import gate_flags
 from wakeline.services.conductor.planning import request_plan
-
-MAX_CONCERNS_SHOWN = 100
-"""More might not fit one event."""
 
 
 def close(board: Board) -> list[Event]:
@@ -69,17 +67,13 @@ def _gate(board: Board, verdict: FinalJudged) -> GateOpened:
         f"{task.id} ({task.phase}): {task.spec.title}" for task in board.tasks.values() if session.is_new(task)
     )
     claims = "\n".join([*found.lines, *found.remarks] if found else [])
-    standing = session.concerns.standing
-    concerns = tuple(each for each in standing if session.is_new(session.tasks[each.task_id]))
-    more = ["Not all concerns fit here. `wakeline status` lists them."] if len(concerns) > MAX_CONCERNS_SHOWN else []
-    more += ["Concerns about the earlier work still stand. `wakeline status` lists them."] * (concerns != standing)
-    return GateOpened(
+    gate = GateOpened(
         gate_id=f"final{board.finals_shown + 1}",
         kind="final",
         title=f"Deliver {commits} commit{'s' * (commits > 1)}",
         text=f"{tasks}\n\n{claims}\n\n{judgement.summary}",
         diff=judgement.diff,
-        flags=(*gate_flags(found, judgement), *outcome.lost_files(board), *counterexamples.waivers(board), *more),
-        concerns=concerns[:MAX_CONCERNS_SHOWN],
+        flags=(*gate_flags(found, judgement), *outcome.lost_files(board), *counterexamples.waivers(board)),
         evidence=found,
     )
+    return with_concerns(gate, session)

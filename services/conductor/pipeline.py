@@ -10,6 +10,7 @@ from wakeline.contracts.settings import Settings
 from wakeline.contracts.workspace import MergePrepared
 from wakeline.services.conductor import counterexamples
 from wakeline.services.conductor.board import Board
+from wakeline.services.conductor.gate_concerns import with_concerns
 from wakeline.services.conductor.tracked_task import TrackedTask
 from wakeline.services.kit.failures import clip_output
 
@@ -63,9 +64,12 @@ def _accept_stop(board: Board, task: TrackedTask, stop: Stop) -> list[Event]:
     """Nothing is checked or tried again. Only a person's word that the coder has not read yet could change its mind."""
     if has_unread_messages(board, task):
         return send_back(board, task, "message", "")
+    reasons = " ".join(stop.reasons)
+    if stop.outcome is None:
+        account = f" Its summary: {task.summary}" if task.summary.strip() else ""
+        return fail(board, task, f"Its coder handed in nothing new, and left this undone: {reasons}{account}")
     why = "a test contradicts the goal" if stop.outcome == "test_contradicts_goal" else "it cannot be done as asked"
-    account = f" Its summary: {task.summary}" if task.summary.strip() and stop.outcome is None else ""
-    return fail(board, task, f"Its coder says that {why}: {' '.join(stop.reasons)}{account}")
+    return fail(board, task, f"Its coder says that {why}: {reasons}")
 
 
 def _needs_planners_gate(board: Board, task: TrackedTask) -> bool:
@@ -245,10 +249,9 @@ def _ask_a_person(board: Board, task: TrackedTask) -> list[Event]:
         text=f"{task.summary}\n\n{judgement.summary}",
         diff=judgement.diff,
         flags=(*gate_flags(judgement.evidence, judgement), *counterexamples.waivers(board)),
-        concerns=board.session.concerns.about(task.id),
         evidence=judgement.evidence,
     )
-    return [conductor.TaskMoved(task_id=task.id, phase="awaiting_approval"), gate]
+    return [conductor.TaskMoved(task_id=task.id, phase="awaiting_approval"), with_concerns(gate, board.session)]
 
 
 def _judgement(task: TrackedTask) -> Judgement:

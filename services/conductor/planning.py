@@ -9,6 +9,7 @@ from wakeline.contracts.planner import PlanSubmitted
 from wakeline.contracts.workspace import ChecksRequested, ChecksUnderway
 from wakeline.services.conductor import corrections, pipeline
 from wakeline.services.conductor.board import Board, Round
+from wakeline.services.conductor.gate_concerns import with_concerns
 from wakeline.services.conductor.outcome import unfinished
 from wakeline.services.kit.failures import clip_output
 from wakeline.services.kit.suite_output import advice_on, red_base, without_passes
@@ -59,7 +60,7 @@ def _show(board: Board, current: Round, plan: PlanSubmitted) -> list[Event]:
     settings = board.session.settings
     if isinstance(board.baseline, ChecksUnderway) and not (settings.attended or settings.auto_approve):
         return []
-    return [_plan_gate(board, current, plan)]
+    return [with_concerns(_plan_gate(board, current, plan), board.session)]
 
 
 def replan(board: Board) -> list[Event]:

@@ -15,10 +15,12 @@ def clip(text: str, limit: int) -> str:
     return f"{text[:head]}\n[... {len(text) - limit:,} characters left out ...]\n{mark}{text[tail:]}"
 
 
-def clip_items(items: Sequence[str], most: int = 20, limit: int = 2000) -> tuple[str, ...]:
-    """Each item once, and clipped. The last one holds all those that there is no room for."""
+def clip_items(items: Sequence[str], most: int = 100, limit: int = 40_000) -> tuple[str, ...]:
+    """Each item once. The last holds all those that there is no room for. Over `limit` in all, each gets a share."""
     unique = list(dict.fromkeys(item.strip() for item in items))
-    return tuple(clip(item, limit) for item in (*unique[: most - 1], "\n".join(unique[most - 1 :])) if item)
+    kept = [item for item in (*unique[: most - 1], "\n".join(unique[most - 1 :])) if item]
+    share = limit if sum(map(len, kept)) <= limit else limit // len(kept)
+    return tuple(clip(item, share) for item in kept)
 
 
 def one_line(text: str, limit: int) -> str:

@@ -2,7 +2,7 @@
 
 import shlex
 
-from tests.support.crew import Crew, approve, bash, finish, write
+from tests.support.crew import Crew, approve, bash, finish, rework, write
 from wakeline.contracts.gateway import SessionView
 from wakeline.gateway.github import markdown
 from wakeline.gateway.telegram import cards
@@ -18,9 +18,16 @@ def told(concerns):
 
 def test_concerns_reach_the_reviewers_the_gates_the_summary_and_the_pull_request(world):
     crew = Crew(
-        {"T1": [write("NOTES.md", "x\n"), finish(left_undone=UNDONE)]},
-        reviews=[approve(comments="The tone is right.", concerns=[DOUBT])],
-        gates=[approve(concerns="Nobody asked for notes.")],
+        {
+            "T1": [
+                write("NOTES.md", "x\n"),
+                finish(left_undone=[UNDONE, "No title."]),
+                write("NOTES.md", "# x\n"),
+                finish(),
+            ]
+        },
+        reviews=[approve(concerns=[DOUBT]), approve(comments="The tone is right.", settles=["C2"])],
+        gates=[rework("Add the title."), approve(concerns="Nobody asked for notes.")],
     )
     expected = [
         ("T1", "coder", "left_undone", UNDONE),
@@ -31,7 +38,9 @@ def test_concerns_reach_the_reviewers_the_gates_the_summary_and_the_pull_request
     waiting = world.run(crew, "--test", "true", "--gates", "task,final", yes=False)
 
     assert waiting.ending == (3, "waiting") and told(waiting.final["concerns"]) == expected
-    (review,), (gate,) = world.asked("review"), world.asked("gate")
+    assert [each["text"] for each in waiting.final["closed_concerns"]] == ["No title."]
+    (review, again), (gate, _) = world.asked("review"), world.asked("gate")
+    assert "C2. T1, left undone: No title." in again.last
     assert UNDONE in review.last and UNDONE in gate.last and "It may break" in gate.last
 
     ended = world.cli("resume", waiting.session, "--yes")

@@ -7,7 +7,9 @@ from tests.support.stage import spec
 from wakeline.contracts import conductor as said
 from wakeline.contracts.coder import TaskSubmitted
 from wakeline.contracts.reviewer import ReviewSubmitted
+from wakeline.contracts.store import MAX_APPEND_BYTES
 from wakeline.contracts.tools import Finish, SubmitReview
+from wakeline.services.conductor.gate_concerns import with_concerns
 from wakeline.services.kit.text import clip_items
 
 ONE, TWO = "1" * 40, "2" * 40
@@ -64,16 +66,20 @@ def stopped():
 
 
 STORIES = {
-    "mended in a rework": (lambda: raised().back("peer").submit(TWO).review(), []),
-    "not reviewed again yet": (lambda: raised().back("peer").submit(TWO), ["doubt"]),
-    "a review with no verdict": (lambda: raised().back("peer").submit(TWO).review(verdict="unknown"), ["doubt"]),
-    "only its raiser drops it": (lambda: raised().back("peer").submit(TWO).review(stage="planner"), ["doubt"]),
+    "settled at a later try": (lambda: raised().back("peer").submit(TWO).review(settles=["C1", "C2"]), []),
+    "not repeated": (lambda: raised().back("planner").submit(TWO).review().merge(), ["undone", "doubt"]),
+    "a review with no verdict": (
+        lambda: raised().back("peer").submit(TWO).review(verdict="unknown", settles=["C2"]),
+        ["undone", "doubt"],
+    ),
     "repeated": (
-        lambda: raised().back("peer").submit(TWO, "undone").review("doubt", "new"),
+        lambda: raised().back("peer").submit(TWO, "undone").review("doubt", "new", settles=["C1", "C2"]),
         ["undone", "doubt", "new"],
     ),
-    "the same files": (lambda: raised().back("proof").submit(ONE).review(), ["undone", "doubt"]),
-    "a conflict": (lambda: raised().back("conflict").submit(TWO).review(), ["undone", "doubt"]),
+    "dismissed by another open task": (
+        lambda: raised().back("peer").submit(TWO).begin("T2").submit(TWO).review(settles=["C1"]).merge(),
+        ["undone", "doubt"],
+    ),
     "dismissed by its own review": (
         lambda: raised().review(stage="planner", settles=["C2"]).merge(),
         ["undone", "doubt"],
@@ -96,7 +102,7 @@ STORIES = {
 
 
 @pytest.mark.parametrize("name", STORIES)
-def test_a_concern_stands_until_it_is_mended_and_is_never_lost(name):
+def test_a_concern_stands_until_a_review_settles_it_and_is_never_lost(name):
     tell, standing = STORIES[name]
 
     concerns = tell().session.concerns
@@ -139,6 +145,21 @@ def test_lists_are_read_as_they_were_meant(given, items):
 
 def test_items_past_the_limit_join_the_last():
     assert clip_items(["a", "a ", "b", "c", "d"], most=3) == ("a", "b", "c\nd")
+
+
+def test_items_are_clipped_only_when_they_are_too_long_together():
+    assert clip_items(["a" * 900, "b"], limit=1000) == ("a" * 900, "b")
+    assert sum(map(len, clip_items(["a" * 9000, "b" * 9000], limit=1000))) < 1100
+
+
+@pytest.mark.parametrize("task_id", ["T1", None])
+def test_a_gate_fits_one_event_and_says_when_its_concerns_do_not(task_id):
+    story = Story().submit(ONE).review(*(f"{number}" + "\x1b" * 2000 for number in range(100)))
+
+    gate = with_concerns(said.GateOpened(gate_id="g", kind="task", task_id=task_id, title="", text=""), story.session)
+
+    assert gate.concerns[0].id == "C1" and "Not all concerns fit" in gate.flags[0]
+    assert len(gate.model_dump_json()) < MAX_APPEND_BYTES / 4
 
 
 def test_a_stop_needs_a_reason():
