@@ -49,7 +49,8 @@ def _concerns(session: SessionView) -> str:
     is_too_long = len("\n\n".join(lines)) > CONCERNS_CHARS
     share = max(CONCERNS_CHARS // len(lines) - 10, 100) if is_too_long else CONCERNS_CHARS
     shown = (line if len(line) <= share else f"{line[:share]}…" for line in lines)
-    return _block("\n\n".join(shown), CONCERNS_CHARS) if lines else ""
+    note = f"\n\nCut to fit. `wakeline status {session.session_id}` shows all {len(lines):,}." * is_too_long
+    return _block("\n\n".join(shown), CONCERNS_CHARS) + note if lines else ""
 
 
 def _other_reasons(ending: SessionEnded) -> list[str]:

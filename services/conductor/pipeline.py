@@ -66,7 +66,7 @@ def _accept_stop(board: Board, task: TrackedTask, stop: Stop) -> list[Event]:
         return send_back(board, task, "message", "")
     reasons = " ".join(stop.reasons)
     if stop.outcome is None:
-        account = f" Its summary: {task.summary}" if task.summary.strip() else ""
+        account = f" (Its summary: {task.summary})" if task.summary.strip() else ""
         return fail(board, task, f"Its coder handed in nothing new, and left this undone: {reasons}{account}")
     why = "a test contradicts the goal" if stop.outcome == "test_contradicts_goal" else "it cannot be done as asked"
     return fail(board, task, f"Its coder says that {why}: {reasons}")

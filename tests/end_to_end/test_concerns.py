@@ -53,6 +53,8 @@ def test_concerns_reach_the_reviewers_the_gates_the_summary_and_the_pull_request
     body = markdown.pull_request(session, session.ending)
     assert f"## Concerns\n\n```text\nT1, left undone: {UNDONE}" in body and "The tone is right." in body
     assert not any(text in body for text in ("@alice", "#12", "``` ", "\x1b"))
+    crowded = session.model_copy(update={"concerns": session.concerns * 100})
+    assert "shows all 300." in markdown.pull_request(crowded, session.ending) and "shows all" not in body
     assert UNDONE in cards.status(session).text
     assert world.cli("replay", waiting.session, "--check").code == 0
 
