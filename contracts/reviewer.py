@@ -55,6 +55,8 @@ class Judgement(Message):
     """The quarantined tests that failed."""
     counterexamples: tuple[str, ...] = ()
     """The reviewers' commands that still fail. They are run only when there is no other fault."""
+    met_by_tests: tuple[str, ...] = ()
+    """Those that pass, but fail on the new code with the old test side."""
     proof: Proof | None = None
     """None when it was not looked for: after failed checks, and in the merge queue."""
     evidence: Evidence | None = None

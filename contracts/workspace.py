@@ -270,8 +270,8 @@ class ChecksRequested(CheckEvent, wire="CHECKS_REQUESTED"):
         return asked.model_copy(update={"check_id": digest_of(text.encode())[:16]})
 
     @classmethod
-    def of_command(cls, tree: str, command: str) -> "ChecksRequested":
-        return cls.of(tree=tree, purpose="experiment", test=None, command=command)
+    def of_command(cls, tree: str, command: str, mix: Mix | None = None) -> "ChecksRequested":
+        return cls.of(tree=tree, purpose="experiment", test=None, command=command, mix=mix)
 
     def again(self, later: int) -> "ChecksRequested":
         return self.of(**dict(self) | {"run": self.run + later})

@@ -26,11 +26,16 @@ def binding(board: Board) -> tuple[str, ...]:
 
 
 def for_task(board: Board, task: TrackedTask) -> tuple[str, ...]:
-    """Its own, and those of the merged work that it builds on. The last open task also gets those of dropped tasks."""
-    has_the_head = task.base == board.session.head
-    if has_the_head and all(each.phase in SETTLED or each.id == task.id for each in board.tasks.values()):
-        return binding(board)
-    return _of_tasks(board, [task, *(board.in_phase("done") if has_the_head else ())])
+    """Its own, and those of the merged work that it builds on.
+
+    The last open task also gets those of the tasks that its plan replaced. One that failed beside it is not its work.
+    """
+    if task.base != board.session.head:
+        return _of_tasks(board, [task])
+    others = [each for each in board.tasks.values() if each.id != task.id]
+    is_last = all(each.phase in SETTLED for each in others)
+    inherited = (each for each in others if each.phase == "done" or (is_last and each.round < task.round))
+    return _of_tasks(board, [task, *inherited])
 
 
 def for_merge(board: Board, batch: Sequence[TrackedTask]) -> tuple[str, ...]:
@@ -88,11 +93,16 @@ def waivers(board: Board) -> list[str]:
 
 def notes(board: Board) -> list[str]:
     """For the summary: what became of each."""
-    fate = "now passes" if board.verdict and board.verdict.judgement.passed else "still stands"
-    return [
-        *waivers(board),
-        *(f"The {_name(each)}, {fate}." for each in board.session.counterexamples if not each.waiver),
-    ]
+    standing = (each for each in board.session.counterexamples if not each.waiver)
+    return [*waivers(board), *(f"The {_name(each)}, {_fate(board, each.command)}." for each in standing)]
+
+
+def _fate(board: Board, command: str) -> str:
+    if not (board.verdict and board.verdict.judgement.passed):
+        return "still stands"
+    if command in board.verdict.judgement.met_by_tests:
+        return "now passes, but only with the changes to test files"
+    return "now passes"
 
 
 def _name(each: Counterexample) -> str:

@@ -2,8 +2,9 @@ from tests.support.crew import APPROVE, Crew, bash, edit, finish, plan, task, wr
 from tests.support.scripted_model import call
 from tests.support.world import BROKEN_CALC, CALC
 
-OWN_INPUT = 'python -c "from calc import add; assert add(1, 1) == 2, add(1, 1)"'
-TOO_MUCH = "python -c \"from calc import add; assert add('1', 1) == 2\""
+ONE_TEST = ("--test", 'python -S -c "from calc import add; assert add(2, 3) == 5"')
+OWN_INPUT = 'python -S -c "from calc import add; assert add(1, 1) == 2, add(1, 1)"'
+TOO_MUCH = "python -S -c \"from calc import add; assert add('1', 1) == 2\""
 SPECIAL_CASE = edit("calc.py", "a * b", "5 if (a, b) == (2, 3) else a * b")
 
 
@@ -15,7 +16,7 @@ def test_a_reviewer_runs_code_of_its_own_and_its_counterexample_binds_the_coder(
     world.project({"calc.py": BROKEN_CALC})
     crew = Crew(
         {"T1": [SPECIAL_CASE, finish(), finish("It was right."), write("calc.py", CALC), finish()]},
-        plans=[bash(f"echo x > planned.txt; {OWN_INPUT}"), plan(task("T1", kind="fix"))],
+        plans=[bash(f"echo x > planned.txt; {OWN_INPUT}"), plan(task("T1"))],
         reviews=[
             bash(f"echo '{OWN_INPUT}' > probe.sh; git checkout -q HEAD~; cat calc.py; git checkout -q -; ls"),
             call("Grep", pattern="assert add.1"),
@@ -27,7 +28,7 @@ def test_a_reviewer_runs_code_of_its_own_and_its_counterexample_binds_the_coder(
         ],
     )
 
-    result = world.run(crew)
+    result = world.run(crew, *ONE_TEST)
 
     assert result.ending == (0, "verified")
     assert world.git("diff", "--name-only", "main", result.final["branch"]) == "calc.py"
@@ -52,7 +53,7 @@ def test_only_a_person_waives_a_counterexample_that_the_coder_disputes(world):
     disputes = finish(left_undone=["Strings are not numbers."])
     crew = Crew({"T1": [write("calc.py", CALC), finish(), disputes]}, reviews=[refute(TOO_MUCH), APPROVE])
 
-    stopped = world.run(crew)
+    stopped = world.run(crew, *ONE_TEST)
 
     assert stopped.ending == (3, "waiting")
     shown = world.cli("status", stopped.session).stdout

@@ -67,11 +67,13 @@ def judged(before, after, old=None, new=None, *, lint=(None, None), **fields):
     return judge(CheckInputs(*outcomes, split_of(old or {}, new or {}), **defaults | fields)).finished()
 
 
-def concluded(split, answer, *, kind=None, stage="task", repeat=1, test="pytest", **commands):
+def concluded(split, answer, *, kind=None, stage="task", repeat=1, test="pytest", counterexamples=(), **commands):
     """The judgement, and the checks that it asked for. `answer` gives what `ran` gives, for a request."""
     outcomes, asked = {}, []
     experiments = Experiments(split, Commands(test=test, **commands), outcomes)
-    change = JudgedChange(stage, "", [TaskPart("T1", ChosenKind(kind, "the plan"), experiments)])
+    change = JudgedChange(
+        stage, "", [TaskPart("T1", ChosenKind(kind, "the plan"), experiments)], counterexamples=counterexamples
+    )
     while True:
         try:
             return Examination(change, experiments, "", repeat).conclude().judgement, asked
@@ -82,6 +84,6 @@ def concluded(split, answer, *, kind=None, stage="task", repeat=1, test="pytest"
                 results = (
                     {"test": result.model_copy(update={"command": check.test}), "lint": None}
                     if check.test
-                    else {"test": None, "lint": result}
+                    else {"test": None, "lint": None, "command" if check.command else "lint": result}
                 )
                 outcomes[check.check_id] = Outcome(ChecksCompleted(**check.subject, **results), tests or {})

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from wakeline.contracts.agent import SYSTEM_LABEL, ToolUse, UserMessage
 from wakeline.contracts.base import Event
 from wakeline.contracts.frozen import replace
+from wakeline.contracts.masks import MASKS
 from wakeline.contracts.model.session import Session
 from wakeline.contracts.reviewer import ReviewSubmitted
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, CommandResult
@@ -20,16 +21,17 @@ WAIVED = "a person has waived it"
 
 _OWN_SYNTAX_ERROR = re.compile(
     r"(?m)^\S*sh: (-c: )?(line )?\d+: ([sS]yntax error|unexpected EOF).*"
-    r"|^\[(eval|stdin)\]:\d+\n(.*\n){0,5}SyntaxError.*"
+    r"|^\[(eval|stdin)\]:\d+\n(.*\n){0,5}(Syntax|Reference)Error.*"
 )
 _PYTHON_SYNTAX_ERROR = re.compile(r'(?m)^  File "<(string|stdin)>", line \d+\n(.*\n){0,2}(Syntax|Indentation|Tab)Error')
 _OWN_UNDEFINED_NAME = re.compile(r'(?m)^  File "<(string|stdin)>", line \d+, in <module>\n(    .*\n){0,2}NameError.*')
 _NO_NETWORK = re.compile(
     r"Could not resolve host|Temporary failure in name resolution|Network is unreachable|EAI_AGAIN"
 )
+_NO_SUCH_TEST = re.compile(r"(?m)^[= ]*(no tests ran|\d+ deselected(, \d+ warnings?)?) in \d|^NO TESTS RAN")
 _MISSING = re.compile(
     r"(?:No such file or directory[:,]|file or directory not found:|No module named|Cannot find module|no such file or "
-    r"directory, \w+) ['\"]?(?P<after>[^\s'\"]+)"
+    r"directory, \w+|Missing script:|No rule to make target) ['\"]?(?P<after>[^\s'\"]+)"
     r"|(?P<before>[^\s'\"]+)['\"]?: (?:No such file or directory|command not found)"
 )
 
@@ -82,8 +84,8 @@ def fault_of(command: str, result: CommandResult | None) -> str:
     """Why this run shows no defect, if it does not. A command that fails for its own reasons would never pass."""
     if result is None:
         return "it could not be run"
-    if result.command != command:
-        return "it holds what looks like a secret, which Wakeline does not keep"
+    if result.command != command or MASKS.search(command):
+        return "it holds what looks like a secret, which Wakeline does not keep. Build such a value from parts"
     if result.passed:
         return PASSES
     if result.timed_out:
@@ -94,10 +96,10 @@ def fault_of(command: str, result: CommandResult | None) -> str:
         return "the command has a mistake of its own"
     if _NO_NETWORK.search(result.output):
         return "it needs the network"
-    if name := _missing(command, result.output):
+    if name := _missing(command, result.output) or (_NO_SUCH_TEST.search(result.output) and "a test"):
         return (
-            f"it needs {one_line(name, 200)}, which a clean copy lacks. Create your files within the command. "
-            "If that absence is the defect, test for it, as with `test -e`"
+            f"it needs {one_line(name, 200)}, which a clean copy lacks. The command starts where your first one did, "
+            "and must create its own files. If that absence is the defect, test for it, as with `test -e`"
         )
     return ""
 

@@ -80,7 +80,7 @@ class Examination:
             judgement = judgement.with_fault(in_ci.fault, in_ci.output) if in_ci.fault else judgement
             notes += filter(None, [in_ci.doubt])
         if judgement.passed:
-            judgement = with_counterexamples(judgement, change.counterexamples, self.experiments)
+            judgement = with_counterexamples(judgement, change.counterexamples, self.experiments, self.repeat)
         if change.stage != "merge" and (judgement.passed or change.stage != "task"):
             suite = Suite(command, before.run(excused), after.run(excused))
             evidence = self._evidence(suite, after.run(quarantined), judgement, notes)

@@ -13,7 +13,7 @@ from wakeline.services.workspace.workspace import Workspace
 
 INTERRUPTED = "This command was interrupted: Wakeline stopped while it ran, and your sandbox's files and jobs are gone."
 STARTED_AGAIN = (
-    "[Your sandbox was lost, and this call ran in a new one. The files that you wrote or changed, also in /tmp, "
+    "[Your sandbox was lost, and you have a new one. The files that you wrote or changed, also in /tmp, "
     "and your background jobs are gone.]"
 )
 NO_NETWORK = "Do without it, and say what you could not try."

@@ -30,6 +30,16 @@ class WithCounterexamples(Simulation):
         failing = tuple(each for each in runs if not self.passes.setdefault((each, asked.after), self.chance(0.6)))
         return judgement.model_copy(update={"passed": judgement.passed and not failing, "counterexamples": failing})
 
+    def add(self, *events):
+        for asked in events:
+            if isinstance(asked, said.JudgementRequested) and asked.stage == "task":
+                tasks = self.state.tasks
+                beside = [each for each in tasks.values() if each.round == tasks[asked.task_id].round]
+                failed = {each.id for each in beside if each.phase in ("failed", "cancelled")}
+                theirs = {each.command for each in self.session.counterexamples if each.review.task_id in failed}
+                assert theirs.isdisjoint(asked.counterexamples), "a task answers for one that failed beside it"
+        super().add(*events)
+
     def answer(self, asked):
         events = super().answer(asked)
         if isinstance(asked, said.ReviewRequested) and self.chance(0.3):

@@ -5,6 +5,7 @@ import pytest
 from tests.support.evidence import NEW, OLD, concluded, ran, split_of
 
 A, B, ADDED = "tests/test_x.py::test_a", "tests/test_x.py::test_b", "tests/test_new.py::test_c"
+MIXED = "b" * 40
 GREEN = {A: "passed", B: "passed"}
 RED = {A: "passed", B: "failed"}
 
@@ -121,3 +122,21 @@ def test_a_failure_under_ci_that_cannot_be_blamed_is_told(old, new, new_in_ci):
     judgement, _ = concluded(split_of({}, {"a.py": "x"}), answer, kind="chore")
 
     assert judgement.passed and "may fail in CI" in judgement.evidence.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("fails_at", "failing", "met_by_tests"),
+    [(None, (), ()), ((NEW, 1), ("c",), ()), ((NEW, 2), ("c",), ()), ((MIXED, 1), (), ("c",))],
+)
+def test_a_counterexample_must_pass_each_repeat_and_is_flagged_if_only_test_files_make_it(
+    fails_at, failing, met_by_tests
+):
+    def answer(check):
+        return ran(int(bool(check.command) and (check.tree, check.run) == fails_at))
+
+    split = split_of({}, {"tests/probe.sh": "x"}, old_tests=MIXED, old_tests_at_least=MIXED)
+
+    judgement, _ = concluded(split, answer, kind="chore", repeat=2, counterexamples=("c",))
+
+    assert (judgement.passed, judgement.counterexamples, judgement.met_by_tests) == (not failing, failing, met_by_tests)
+    assert any("only with the changes to test files" in flag for flag in judgement.flags) == bool(met_by_tests)

@@ -41,6 +41,7 @@ def fault(command, folder):
         ("PYTHON -c 'open(\"scratch/in.txt\")'", "it needs scratch/in.txt"),
         ("diff expected.txt broken.py", "it needs expected.txt"),
         ("cd scratch && true", "it needs scratch"),
+        ("test '[secret]' = x", "a secret"),
     ],
 )
 def test_a_command_that_fails_for_its_own_reasons_is_no_counterexample(command, words, tmp_path):
@@ -61,6 +62,25 @@ def test_a_command_that_fails_for_its_own_reasons_is_no_counterexample(command, 
 )
 def test_a_fault_of_the_code_under_review_is_a_counterexample(command, tmp_path):
     assert not fault(command.replace("PYTHON", PYTHON), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "words"),
+    [
+        ("pytest t.py::test_mine", "ERROR: not found: /r/t.py::test_mine\n\nno tests ran in 0.01s", "it needs a test"),
+        ("pytest -k mine", "==== 2 deselected in 0.01s ====", "it needs a test"),
+        ("npm run probe", 'npm error Missing script: "probe"', "it needs probe"),
+        ("make probe", "make: *** No rule to make target 'probe'.  Stop.", "it needs probe"),
+        ("node -e 'add(1)'", "[eval]:1\nadd(1)\n^\n\nReferenceError: add is not defined", "a mistake of its own"),
+        ("pytest -k add", "==== 1 failed, 2 deselected in 0.01s ====", ""),
+        ("make", "make: *** No rule to make target 'calc.o', needed by 'calc'.  Stop.", ""),
+        ("node -e 'require(\"./c\")'", "/r/c.js:1\nb\n^\n\nReferenceError: b is not defined", ""),
+    ],
+)
+def test_other_tools_say_whether_the_command_or_the_code_is_at_fault(command, output, words):
+    found = fault_of(command, CommandResult(command=command, exit_code=1, seconds=0, output=output))
+
+    assert words in found and bool(found) == bool(words)
 
 
 def test_a_command_that_runs_out_of_time_is_no_counterexample():
