@@ -154,7 +154,7 @@ def ask(
     text: Annotated[str, typer.Argument(help="A change, a question about the code, `status` or `resume`.")],
     repo: Repo = Path(),
     intent: Annotated[
-        Literal["code", "research", "status", "resume"] | None, typer.Option(help="Skip the routing.")
+        Literal["code", "status", "research", "resume"] | None, typer.Option(help="Skip the routing.")
     ] = None,
     include_uncommitted: Uncommitted = False,
     test: Test = None,
