@@ -6,8 +6,8 @@ from typing import Any
 from wakeline.contracts.base import Event
 from wakeline.contracts.trees import ReadDiff
 from wakeline.services.coder.state import CodingTask, State
+from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.agents.effects import AgentEffects, AgentSpec
-from wakeline.services.kit.agents.state import Agent
 from wakeline.services.kit.service import Context
 
 MAX_INSTRUCTIONS_SHARE = 0.5

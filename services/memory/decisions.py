@@ -17,8 +17,9 @@ from wakeline.contracts.memory import (
     TaskRemembered,
 )
 from wakeline.contracts.tools import SubmitReflection
+from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.agents.loop import Stuck, advance
-from wakeline.services.kit.agents.state import Agent, AgentCall
+from wakeline.services.kit.agents.state import AgentCall
 from wakeline.services.kit.decider import UNPAIRED, Decider
 from wakeline.services.memory.state import FinishedTask, State, evolve
 

@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 
 from wakeline.contracts.agent import ContextCompacted
+from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN, ContextEntry
-from wakeline.services.kit.agents.state import Agent
 from wakeline.services.kit.text import clip, one_line
 
 FULL = 0.8

@@ -22,9 +22,10 @@ from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.settings import Settings
 from wakeline.contracts.tools import TOOLS, AgentKind, tools_for
 from wakeline.event_store.client import Log
+from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN
 from wakeline.services.kit.agents.model_calls import ModelCaller
-from wakeline.services.kit.agents.state import Agent, AgentCall, AgentsState, AskMemory, CallModel, GiveGuidance
+from wakeline.services.kit.agents.state import AgentCall, AgentsState, AskMemory, CallModel, GiveGuidance
 from wakeline.services.kit.agents.tool_calls import tool_schemas
 from wakeline.services.kit.failures import clip_output
 from wakeline.services.kit.guidance.folders import FolderGuidance

@@ -21,9 +21,9 @@ from wakeline.contracts.models import Effort, Role
 from wakeline.contracts.session import MessageSent, PauseRequested
 from wakeline.contracts.settings import Settings
 from wakeline.contracts.tools import tool_spec
+from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.agents.compaction import compaction
 from wakeline.services.kit.agents.conversation import CACHE_MARKS
-from wakeline.services.kit.agents.state import Agent
 from wakeline.services.kit.agents.tool_calls import Validator, fault_of_reply, next_call
 from wakeline.services.kit.text import one_line
 

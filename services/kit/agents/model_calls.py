@@ -16,7 +16,7 @@ from wakeline.contracts.model.session import Session
 from wakeline.contracts.settings import Limits
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets, StreamMask
-from wakeline.services.kit.agents.state import Agent
+from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.models.call import Piece, with_images
 from wakeline.services.kit.models.client import CallResult, ModelClient, Prompt, limits_for
 from wakeline.services.kit.text import clip

@@ -7,8 +7,9 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import ReviewRequested, TaskCancelled, TaskFailed, TaskReturned
 from wakeline.contracts.reviewer import ReviewStage, ReviewSubmitted
 from wakeline.contracts.tools import SubmitReview, Tool
+from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.agents.loop import Stuck, advance
-from wakeline.services.kit.agents.state import Agent, AgentCall, AgentsState, StartAgent
+from wakeline.services.kit.agents.state import AgentCall, AgentsState, StartAgent
 from wakeline.services.kit.agents.trials import Trials, try_counterexample
 from wakeline.services.kit.text import clip, clip_items
 

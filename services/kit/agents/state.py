@@ -1,201 +1,16 @@
-"""An agent's state, folded from its transcript, and `AgentsState`, which holds all of one service's agents."""
+"""`AgentsState`, which holds all of one service's agents, and the effects that they wait for."""
 
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, Self, TypedDict, TypeVar
+from typing import ClassVar, Self, TypeVar
 
 from wakeline.contracts import agent as transcript
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.frozen import replace
-from wakeline.contracts.guardian import SteeringAcknowledged
-from wakeline.contracts.images import Image
 from wakeline.contracts.model.session import UNOPENED, Session
 from wakeline.contracts.session import Claim, SeatTaken, SessionForked
-from wakeline.contracts.settings import Settings
-from wakeline.contracts.tools import Todo, TodoWrite, tool_spec
-from wakeline.services.kit.agents.conversation import Conversation, portable_id, reply_entry, result_entry, user_entry
-from wakeline.services.kit.guidance.folders import FolderGuidance
-
-
-class AgentEventIds(TypedDict):
-    """The fields that every `AgentEvent` has."""
-
-    agent_id: str
-    task_id: str | None
-
-
-@dataclass(frozen=True)
-class Agent:
-    start: transcript.AgentStarted
-    model: str
-    window: int
-    conversation: Conversation = field(default_factory=Conversation)
-    summary: str = ""
-    """A summary of the steps that compactions have removed."""
-    todos: tuple[Todo, ...] = ()
-    messages_read: int = 0
-    """How many of a person's messages it has been given."""
-    notices_read: int = 0
-    guidance: FolderGuidance = field(default_factory=FolderGuidance)
-    steerings_read: frozenset[str] = frozenset()
-    """The interventions that it has read."""
-    profile_changes: int = 0
-    """How many of the session's changes of profile it has been told of."""
-    is_injected: bool = False
-    """The last of `calls` is an intervention's, and not the model's."""
-    requests: int = 0
-    request: transcript.ModelRequested | None = None
-    lost_calls: int = 0
-    """Model calls that a stop or a crash cut short. The next call that is charged for pays for them too."""
-    failure: transcript.ModelFailed | None = None
-    is_garbled: bool = False
-    """The provider could not parse its last reply, and it has not been told."""
-    reply: transcript.ModelReplied | None = None
-    calls: tuple[transcript.ToolCall, ...] = ()
-    answered: int = 0
-    """How many of `calls` have their result."""
-    open_call: transcript.ToolUse | None = None
-    strikes: int = 0
-    """Replies in a row with no call that could be used."""
-    undercount: int = 0
-    """By how much the provider's count of tokens exceeded our estimate."""
-    new_images: tuple[Image, ...] = ()
-    """The images that have come since its last request."""
-    tree: str | None = None
-    result: transcript.ToolUse | None = None
-    """The call that ended its work. A new message sets it going again."""
-
-    @property
-    def id(self) -> str:
-        return self.start.agent_id
-
-    @property
-    def ids(self) -> AgentEventIds:
-        return {"agent_id": self.id, "task_id": self.start.task_id}
-
-    @property
-    def steps(self) -> int:
-        return self.reply.step if self.reply else 0
-
-    @property
-    def tokens(self) -> int:
-        return self.start.prefix_tokens + self.conversation.tokens + self.undercount
-
-    @property
-    def between_steps(self) -> bool:
-        return self.request is None and self.answered == len(self.calls)
-
-    @property
-    def awaits_guidance(self) -> bool:
-        return bool(self.guidance.owed) and self.between_steps and self.result is None
-
-
-def evolve_agent(agent: Agent, event: transcript.AgentEvent) -> Agent:
-    if agent.lost_calls and transcript.charge_of(event):
-        agent = replace(agent, lost_calls=0)
-    match event:
-        case transcript.UserMessage():
-            return _told(agent, event)
-        case SteeringAcknowledged():
-            return _steered(agent, event)
-        case transcript.ModelRequested():
-            requests = agent.requests + 1
-            return replace(agent, request=event, requests=requests, failure=None, is_garbled=False, new_images=())
-        case transcript.ModelReplied():
-            return _replied(agent, event)
-        case transcript.ModelFailed(kind="garbled"):
-            return replace(agent, request=None, strikes=agent.strikes + 1, is_garbled=True)
-        case transcript.ModelFailed(kind="interrupted"):
-            return replace(agent, request=None)
-        case transcript.ImagesWithheld():
-            return replace(agent, new_images=())
-        case transcript.ModelFailed():
-            window = min(agent.window, agent.tokens) if event.kind == "context" else agent.window
-            return replace(agent, request=None, failure=event, window=window)
-        case transcript.ToolUse():
-            todos = TodoWrite.model_validate(event.input).todos if event.tool == "TodoWrite" else agent.todos
-            return replace(agent, open_call=event, strikes=0, todos=todos)
-        case transcript.ToolCompleted():
-            return _completed(agent, event)
-        case transcript.ContextCompacted():
-            conversation = agent.conversation.compacted(event)
-            undercount = agent.undercount * conversation.tokens // max(agent.conversation.tokens, 1)
-            return replace(agent, conversation=conversation, summary=event.summary, undercount=undercount, failure=None)
-    return agent
-
-
-def resumed(agent: Agent, settings: Settings) -> Agent:
-    """After a resume or a fork, a provider that was down is tried again, with the model that is now chosen."""
-    if agent.failure and agent.failure.kind in ("outage", "setup"):
-        agent = replace(agent, failure=None)
-    if (model := settings.models.successor(agent.model, agent.start.role)) != agent.model:
-        agent = _with_model(agent, model, settings)
-    known = settings.traits[agent.model].context_window if agent.model in settings.traits else agent.window
-    return replace(agent, window=settings.context_windows.get(agent.model, min(known, agent.window)))
-
-
-def _with_model(agent: Agent, model: str, settings: Settings) -> Agent:
-    conversation = agent.conversation.for_another_model()
-    if traits := settings.traits.get(model):
-        images = (Image(**image) for message in conversation.messages for image in message.get("images", ()))
-        agent = replace(agent, window=traits.context_window, failure=None, new_images=tuple(images))
-    calls = tuple(call.model_copy(update={"id": portable_id(agent.steps, call.id)}) for call in agent.calls)
-    return replace(agent, model=model, request=None, calls=calls, conversation=conversation)
-
-
-def _told(agent: Agent, message: transcript.UserMessage) -> Agent:
-    entry = user_entry(agent.steps if message.origin == "loop" else None, message.text, message.images)
-    return replace(
-        agent,
-        conversation=agent.conversation.add(entry),
-        new_images=agent.new_images + message.images,
-        messages_read=agent.messages_read + (message.origin in transcript.MESSAGE_ORIGINS),
-        notices_read=agent.notices_read + (message.origin == "notice"),
-        is_garbled=agent.is_garbled and message.origin != "loop",
-        result=None,
-    )
-
-
-def _steered(agent: Agent, read: SteeringAcknowledged) -> Agent:
-    agent = replace(agent, steerings_read=agent.steerings_read | {read.steering_id}, strikes=0)
-    if read.call is None:
-        return agent
-    call = transcript.ToolCall(id=read.steering_id, name=read.call.tool, arguments=json.dumps(read.call.input))
-    return replace(agent, calls=(*agent.calls, call), is_injected=True)
-
-
-def _replied(agent: Agent, reply: transcript.ModelReplied) -> Agent:
-    estimate = agent.start.prefix_tokens + agent.conversation.tokens
-    return replace(
-        agent,
-        conversation=agent.conversation.add(reply_entry(reply)),
-        request=None,
-        reply=reply,
-        calls=reply.tool_calls,
-        answered=0,
-        strikes=agent.strikes + 1,
-        undercount=max(reply.usage.input_tokens - estimate, 0),
-    )
-
-
-def _completed(agent: Agent, completed: transcript.ToolCompleted) -> Agent:
-    call = agent.calls[agent.answered]
-    entry = result_entry(agent.steps, call, completed.output, completed.images)
-    if agent.is_injected:
-        # Providers refuse a result that follows no call of the model's.
-        said = f"The result of {call.name}({call.arguments}):\n\n{completed.output}"
-        entry = user_entry(agent.steps, said, completed.images)
-    return replace(
-        agent,
-        conversation=agent.conversation.add(entry),
-        answered=agent.answered + 1,
-        open_call=None,
-        is_injected=False,
-        new_images=agent.new_images + completed.images,
-        tree=completed.tree or agent.tree,
-        result=agent.open_call if tool_spec(completed.tool).is_final and not completed.is_error else None,
-    )
+from wakeline.contracts.tools import tool_spec
+from wakeline.services.kit.agents.agent import Agent, continuing, cut_short, evolve_agent, resumed
 
 
 @dataclass(frozen=True)
@@ -275,45 +90,26 @@ def evolve_agents(state: AnyState, envelope: Envelope, session: Session) -> AnyS
         case transcript.AgentStarted() if envelope.source == state.SERVICE:
             fresh = Agent(event, event.model, event.context_window, profile_changes=changes)
             earlier = state.agents.get(event.continues or "")
-            return state.with_agent(_continuing(fresh, earlier, session.settings) if earlier else fresh)
+            return state.with_agent(continuing(fresh, earlier, session.settings) if earlier else fresh)
         case transcript.ProfileAdopted() if agent := state.agents.get(event.agent_id):
             return state.with_agent(replace(resumed(agent, session.settings), profile_changes=changes))
         case transcript.AgentEvent() if agent := state.agents.get(event.agent_id):
             agents = {**state.agents, agent.id: evolve_agent(_guided(agent, event, session), event)}
             return replace(state, agents=agents, last_seq={**state.last_seq, event.task_id: envelope.seq})
         case Claim():
-            agents = {agent.id: resumed(_cut_short(agent), event.settings) for agent in state.agents.values()}
+            agents = {agent.id: resumed(cut_short(agent), event.settings) for agent in state.agents.values()}
             if isinstance(event, SessionForked):
                 # A request that had no reply is made anew, so that a message to the fork is read first.
                 agents = {agent.id: replace(agent, request=None, lost_calls=0) for agent in agents.values()}
             return replace(state, agents=agents)
         case SeatTaken() if event.service == state.SERVICE:
             # A seat is also taken after each claim, which has counted the call.
-            agents = {agent.id: agent if agent.lost_calls else _cut_short(agent) for agent in state.agents.values()}
+            agents = {agent.id: agent if agent.lost_calls else cut_short(agent) for agent in state.agents.values()}
             return replace(state, agents=agents)
     return state
-
-
-def _continuing(fresh: Agent, earlier: Agent, settings: Settings) -> Agent:
-    """Its steps are numbered on from the earlier agent's, since compaction goes by those numbers."""
-    earlier = earlier if earlier.model == fresh.model else _with_model(earlier, fresh.model, settings)
-    return replace(
-        fresh,
-        conversation=earlier.conversation,
-        summary=earlier.summary,
-        guidance=earlier.guidance,
-        reply=earlier.reply,
-        undercount=earlier.undercount,
-        new_images=earlier.new_images,
-        messages_read=fresh.start.messages_read,
-    )
 
 
 def _guided(agent: Agent, event: transcript.AgentEvent, session: Session) -> Agent:
     if session.brief and session.brief.folder_guidance and session.settings.coder_calls_tools:
         return replace(agent, guidance=agent.guidance.after(event, session))
     return agent
-
-
-def _cut_short(agent: Agent) -> Agent:
-    return replace(agent, lost_calls=agent.lost_calls + 1) if agent.request else agent

@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails, from_json
 from wakeline.contracts.agent import MAX_REPLY_BYTES, ToolCall, ToolCompleted, ToolUse
 from wakeline.contracts.base import Event
 from wakeline.contracts.tools import TOOLS, Tool, tool_spec
-from wakeline.services.kit.agents.state import Agent
+from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.text import one_line
 
 _ROUNDS = 3

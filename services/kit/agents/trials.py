@@ -11,7 +11,7 @@ from wakeline.contracts.masks import MASKS
 from wakeline.contracts.model.session import Session
 from wakeline.contracts.reviewer import ReviewSubmitted
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, CommandResult
-from wakeline.services.kit.agents.state import Agent
+from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.failures import clip_output
 from wakeline.services.kit.text import one_line
 

@@ -24,7 +24,8 @@ from wakeline.contracts.model.task import SETTLED, Task
 from wakeline.contracts.workspace import FileDiff, FilesEdited, Snapshot
 from wakeline.event_store.client import Log
 from wakeline.event_store.retry import poll
-from wakeline.services.kit.agents.state import Agent, AgentsState, evolve_agents
+from wakeline.services.kit.agents.agent import Agent
+from wakeline.services.kit.agents.state import AgentsState, evolve_agents
 from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.git import queries
 from wakeline.services.workspace.git.relocation import usable_root

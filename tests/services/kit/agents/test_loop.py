@@ -7,8 +7,8 @@ import pytest
 from tests.services.kit.agents.turns import WHO, beginning, next_step, reply
 from wakeline.contracts.agent import ModelFailed, ToolUse
 from wakeline.contracts.settings import Models, Settings
+from wakeline.services.kit.agents.agent import evolve_agent, resumed
 from wakeline.services.kit.agents.loop import MAX_STRIKES, Stuck
-from wakeline.services.kit.agents.state import evolve_agent, resumed
 
 TASK = {"id": "T1", "title": "Do", "description": ""}
 GARBLED = ModelFailed(**WHO, step=1, model="m", kind="garbled", error="tool_use_failed")
