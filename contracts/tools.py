@@ -121,8 +121,10 @@ class Edit(Tool):
         if self.edits and (self.old_string or self.new_string):
             raise ValueError("give either edits, or old_string and new_string")
         if not self.is_of_whole_cell:
-            if not self.edits and None in (self.old_string, self.new_string):
+            if not self.edits and self.old_string is None:
                 raise ValueError("give old_string and new_string, or edits")
+            if not self.edits and self.new_string is None:
+                raise ValueError('new_string is missing. To delete old_string, give ""')
         elif self.edits or self.old_string:
             raise ValueError(f"{self.cell_action} is for a whole cell, so it takes no old_string and no edits")
         elif self.cell_action == "delete" and not self.cell:

@@ -1,6 +1,6 @@
 """Checks that a change leaves a JSON, YAML, TOML, XML or INI file as valid as it was.
 
-These parsers are exact, so a fault counts against the task. `tools/code_syntax.py` only advises, on source code.
+These parsers are exact, so a fault counts against the task. `tools/syntax_advice` only advises, on source code.
 """
 
 import codecs

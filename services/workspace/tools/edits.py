@@ -6,11 +6,14 @@ from itertools import islice
 from wakeline.contracts.masks import MASKS
 from wakeline.contracts.tools import Edit, Replacement
 from wakeline.event_store.secrets import Secrets
+from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.snapshots.syntax import decoded
-from wakeline.services.workspace.tools import code_syntax
 from wakeline.services.workspace.tools.closest_match import closest
 from wakeline.services.workspace.tools.notebooks import BrokenNotebook, Notebook, is_notebook
 from wakeline.services.workspace.tools.passages import MAX_PLACES, Passage
+from wakeline.services.workspace.tools.syntax_advice import python
+from wakeline.services.workspace.tools.syntax_advice.fault import Fault
+from wakeline.services.workspace.tools.syntax_advice.files import new_faults
 from wakeline.services.workspace.tools.text_files import ToolError, as_read, excerpt, require_text
 
 MAX_SHOWN_LINES = 40
@@ -26,13 +29,13 @@ def edited(content: bytes, tool: Edit, secrets: Secrets) -> tuple[bytes, str]:
     passage = Passage(content, secrets)
     count = _replace_each([passage], tool.replacements)
     new = passage.content()
-    notes = _worded(code_syntax.new_faults(tool.file_path, decoded(content), decoded(new)), passage)
+    notes = _worded(new_faults(tool.file_path, decoded(content), decoded(new)), passage)
     return new, "\n".join([_headline(tool, count), *_bounded(passage.changed_lines()), *notes])
 
 
 def notes_on_rewrite(path: str, previous: bytes, content: bytes, secrets: Secrets) -> list[str]:
     """The new syntax errors of a file that Write has written."""
-    faults = code_syntax.new_faults(path, decoded(previous), decoded(content))
+    faults = new_faults(path, decoded(previous), decoded(content))
     return _worded(faults, Passage(content, secrets)) if faults else []
 
 
@@ -81,7 +84,8 @@ def _change_cell(notebook: Notebook, tool: Edit, secrets: Secrets) -> tuple[byte
     passage.rewrite(tool.new_string or "")
     content, rows = _with_cells(notebook, {index: passage} if passage.is_changed else {})
     verb = "replaced" if tool.cell_action == "replace" else "inserted"
-    return content, "\n".join([f"Edited {tool.file_path}: {verb} cell {passage.cell}.", *rows, *notes])
+    done = f"Edited {tool.file_path}: {verb} cell {passage.cell} ({one_line(notebook.cells[index].kind, 20)})."
+    return content, "\n".join([done, *rows, *notes])
 
 
 def _passage_of(notebook: Notebook, index: int, secrets: Secrets) -> Passage:
@@ -99,7 +103,7 @@ def _with_cells(notebook: Notebook, changed: dict[int, Passage]) -> tuple[bytes,
         cleared = ", whose old outputs are cleared" if before.data.get("outputs") else ""
         rows += [f"[Cell {passage.cell}{cleared}]", *islice(passage.changed_lines(), MAX_SHOWN_LINES)]
         if before.kind == "code" and notebook.language == "python":
-            notes += _worded(code_syntax.new_faults_in_cell(before.source, sources[index]), passage)
+            notes += _worded(python.in_cell(before.source, sources[index]), passage)
     return content, [*_bounded(iter(rows)), *notes[:MAX_SYNTAX_NOTES]]
 
 
@@ -174,7 +178,7 @@ def _bounded(rows: Iterator[str]) -> Iterator[str]:
         yield row
 
 
-def _worded(faults: Sequence[code_syntax.Fault], passage: Passage) -> list[str]:
+def _worded(faults: Sequence[Fault], passage: Passage) -> list[str]:
     """A fault's line is quoted from the masked text, which has the same lines."""
     lines, notes = as_read(passage.text).removesuffix("\n").split("\n") if faults else [], []
     for fault in faults[:MAX_SYNTAX_NOTES]:

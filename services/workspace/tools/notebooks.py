@@ -14,7 +14,7 @@ _DECODER = json.JSONDecoder()
 _BETWEEN_VALUES = re.compile(r"[\s,:\ufeff]*")
 _FIRST_INDENT = re.compile(r"\ufeff?\s*\{(\r?\n)([ \t]*)")
 _ESCAPED_LETTER = re.compile(r"\\u(?<!\\\\u)(?!00[0-7])")
-_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_LINE = r"[^\n]*\n|[^\n]+"
 _NOT_RUN: Mapping[str, object] = {"execution_count": None, "outputs": []}
 _FIRST_VERSION_WITH_IDS = 5
 
@@ -153,7 +153,7 @@ class Notebook:
         return {key.data: value for key, value in zip(values, values, strict=True)}
 
     def _source_json(self, old: _Value, source: str) -> str:
-        """A line that stays keeps its spelling, since editors escape characters differently."""
+        """An item that stays keeps its spelling, since editors differ in what they escape and where they split."""
         if isinstance(old.data, str):
             return self._json(source)
         items = list(self._values(old.start))
@@ -162,7 +162,8 @@ class Notebook:
         if items:
             before, after = self._text[old.start + 1 : items[0].start], self._text[items[-1].end : old.end - 1]
         between = self._text[items[0].end : items[1].start] if len(items) > 1 else f",{before or ' '}"
-        lines = [spelled.get(line) or self._json(line) for line in _LINE.findall(source)]
+        unsplit = [re.escape(item) for item in spelled if item.endswith("\n") and item.count("\n") > 1]
+        lines = [spelled.get(line) or self._json(line) for line in re.findall("|".join([*unsplit, _LINE]), source)]
         return f"[{before}{between.join(lines)}{after}]" if lines else "[]"
 
     def _cell_json(self, data: dict[str, Any]) -> str:

@@ -73,6 +73,8 @@ class Passage:
         self._changed = sorted([*((moved(start), moved(end)) for start, end in self._changed), *places[:MAX_PLACES]])
 
     def rewrite(self, new: str) -> None:
+        if uses_crlf(self.text.encode()):
+            new = re.sub(r"\r?\n", "\r\n", new)
         before, _, added, _ = _difference(self.text, new)
         self.text, self._changed = new, [(len(before), len(before) + len(added))]
 

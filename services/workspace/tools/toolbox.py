@@ -26,6 +26,8 @@ MAX_RESULTS = 300
 MAX_RESULT_CHARS = 400
 MAX_KEY_FILES = 20
 MAX_SUGGESTIONS = 3
+_NAMES_A_ROUTE = re.compile(r"/[\[(]")
+"""As in `app/[locale]/(shop)`, which as a regular expression does not match itself."""
 _BASE64_ROW = re.compile(
     r"""(?P<path>.+?)(?P<sign>[:-])(?P<number>\d+)(?P=sign)(?P<line>[ \t"'#]*[A-Za-z0-9+/]{4,}=*(\\n)?["',;+ ]*)"""
 )
@@ -123,6 +125,8 @@ class Toolbox:
             context=tool.context,
             limit=MAX_RESULTS + 1,
         )
+        if not found and _NAMES_A_ROUTE.search(tool.pattern):
+            return await self._grep(tool.model_copy(update={"pattern": re.escape(tool.pattern)}))
         found = await _masked_hits(found, self.sandbox, self.secrets)
         return ToolOutput(self._listed(found)) if found else ToolOutput("No matches.", kind="no_match")
 

@@ -4,7 +4,8 @@ import pytest
 from pydantic import ValidationError
 
 from tests.services.workspace.tools.editing import edit, pairs
-from wakeline.services.workspace.tools.code_syntax import new_faults, new_faults_in_cell
+from wakeline.services.workspace.tools.syntax_advice.files import new_faults
+from wakeline.services.workspace.tools.syntax_advice.python import in_cell
 from wakeline.services.workspace.tools.text_files import ToolError
 
 NUMBERS = "".join(f"v{number} = {number}\n" for number in range(1, 61)).encode()
@@ -44,6 +45,11 @@ def test_the_edit_that_missed_is_named(second, words):
 def test_a_call_that_could_mean_two_things_is_refused(arguments):
     with pytest.raises(ValidationError):
         edit(b"a", **arguments)
+
+
+def test_a_forgotten_new_string_deletes_nothing():
+    with pytest.raises(ValidationError, match="new_string is missing"):
+        edit(b"a", "a")
 
 
 def test_empty_arguments_count_as_left_out():
@@ -93,6 +99,13 @@ def test_a_large_file_costs_little_time_and_few_words(separator):
         ("a.py", "x = = 1\ny = = 2\n", "x = 1\ny = = 2\n", None),
         ("a.py", "x = = 1\n", "if a\n    b\nx = = 1\n", 1),
         ("a.py", "", 'class A[\n  T = int,\n]: x = t"{a}\\d"\ntry: pass\nexcept A, B: pass\n', None),
+        ("a.py", "", "lazy import a\ntype b[c, d: (int, str)] = c\ne = [*f for f in g]\nif a: type H = int\n", None),
+        ("a.py", "", "def f():\n    await a\n", 2),
+        ("a.py", "", "type A = int\nreturn 1  # noqa\n", 2),
+        ("a.py", "print 'a'\n", "print 'b'\n", None),
+        ("a.ts", "", "f(1)\nf(a b)\n", 2),
+        ("a.c", "int f(void) {}\n", "int CDECL f(void) {}\n", None),
+        ("a.c", "int CDECL f(void) {\n}\n", "int CDECL f(void) {\n  g(1;\n}\n", 2),
         ("a.ts", "", 'export type * from "a"\nconst a = ;\n', 2),
         ("a.ts", "const a = ;\n", "let b = 1\nconst a = ;\n", None),
         ("a.ts", "", 'interface A<in out T> {\n  <U>(a: U): T\n  <V>(b: V): T\n}\nf<typeof import("a")>()\n', None),
@@ -113,6 +126,6 @@ def test_only_new_syntax_errors_are_reported(path, before, after, line):
 
 
 def test_ipython_is_no_syntax_error():
-    assert not new_faults_in_cell("", "%time a\nif a:\n    !ls \\\n  -l\nb = !ls\nb?\nawait c\nd = (1\n  % 2)")
-    assert not new_faults_in_cell("", "%%sql\nselect a from b")
-    assert [fault.line for fault in new_faults_in_cell("", "%time a\nb = (")] == [2]
+    assert not in_cell("", "%time a\nif a:\n    !ls \\\n  -l\nb = !ls\nb?\nawait c\nd = (1\n  % 2)")
+    assert not in_cell("", "%%sql\nselect a from b")
+    assert [fault.line for fault in in_cell("", "%time a\nb = (")] == [2]

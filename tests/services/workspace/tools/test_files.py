@@ -128,7 +128,8 @@ async def test_a_workspace_with_no_task_is_read_only(bench):
 
 async def test_brackets_in_a_name_are_no_pattern(bench):
     page, slug, optional = "app/[locale]/(shop)/page.tsx", "app/[...slug]/a.ts", "app/[[...slug]]/a.ts"
-    await bench.start(dict.fromkeys([page, slug, optional, "app/l/(shop)/page.tsx", "{a,b}.md", "a.md", "e.js"], "x\n"))
+    names = [page, slug, optional, "app/l/(shop)/page.tsx", "{a,b}.md", "a.md", "e.js"]
+    await bench.start(dict.fromkeys(names, "x\n") | {"a.md": page})
 
     for pattern, found in {
         page: [page],
@@ -148,6 +149,8 @@ async def test_brackets_in_a_name_are_no_pattern(bench):
         assert (await bench.call("Glob", pattern=pattern)).output.split("\n") == found, pattern
     for where in ({"path": page}, {"glob": page}, {"path": "app/[locale]", "glob": "(shop)/*"}):
         assert (await bench.call("Grep", pattern="x", **where)).output == f"{page}:1:x"
+    assert (await bench.call("Grep", pattern=page)).output == f"a.md:1:{page}"
+    assert (await bench.call("Grep", pattern="app/[gone]")).output == "No matches."
     assert f"of that name: {page}" in (await bench.call("Read", file_path="app/[locale]/page.tsx")).output
 
 

@@ -66,6 +66,14 @@ def test_a_changed_notebook_is_as_its_own_editor_would_save_it(by, arguments, ce
     assert edit(saved(TITLE, PLOT, EMPTY, by=by), path="a.ipynb", **arguments)[0] == saved(*cells, by=by)
 
 
+@pytest.mark.parametrize("source", [["a = 1\n\nb = 2\n", "c"], ["a = 1\r\n", "c"], "a = 1\r\nc"])
+def test_a_cell_that_is_edited_and_restored_has_its_bytes_again(source):
+    content = saved({**EMPTY, "source": source})
+    changed = edit(content, "c", "d", path="a.ipynb")[0]
+
+    assert edit(changed, new="".join(source).replace("\r", ""), path="a.ipynb", cell=1)[0] == content != changed
+
+
 def test_a_new_cell_has_an_id_where_the_format_has_them():
     content, report = edit(saved(minor=5), new="a = (", path="a.ipynb", cell_action="insert_after")
     name = json.loads(content)["cells"][0]["id"]
