@@ -80,6 +80,7 @@ class CommandErrors:
 
 
 def _is_another_try(failed: str, command: str) -> bool:
-    """The same command, with something before it, or with another program for the same arguments."""
-    arguments = failed.partition(" ")[2]
-    return f" {command}".endswith(f" {failed}") or (bool(arguments) and command.partition(" ")[2] == arguments)
+    """The same command, with something before it, or with another copy of its program, such as `bin/python3`."""
+    program, _, arguments = failed.partition(" ")
+    other, _, its_arguments = command.partition(" ")
+    return command.endswith(f" {failed}") or (program in other and arguments == its_arguments)

@@ -57,6 +57,8 @@ class TaskHistory:
     files: tuple[str, ...] = ()
     occasions: tuple[str, ...] = ()
     """What happened that is worth a reflection, a sentence each."""
+    warnings: tuple[str, ...] = ()
+    """Those of them that other tasks could meet too. What was said to steer this one's coder is for it alone."""
     errors: CommandErrors = field(default_factory=CommandErrors)
     return_reasons: tuple[str, ...] = ()
     summary: str = ""
@@ -102,6 +104,12 @@ class State(AgentsState):
     def instructive(self) -> tuple[FinishedTask, ...]:
         """The tasks that wait for a reflector."""
         return tuple(each for each in self.finished.values() if each.is_instructive and not self.reflector_of(each))
+
+    @property
+    def warnings(self) -> list[str]:
+        """For the session's later tasks, which start before the reflector has made bullets of them. Newest first."""
+        merged = (each for each in self.instructive if each.record.outcome == "success")
+        return [f"{each.task.id}: {text}" for each in merged for text in each.history.warnings][::-1]
 
     def reflector_of(self, done: FinishedTask) -> str | None:
         shown = self.reflections.items()
@@ -165,7 +173,8 @@ def _evolve_history(history: TaskHistory, envelope: Envelope, task: Task) -> Tas
             return replace(history, summary=event.summary, work_id=envelope.id)
         case TaskReturned():
             reasons = (*history.return_reasons, one_line(f"Sent back ({event.cause}): {event.reasons}", 600))
-            return replace(history, return_reasons=reasons[-KEPT_SETBACKS:])
+            history = replace(history, return_reasons=reasons[-KEPT_SETBACKS:])
+            return _with_warning(history, reasons[-1]) if event.cause in ("peer", "planner") else history
         case MemorySaved():
             return replace(history, lesson_ids=_with(history.lesson_ids, event.memory_id))
     return _after_coder_event(history, event) if getattr(event, "agent_id", None) in task.coders else history
@@ -189,14 +198,18 @@ def _after_coder_event(history: TaskHistory, event: Event) -> TaskHistory:
             call = f"{calls.pop(tool_call(event), event.tool)} -> {result}"
             errors, overcome = history.errors.after_result(event)
             history = replace(history, open_calls=calls, calls=(*history.calls, call)[-KEPT_CALLS:], errors=errors)
-            return _with_occasions(history, overcome) if overcome else history
+            return _with_warning(_with_occasions(history, overcome), overcome) if overcome else history
         case FileEdited(path=path):
             return replace(history, files=_with(history.files, path), steps=_with(history.steps, f"Change {path}"))
     return history
 
 
-def _with_occasions(history: TaskHistory, *said: str | None) -> TaskHistory:
-    return replace(history, occasions=(*history.occasions, *filter(None, said))[-KEPT_SETBACKS:])
+def _with_occasions(history: TaskHistory, *said: str) -> TaskHistory:
+    return replace(history, occasions=(*history.occasions, *said)[-KEPT_SETBACKS:])
+
+
+def _with_warning(history: TaskHistory, text: str) -> TaskHistory:
+    return replace(history, warnings=(*history.warnings, text)[-KEPT_SETBACKS:])
 
 
 def _with(names: tuple[str, ...], name: str) -> tuple[str, ...]:

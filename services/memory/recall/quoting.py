@@ -21,6 +21,7 @@ MEMORY_CHARS = 1200
 PLAYBOOK_SHARE = 0.35
 PATTERN_SHARE = 0.1
 MAP_SHARE = 0.25
+WARNINGS_SHARE = 0.15
 _MARKUP = re.compile(r"<(?=\s*/?\s*memory)", re.IGNORECASE)
 _FAKE_INTERVENTION = re.compile(re.escape(INTERVENTION), re.IGNORECASE)
 
@@ -32,17 +33,24 @@ def quoted(parts: Iterable[tuple[str, Sequence[str]]]) -> str:
 
 
 def preload(
-    memories: Sequence[Memory], bullets: Sequence[Bullet], patterns: Sequence[Pattern], code_map: str, tokens: int
+    memories: Sequence[Memory],
+    bullets: Sequence[Bullet],
+    patterns: Sequence[Pattern],
+    code_map: str,
+    tokens: int,
+    warnings: Sequence[str] = (),
 ) -> Preload:
     """Memories get the room that the other parts leave."""
-    room = tokens * CHARS_PER_TOKEN - len(PREAMBLE) - 200
+    room = tokens * CHARS_PER_TOKEN - len(PREAMBLE) - 250
     mapped = _within(dict(enumerate(code_map.splitlines())), room * MAP_SHARE)
     rules = _within({each.bullet_id: _bullet(each) for each in best_first(bullets)}, room * PLAYBOOK_SHARE)
     advised = _within({each.pattern_id: pattern_entry(each) for each in patterns}, room * PATTERN_SHARE)
-    used = sum(len(_quote(text)) + 1 for text in (*mapped.values(), *rules.values(), *advised.values()))
+    warned = _within({text: f"- {text}" for text in warnings}, room * WARNINGS_SHARE)
+    used = sum(len(_quote(text)) + 1 for part in (mapped, rules, advised, warned) for text in part.values())
     notes = _within({each.memory_id: entry(each) for each in memories}, room - used)
     parts = (
         ("This repository's playbook", [*rules.values()]),
+        ("Setbacks that this session's merged tasks overcame", [*warned.values()]),
         ("From earlier tasks", [*notes.values()]),
         ("What similar tasks had in common", [*advised.values()]),
         ("Code that may bear on this", [*mapped.values()]),

@@ -146,7 +146,8 @@ class SessionMemory:
             ),
         )
         advised = [tracked.pattern for tracked in patterns if tracked.good > tracked.bad][:SHOWN_PATTERNS]
-        return quoting.preload(memories, knowledge.playbook(self.project), advised, mapped or "", request.tokens)
+        bullets, warnings = knowledge.playbook(self.project), self._context.state().warnings
+        return quoting.preload(memories, bullets, advised, mapped or "", request.tokens, warnings)
 
     async def use(self, request: UseMemory) -> ToolResult:
         session, use = self._context.state().session, request.use

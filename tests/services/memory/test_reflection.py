@@ -69,6 +69,7 @@ def ended(happenings, **settings):
         ([*run("pytest", 1), *edit(), *run("pytest", 1), *edit(), *run("pytest", 0)], False),
         ([*run("grep a x.py", 1), *run("grep b x.py", 0), *run("pytest", 1), *run("pytest test_b.py", 0)], False),
         ([*run("pytest", 1), *run("sed -i s/a/b/ a.py && pytest", 0, snapshot=CHANGED)], False),
+        ([*run("pytest test_a.py", 1), *run("cat test_a.py", 0)], False),
         ([*run("pytest", 1), *run("PYTHONPATH=src pytest", 0)], True),
         ([*run("python t.py", 127), *run("python3 t.py", 0)], True),
         ([*run("make test", 2), *run("make db", 0), *run("make test", 0)], True),
@@ -96,6 +97,15 @@ def test_only_a_setback_is_worth_a_call_and_that_waits_for_the_delivery(events, 
         ([], [StartReflector]) if reflects else ([Curate], [Curate])
     )
     assert DECIDER.decide(fold.state) == []
+
+
+def test_later_tasks_are_warned_of_reworks_and_errors_but_not_of_what_one_coder_was_told():
+    told = [MessageSent(task_id="T1", text="Hurry.", by="me"), *returned("message"), *returned("checks")]
+
+    fold = ended({"T1": [*told, *returned("peer"), *run("python t.py", 127), *run("python3 t.py", 0)]})
+
+    overcome, rework = fold.state.warnings
+    assert overcome.startswith("T1: `python3 t.py` worked") and rework == "T1: Sent back (peer): Why."
 
 
 def test_no_model_reflects_in_the_whole_edit_mode():
