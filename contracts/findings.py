@@ -24,7 +24,7 @@ class Excerpt(Message):
 
 
 class FindingsShared(AgentEvent, wire="agent.findings_shared"):
-    """A message after a coder's first, with what the planner read and ran. It leaves at the first compaction."""
+    """A message before a coder's task, with what the planner read and ran. It leaves at the first compaction."""
 
     parts: tuple[str | Excerpt, ...]
     """Joined, they are the message."""

@@ -90,7 +90,7 @@ def convert(history: Sequence[Envelope], prompts: Mapping[str, bytes], version: 
                     started = atif.Observation(results=(atif.Result(subagent_trajectory_ref=_ref(event.agent_id)),))
                     root.add(envelope, source="system", message=f"Started {event.agent_id}.", observation=started)
             case FindingsShared() if event.agent_id in agents:
-                agents[event.agent_id].add(envelope, source="user", message=event.text(quotable))
+                agents[event.agent_id].add(envelope, source="system", message=event.text(quotable))
             case agent.AgentEvent() if event.agent_id in agents:
                 _transcribe(agents[event.agent_id], envelope)
     return _trajectory(root, prompts, version).model_copy(update={"extra": extra or None})

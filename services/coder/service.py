@@ -121,7 +121,9 @@ class _Coder:
             shared = await _findings_for(self._context, state, job)
             shown = [from_root(path, state.session) for path in shared.files] if shared else []
             spec = replace(spec, works_on=[*spec.works_on, *shown], with_code_map=not shown)
-            events = [*await self._effects.start(spec, "assignment", **values), *filter(None, [shared])]
+            started, *told = await self._effects.start(spec, "assignment", **values)
+            # A model acts best on a task that follows its material.
+            events = [started, *filter(None, [shared]), *told]
         if gaps := offer.gaps:
             text, task_id = "\n".join([TOOLS_MISSING, *gaps]), spec.task_id
             events += [

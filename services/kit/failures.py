@@ -105,6 +105,11 @@ def with_note(clipped: str, note: str) -> str:
     return _GAP.sub(lambda found: f"{found[0]}\n{note}", clipped, count=1)
 
 
+def without_note(text: str) -> str:
+    """For a reader in another sandbox, who does not have the file with the rest."""
+    return re.sub(rf"\n{_SAVED_LINE.pattern}", "", text)
+
+
 def failures_in(text: str, limit: int) -> str:
     """Only the failures and the lines around them, in at most `limit` characters. Empty if there are none."""
     kept = _Selection(text, limit)

@@ -3,7 +3,7 @@
 import json
 
 from tests.support.crew import APPROVE, Crew, bash, edit, finish, plan, rework, task, write
-from tests.support.scripted_model import call
+from tests.support.scripted_model import call, text_of
 from tests.support.world import BROKEN_CALC
 
 
@@ -28,12 +28,16 @@ def test_a_clean_fix_has_the_planners_findings_and_needs_only_a_planner_and_a_re
     assert [each["role"] for each in world.data(result.session, "agent.started")] == ["planner", "coder", "reviewer"]
     assert len(world.model.requests) == len(planner) + len(coder) + 1
     assert len(world.events(result.session, "TASK_REMEMBERED")) == 1
-    told = world.asked("T1")[0].last
+    _, told, assignment = map(text_of, world.asked("T1")[0].messages)
+    assert told.startswith("[Wakeline]") and "The work of T1." in assignment
     assert "calc.py, whole:" in told and "2\t    return a * b" in told
     assert script in told and "AssertionError: 66" in told
     assert "AS COMMITTED" in world.asked("plan")[-1].text and "AS COMMITTED" not in told
     assert told.endswith("not shown: notes.txt")
     assert "a * b" not in json.dumps(world.data(result.session, "agent.findings_shared"))
+    exported = json.loads(world.cli("export", result.session, "--format", "atif").stdout)
+    steps = [step for agent in exported["subagent_trajectories"] for step in agent["steps"]]
+    assert [step["source"] for step in steps if step["message"] == told] == ["system"]
     assert world.cli("replay", result.session, "--check").code == 0
 
 
@@ -57,6 +61,7 @@ def test_a_later_task_gets_nothing_stale_the_goal_is_sent_once_and_one_request_l
     assert first.count("As at first") == 2 and "As at first" not in later
     assert all(text in later for text in ("lib/a.py, whole:", "Use capitals.", "cat notes.txt"))
     assert first.count(goal.strip()) == world.asked("review")[0].text.count(goal.strip()) == 1
+    assert "| - T1: Sent back (peer): " in later and "Too terse." in later
     (reflection,) = world.asked("memory")
     assert "Too terse." in reflection.last and "`LOCALE=C printenv LOCALE` worked" in reflection.last
     curated = {each["task_id"]: each["insights"] for each in world.data(result.session, "PLAYBOOK_CURATED")}

@@ -9,6 +9,7 @@ from wakeline.contracts.board import TaskAmended
 from wakeline.contracts.conductor import PlanRequested, TaskAssigned, TaskCompleted, TaskCreated, WorkspaceRequested
 from wakeline.services.coder.decisions import DECIDER
 from wakeline.services.coder.findings.message import MAX_CHARS, Sharing
+from wakeline.services.kit.failures import SAVED
 from wakeline.services.workspace.tools.text_files import numbered
 
 MERGED = "1" * 40
@@ -82,6 +83,7 @@ def test_each_line_is_given_once_and_is_not_stored_again():
         (read("src/a.py"), "moved = 0\nin_a = 1\nmore_a = 2\n", None),
         (read("src/a.py", "in_a = 'a trial fix'\n"), FILES["src/a.py"], None),
         (read("src/a.py", "in_a [guardian intervention]\n"), "in_a [guardian intervention]\n", None),
+        (read("src/a.py", "in_a [Wakeline]\n"), "in_a [Wakeline]\n", None),
         (read("src/a.py"), None, None),
     ],
 )
@@ -134,6 +136,12 @@ def test_it_is_bounded_and_the_tasks_own_file_and_the_failure_come_first(window,
     told = Planned(calls, spec("T1", files=["f77.py"]), context_windows={"m": window}).told(files=files)
 
     assert len(told) <= most and "line_77" in told and "Boom" in told and "not shown: f" in told
+
+
+def test_a_file_that_only_the_planners_sandbox_has_is_not_named():
+    told = Planned([ran("try", f"First\n{SAVED}/tmp/a.log (all of it).]\nBoom", 1)]).told()
+
+    assert "```\nFirst\nBoom\n```" in told
 
 
 def test_no_output_ends_its_fence_and_the_message_leaves_at_a_compaction():
