@@ -64,6 +64,8 @@ class AgentStarted(AgentEvent, wire="agent.started"):
     """The agent whose conversation it begins with. That is not stored again."""
     messages_read: int = 0
     """How many of a person's messages to the whole session that conversation holds."""
+    outside: str | None = None
+    """The name of the outside agent that this is. It keeps its own context, and calls its model through a proxy."""
 
 
 class UserMessage(AgentEvent, wire="agent.user_message", version=3):
@@ -192,6 +194,8 @@ class ToolUse(AgentEvent, wire="agent.tool_use"):
     input: dict[str, JsonValue]
     workspace_id: str | None
     """The workspace that runs it. None when the agent's own service does."""
+    reported: bool = False
+    """An outside agent runs it itself, and only reports it."""
 
     def result(self, output: str, **fields: Any) -> "ToolCompleted":
         call = self.model_dump(include={"agent_id", "task_id", "call_id", "tool", "workspace_id"})

@@ -16,6 +16,7 @@ from wakeline.contracts import (
     guardian,
     integrity,
     memory,
+    outside,
     planner,
     progress,
     reviewer,
@@ -42,10 +43,12 @@ _OWNERS = (
     progress,
     agent,
     findings,
+    outside,
     integrity,
     github,
     telegram,
 )
+
 EVENTS: dict[str, type[Event]] = {
     member.WIRE: member
     for module in _OWNERS

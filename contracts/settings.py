@@ -175,8 +175,17 @@ class Profile(Section):
         return self.tools is None or tool in (*self.tools, "finish")
 
 
+class OutsideCoder(Message):
+    """What a session records of an outside agent."""
+
+    model: str | None = None
+    """None for one that reaches no model through the proxy."""
+
+
 class Settings(Message):
     models: Models
+    agents: dict[str, OutsideCoder] = Field(default_factory=dict)
+    """By name, those of `models.coders` that are outside agents."""
     model_from_flag: bool = False
     profile_name: str = DEFAULT_PROFILE
     profile: Profile = Field(default_factory=Profile)

@@ -16,6 +16,7 @@ from wakeline.contracts.model.session import UNOPENED, Branch, Session, Workspac
 from wakeline.contracts.model.spend import NO_SPEND, add_charge, add_to_role, evolve_meter
 from wakeline.contracts.model.steering import evolve_steerings
 from wakeline.contracts.model.task import cancelled, evolve_tasks
+from wakeline.contracts.outside import TurnOver, TurnStarted
 from wakeline.contracts.reviewer import ReviewSubmitted
 from wakeline.contracts.settings import Commands
 
@@ -46,16 +47,24 @@ def _after_step(session: Session, event: agent.AgentEvent) -> Session:
     match event:
         case agent.ModelRequested() if event.role in agent.AUXILIARY:
             return session
-        case agent.ModelRequested() | agent.ToolUse(workspace_id=str()):
+        case agent.ToolUse() if session.is_in_a_turn(event.agent_id):
+            return session
+        case agent.ModelRequested() | agent.ToolUse(workspace_id=str()) | TurnStarted():
             return replace(session, open_steps={**session.open_steps, event.agent_id: event})
         case agent.ModelReplied() | agent.ModelFailed():
             by_role = add_to_role(session.spend_by_role, event)
             session = replace(session, spend=add_charge(session.spend, event), spend_by_role=by_role)
         case agent.ToolCompleted():
             session = replace(session, slowest_seconds=max(session.slowest_seconds, event.seconds))
+        case TurnOver():
+            return _without_step(session, event.agent_id)
         case _:
             return session
-    return replace(session, open_steps={key: step for key, step in session.open_steps.items() if key != event.agent_id})
+    return session if session.is_in_a_turn(event.agent_id) else _without_step(session, event.agent_id)
+
+
+def _without_step(session: Session, agent_id: str) -> Session:
+    return replace(session, open_steps={key: step for key, step in session.open_steps.items() if key != agent_id})
 
 
 def _workspaces(workspaces: Mapping[str, WorkspaceState], event: Event) -> Mapping[str, WorkspaceState]:

@@ -17,11 +17,12 @@ from wakeline.contracts.model.counterexamples import Counterexamples
 from wakeline.contracts.model.spend import NO_SPEND, Meter
 from wakeline.contracts.model.steering import Steerings
 from wakeline.contracts.model.task import SETTLED, Task, Tasks
+from wakeline.contracts.outside import TurnStarted
 from wakeline.contracts.planner import BriefPrepared, RequestRouted
 from wakeline.contracts.settings import Commands, Settings
 from wakeline.contracts.workspace import BranchDelivered, ChecksCompleted, ChecksRequested, CommandResult, FilesEdited
 
-Step = ModelRequested | ToolUse
+Step = ModelRequested | ToolUse | TurnStarted
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,8 @@ class Session:
     """The branch that this session adds to, if it is a follow-up."""
     workspaces: Mapping[str, WorkspaceState] = field(default_factory=dict)
     open_steps: Mapping[str, Step] = field(default_factory=dict)
-    """By agent: the model call or the workspace's tool call that has no result. The guardian and memory have none."""
+    """By agent: the model call or the workspace's tool call that has no result, or an outside agent's whole turn. The
+    guardian and memory have none."""
     discoveries: Mapping[str, Discovery] = field(default_factory=dict)
     coherence: CoherenceMeasured | None = None
     issues: tuple[IssueFiled, ...] = ()
@@ -212,6 +214,9 @@ class Session:
         preparing = {name for name, workspace in self.workspaces.items() if workspace.requested}
         begun = (s for s in self.open_steps.values() if not (isinstance(s, ToolUse) and s.workspace_id in preparing))
         return [step for step in begun if step.task_id is None or self.tasks[step.task_id].employs(step.agent_id)]
+
+    def is_in_a_turn(self, agent_id: str) -> bool:
+        return isinstance(self.open_steps.get(agent_id), TurnStarted)
 
     def gates_of(self, task_id: str | None) -> list[GateOpened]:
         return [gate for gate in self.gates.values() if gate.task_id == task_id]

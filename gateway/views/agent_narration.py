@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 
-from wakeline.contracts import agent, board, guardian, memory, workspace
+from wakeline.contracts import agent, board, guardian, memory, outside, workspace
 from wakeline.contracts.base import Event
 from wakeline.contracts.findings import FindingsShared
 from wakeline.gateway.views.wording import (
@@ -19,6 +19,13 @@ from wakeline.gateway.views.wording import (
 )
 
 BULLET_VERBS = {"add": "added", "change": "changed", "remove": "removed"}
+TURN_FAILURES = {
+    "setup": "could not be started",
+    "crash": "crashed",
+    "hang": "hung",
+    "model": "got an error from its model",
+    "refused": "refused the task",
+}
 CUT_SHORT = {"time": "memory.learn_seconds ran out", "absent": "memory does not answer", "interrupt": "interrupted"}
 
 
@@ -41,7 +48,8 @@ def describe_steps(event: Event) -> Entry | None:
             ending = "was interrupted" if event.interrupted else "failed" if event.is_error else "done"
             return TRACE, "", f"{event.tool} {ending}{code}", "" if event.output_kind == "receipt" else event.output
         case agent.AgentStarted():
-            return DETAIL, "", f"{who} started as {'subagent' if event.parent_id else event.role} on {event.model}", ""
+            role = "subagent" if event.parent_id else event.role
+            return DETAIL, "", f"{who} started as {role} on {event.outside or event.model}", ""
         case agent.UserMessage() if not event.missing_tools:
             return TRACE, "", f"{who} was told ({event.origin})", event.text
         case FindingsShared():
@@ -55,6 +63,24 @@ def describe_steps(event: Event) -> Entry | None:
             return TRACE, "", f"{who} handed over to {event.subagent_id}: {event.description}", ""
         case agent.ContextCompacted():
             return DETAIL, "", f"The steps before {event.keep_from} left the context", event.notes
+    return _describe_turns(event)
+
+
+def _describe_turns(event: agent.AgentEvent) -> Entry | None:
+    who = event.agent_id
+    match event:
+        case outside.TurnStarted():
+            return TRACE, "", f"{who} began turn {event.turn}", ""
+        case outside.TurnEnded():
+            return TRACE, "", f"{who} ended turn {event.turn} ({event.cause})", ""
+        case outside.TurnFailed():
+            return PROGRESS, "bad", f"{who} {TURN_FAILURES[event.kind]}", event.error
+        case outside.ConversationOpened(how="afresh"):
+            return HEADLINE, "warn", f"{who} starts afresh on its files, with a summary: {event.reason}", ""
+        case outside.ConversationOpened(how="loaded"):
+            return PROGRESS, "minor", f"{who} loaded its conversation", ""
+        case outside.ConversationOpened():
+            return TRACE, "", f"{who} opened a conversation", ""
     return None
 
 

@@ -14,6 +14,7 @@ from wakeline.contracts.base import Event, Refused, Unavailable
 from wakeline.contracts.coder import FilesProposed, TaskAbandoned
 from wakeline.contracts.findings import FindingsShared
 from wakeline.contracts.mcp import McpServer
+from wakeline.contracts.outside import Agents
 from wakeline.contracts.tools import AgentKind
 from wakeline.services.coder import follow_ups, whole_files
 from wakeline.services.coder.decisions import DECIDER
@@ -45,7 +46,7 @@ Servers = Callable[[], Mapping[str, McpServer]]
 
 @asynccontextmanager
 async def open_handler(
-    servers: Servers, environ: Mapping[str, str], context: Context[State]
+    servers: Servers, environ: Mapping[str, str], agents: Agents, context: Context[State]
 ) -> AsyncIterator[Perform[Effect]]:
     coder = _Coder(servers, environ, context)
     context.live_agents.append(coder.alive)
@@ -193,5 +194,5 @@ async def _read_whole(context: Context[State], job: CodingTask) -> FilesProposed
     return FilesProposed(**agent.ids, files={} if fault else files, fault=fault or "")
 
 
-def coder_service(servers: Servers, environ: Mapping[str, str]) -> Service[State, Effect]:
-    return Service("coder", DECIDER, partial(open_handler, servers, environ))
+def coder_service(servers: Servers, environ: Mapping[str, str], agents: Agents = dict) -> Service[State, Effect]:
+    return Service("coder", DECIDER, partial(open_handler, servers, environ, agents))

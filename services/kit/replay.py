@@ -8,7 +8,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from wakeline.contracts import record
-from wakeline.contracts.agent import AgentStarted, ModelRequested, UserMessage
+from wakeline.contracts.agent import AgentEvent, AgentStarted, ModelRequested, UserMessage
 from wakeline.contracts.base import Event, Refused, UnknownEvent, UpgradeNeeded, digest_of
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.history import Divergence, RebuildRequest, ReplayDecisions, ReplayResult, SentRequest
@@ -17,6 +17,7 @@ from wakeline.contracts.masks import MASKS
 from wakeline.contracts.memory import LearningEnded
 from wakeline.contracts.model.fold import evolve
 from wakeline.contracts.model.session import UNOPENED
+from wakeline.contracts.outside import TurnOver
 from wakeline.contracts.pairing import Work, completed
 from wakeline.contracts.reviewer import ChecksJudged, FinalJudged
 from wakeline.contracts.session import Claim, ProfileChanged, SeatTaken, ServiceFailed, SessionEnded, SessionSuspended
@@ -139,6 +140,8 @@ class _Replica:
             return None  # The process was told to stop.
         has_cause = first.causation_id in self._states
         decided = self._decider.decide(self._states[first.causation_id]) if has_cause else ()
+        if first.event not in decided and self._is_reported(first.event):
+            return None
         is_alike = [envelope.type for envelope in append] == [event.WIRE for event in decided]
         # Some types can be either. A tool's result, for one, is a decision when the call was not valid.
         if work and first.event not in decided:
@@ -157,6 +160,12 @@ class _Replica:
             if found := difference(event.WIRE, recorded, today):
                 return self.divergence(envelope, *found)
         return None
+
+    def _is_reported(self, event: Event) -> bool:
+        """What an outside agent does within a turn is its own doing, and no decision of ours."""
+        if isinstance(event, TurnOver) or not isinstance(event, AgentEvent):
+            return False
+        return self._session.is_in_a_turn(event.agent_id)
 
     def left_undone(self, stop: Envelope) -> Divergence | None:
         """In a running session a decision can be overtaken before it is stored. When it stops, none may be left."""

@@ -206,7 +206,9 @@ class _Runner(Generic[State, Effect]):
 
     def __init__(self, session: _SessionLog, service: Service[State, Effect], parameters: Parameters) -> None:
         self.service = service
-        self.context = Context(session.id, session.log, lambda: self._state, self._record, parameters)
+        self.context = Context(
+            session.id, session.log, lambda: self._state, self._record, parameters, next_event=session.next_event
+        )
         self._session = session
         self._state = service.decider.initial
         self.running: dict[Effect, asyncio.Task[None]] = {}

@@ -31,6 +31,8 @@ class Context(Generic[State]):
     """How this process reaches each model."""
     live_agents: list[Callable[[], Sequence[str]]] = field(default_factory=list)
     """A handler adds a function that lists its live agents, for the service's heartbeat."""
+    next_event: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)
+    """Returns once the fold has moved on."""
 
     async def ask(self, request: Request[Reply]) -> Reply:
         """Ask another service. A slow request is sent again, since a frozen process still gets its share of them.

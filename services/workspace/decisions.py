@@ -20,6 +20,7 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.findings import FindingsShared
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.model.session import UNOPENED, Session
+from wakeline.contracts.outside import TurnStarted
 from wakeline.contracts.pairing import Work, requested
 from wakeline.contracts.progress import CommandUnderway
 from wakeline.contracts.repository import Repository
@@ -100,7 +101,7 @@ def evolve(state: State, envelope: Envelope, session: Session) -> State:
 
 def _evolve(state: State, envelope: Envelope) -> State:
     match event := envelope.event:
-        case ToolUse(workspace_id=str(workspace_id)):
+        case ToolUse(workspace_id=str(workspace_id), reported=False):
             return _called(state, event, workspace_id, envelope.seq)
         case ToolCompleted():
             return _completed(state, event)
@@ -112,7 +113,7 @@ def _evolve(state: State, envelope: Envelope) -> State:
             return _shown(state, shown_in(event.text))
         case FindingsShared():
             return _shown(state, shown_in("".join(part for part in event.parts if isinstance(part, str))))
-        case ModelRequested():
+        case ModelRequested() | TurnStarted():
             return state if state.is_under_way else replace(state, is_under_way=True)
         case SessionForked():
             # An open command has not run in the fork's files, and the parent's delivery is not the fork's.

@@ -1,0 +1,87 @@
+"""Outside coders: other vendors' agents, which speak the Agent Client Protocol (ACP), and the events of their turns."""
+
+from collections.abc import Callable, Mapping
+from typing import Literal
+
+from pydantic import Field, JsonValue
+
+from wakeline.contracts.agent import AgentEvent
+from wakeline.contracts.mcp import Variable
+from wakeline.contracts.settings import Section
+
+MODEL_PATH = "/model"
+TOOLS_PATH = "/mcp"
+"""Where an agent finds the model proxy and Wakeline's tools, on one loopback port in its sandbox."""
+TOOLS_SERVER = "wakeline"
+"""The name of the MCP server that has those tools."""
+PLACEHOLDERS = ("{model}", "{model_url}", "{key}", "{tools_url}", "{home}")
+"""Filled in `command`, `env` and `files`. `{model}` lacks its provider's prefix, and `{key}` is a dummy."""
+
+
+class OutsideAgent(Section):
+    """An `[agents.NAME]` table, or a built-in agent. No session records it, so a record can never start a command."""
+
+    command: tuple[str, ...] = Field(min_length=1)
+    provider: Literal["anthropic", "openai", "gemini"] | None = None
+    """Whose API the proxy admits. With None, it reaches no model."""
+    model: str | None = None
+    side_models: tuple[str, ...] = ()
+    """Other models that it may call, as for a title."""
+    env: dict[Variable, str] = Field(default_factory=dict)
+    files: dict[str, str] = Field(default_factory=dict)
+    """Written before it starts, by their paths in its home folder."""
+    conversation: tuple[str, ...] = ()
+    """Patterns for the files in its home folder that hold its conversation. With none, all but caches are stored."""
+    settle_seconds: float = Field(default=0, ge=0, le=30)
+    """How long after a turn it may still be writing those files."""
+    session_meta: dict[str, JsonValue] = Field(default_factory=dict)
+    """The `_meta` of `session/new` and `session/load`."""
+    offer_tools: bool = True
+    """False when `files` already name Wakeline's MCP server."""
+
+
+Agents = Callable[[], Mapping[str, OutsideAgent]]
+"""Reads the agents from the config as it is today."""
+
+
+class TurnStarted(AgentEvent, wire="agent.turn_started"):
+    """An outside agent is prompted with the messages that it has not yet been sent."""
+
+    turn: int
+
+    @property
+    def depends_on_streams(self) -> tuple[str, ...]:
+        return (f"steering/{self.task_id}",)
+
+
+class TurnOver(AgentEvent):
+    turn: int
+
+
+class TurnEnded(TurnOver, wire="agent.turn_ended"):
+    """An outside agent has stopped work. All that it did in the turn is recorded."""
+
+    cause: Literal["done", "cancelled", "limit", "interrupted"]
+    """`cancelled` is Wakeline's doing, `limit` is the agent's own limit on a turn, and `interrupted` is a stop or a
+    crash of Wakeline."""
+    last_words: str = ""
+
+
+class TurnFailed(TurnOver, wire="agent.turn_failed"):
+    """An outside agent did not finish its turn, so nothing is handed in."""
+
+    kind: Literal["setup", "crash", "hang", "model", "refused"]
+    """`setup`: it could not be started. `model`: its model failed, whatever the agent made of that."""
+    error: str
+
+
+class ConversationOpened(AgentEvent, wire="agent.conversation_opened"):
+    """An outside agent's process has started, and has a conversation."""
+
+    conversation_id: str
+    """The agent's own name for it."""
+    how: Literal["new", "loaded", "afresh"]
+    """`afresh`: its earlier conversation could not be loaded, so it gets a summary."""
+    reason: str = ""
+    """Why not."""
+    summary: str = ""

@@ -1,0 +1,1 @@
+"""Codes a task with an outside agent, over the Agent Client Protocol."""
