@@ -4,7 +4,6 @@ import re
 import time
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
 
 from tree_sitter import Node, Parser
 
@@ -12,6 +11,7 @@ from wakeline.services.kit.grammars import grammar
 from wakeline.services.workspace.tools.syntax_advice.fault import Fault
 
 MAX_SECONDS = 2
+MAX_WEIGHED_ERRORS = 20
 _CHUNK_BYTES = 1024
 _CLOSERS = {"{": "}", "(": ")", "[": "]"}
 _MACROS = r"#\s*(if|else|endif|define)|[A-Z_]{2}|(?i:for_?each)|\btemplate\b"
@@ -28,7 +28,7 @@ _ALWAYS_MISREAD = {
     "java": [(r"\b(?:super|this)\(", "call(")],
 }
 """Everyday code that a grammar refuses, and what is parsed in its place."""
-_MODIFIERS = re.compile(rb"(.*[{;])?[\w\s$]*(<[\w\s,]*)?[A-Za-z]")
+_MODIFIERS = re.compile(rb"(.*[{;])?+[\w\s$]*(<[\w\s,]*)?[A-Za-z]")
 
 
 def added(language: str, before: str, after: str) -> list[Fault]:
@@ -41,10 +41,10 @@ def added(language: str, before: str, after: str) -> list[Fault]:
     old_root, lines = _tolerant_parse(language, before), after.split("\n")
     errors, old_errors, old_lines = list(_errors(root)), list(_errors(old_root)), before.split("\n")
     known = {old_lines[error.start_point[0]] for error in old_errors}
-    new = (error for error in errors if lines[error.start_point[0]] not in known)
+    new = [error for error in errors if lines[error.start_point[0]] not in known][:MAX_WEIGHED_ERRORS]
     if not _unpaired(root) > _unpaired(old_root) == 0:
-        new = (each for each in new if len(errors) > len(old_errors) and not _may_be_valid(language, each, lines))
-    return [_fault_at(error) for error in islice(new, 1)]
+        new = [each for each in new if len(errors) > len(old_errors) and not _may_be_valid(language, each, lines)]
+    return [_fault_at(error) for error in new[:1]]
 
 
 def _is_often_misread(language: str, text: str) -> bool:

@@ -33,13 +33,10 @@ def _added(faults_in: Callable[[str], list[Fault]], before: str, after: str) -> 
     if not (faults := faults_in(after)):
         return []
     old = faults_in(before)
-    lines, reasons = {_line(before, each) for each in old}, {each.reason for each in old}
-    elsewhere = (fault for fault in faults if _line(after, fault) not in lines)
+    old_lines, lines = (dict(enumerate(text.split("\n"), 1)) for text in (before, after))
+    known, reasons = {old_lines.get(each.line) for each in old}, {each.reason for each in old}
+    elsewhere = (fault for fault in faults if lines.get(fault.line) not in known)
     return [fault for fault in elsewhere if len(faults) > len(old) or fault.reason not in reasons][:1]
-
-
-def _line(text: str, fault: Fault) -> str:
-    return "".join(text.split("\n")[fault.line - 1 : fault.line])
 
 
 def _file_faults(text: str) -> list[Fault]:

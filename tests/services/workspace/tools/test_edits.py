@@ -125,6 +125,13 @@ def test_only_new_syntax_errors_are_reported(path, before, after, line):
     assert [fault.line for fault in new_faults(path, before, after)] == ([line] if line else [])
 
 
+def test_thousands_of_errors_cost_little_time():
+    started = time.thread_time()
+
+    assert [fault.line for fault in new_faults("a.py", "", "a b\n" * 15_000)] == [1]
+    assert time.thread_time() - started < 3
+
+
 def test_ipython_is_no_syntax_error():
     assert not in_cell("", "%time a\nif a:\n    !ls \\\n  -l\nb = !ls\nb?\nawait c\nd = (1\n  % 2)")
     assert not in_cell("", "%%sql\nselect a from b")
