@@ -116,6 +116,8 @@ class CommandResult(Message):
     seconds: float
     output: str
     """stdout and stderr together. Of a long output, the two ends and the failures."""
+    whole_output: Digest | None = None
+    """For a failed test or lint command that printed much, a blob that holds up to a million characters of it."""
     cannot_run: str | None = None
     """The cause, when the command itself could not be executed."""
     results: Digest | None = None

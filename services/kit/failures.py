@@ -55,6 +55,7 @@ HINTS = (
 """A failure's line has one of these, in lower case and with each digit as 1. Text that has none is not searched."""
 SAVED = "[More of this output is in "
 """Starts the line that names the file with the rest, which every later cut keeps."""
+SAVED_FOLDER = "wakeline-output"
 
 _SIGNS = [(rank, re.compile(pattern)) for rank, pattern in SIGNS]
 _LINE = re.compile(r".+")
@@ -108,6 +109,18 @@ def with_note(clipped: str, note: str) -> str:
 def without_note(text: str) -> str:
     """For a reader in another sandbox, who does not have the file with the rest."""
     return re.sub(rf"\n{_SAVED_LINE.pattern}", "", text)
+
+
+def name_of_check_output(digest: str) -> str:
+    return f"check-{digest[:8]}.log"
+
+
+def clip_check_output(text: str, limit: int, whole_output: str | None) -> str:
+    """Names the file with the rest, which is written in any agent's sandbox when a call names it."""
+    if whole_output is None:
+        return clip_output(text, limit)
+    note = f"{SAVED}/tmp/{SAVED_FOLDER}/{name_of_check_output(whole_output)} (as the check printed it).]"
+    return with_note(clip_output(text, limit), note)
 
 
 def failures_in(text: str, limit: int) -> str:

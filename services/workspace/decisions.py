@@ -37,6 +37,7 @@ from wakeline.contracts.workspace import (
     Snapshot,
 )
 from wakeline.services.kit.decider import UNPAIRED, Decider
+from wakeline.services.kit.failures import name_of_check_output
 from wakeline.services.workspace.effects import Call, Check, Deliver, Effect, Merge, Prepare, Release, StoreBase
 from wakeline.services.workspace.network.hosts import HostGates, echo_answers, evolve_gates
 from wakeline.services.workspace.snapshots.placeholders import ANY_CLIP, shown_in
@@ -70,6 +71,8 @@ class State:
     throwaways: Throwaways = field(default_factory=dict)
     checks: Mapping[str, Check | None] = field(default_factory=dict)
     """Each requested check by its id, or None once it has its result."""
+    check_outputs: Mapping[str, str] = field(default_factory=dict)
+    """The blobs of the checks' long outputs, by the names of their files."""
     merges: Mapping[str, Merge] = field(default_factory=dict)
     delivery: Deliver | None = None
     unsettled: Mapping[str | None, FileProblems] = field(default_factory=dict)
@@ -146,7 +149,9 @@ def _evolve_requests(state: State, envelope: Envelope) -> State:
         case ChecksRequested() if event.check_id not in state.checks:
             return replace(state, checks={**state.checks, event.check_id: Check(event)})
         case ChecksCompleted():
-            return replace(state, checks={**state.checks, event.check_id: None})
+            blobs = (part.whole_output for each in (event.test, event.lint) if each for part in each.each_part)
+            outputs = {**state.check_outputs, **{name_of_check_output(blob): blob for blob in blobs if blob}}
+            return replace(state, checks={**state.checks, event.check_id: None}, check_outputs=outputs)
         case MergeRequested():
             return replace(state, merges={**state.merges, _merge_key(event): Merge(event)})
         case MergePrepared():

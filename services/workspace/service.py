@@ -92,6 +92,7 @@ class _Handler:
         self._throwaway = ThrowawayCalls(context, resources)
         self._start_failures: dict[Workspace, str] = {}
         self._begun: set[int] = set()
+        self._pages: web_fetch.KeptPages = {}
 
     async def perform(self, effect: Effect) -> Sequence[Event]:
         with self._resources.repairing_on_failure():
@@ -110,7 +111,7 @@ class _Handler:
                 return []
             case Call() if effect.use.tool == "WebFetch":
                 state, permissions = self._context.state(), self._resources.permissions
-                return await web_fetch.run(effect.use, state, permissions, self._log.secrets)
+                return await web_fetch.run(effect.use, state, permissions, self._log.secrets, self._pages)
             case Call() if effect.sandbox != effect.workspace_id:
                 return [await self._throwaway.run(effect)]
             case Call():

@@ -68,7 +68,7 @@ def summarise(step: ToolStep, output: str, *, edited: bool, progressed: bool) ->
     """`output` is the step's, after `without_volatile`."""
     arguments = arguments_of(step)
     words = _WORD.findall(clip(f"{step.tool} {arguments}", 2000))[:MAX_WORDS]
-    error_line = _error_line(step, clip(output, 8000))
+    error_line = _error_line(step, output)
     return StepSummary(
         label=label_of(step),
         call=fingerprint(step.tool, *arguments.split()),

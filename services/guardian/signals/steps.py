@@ -152,7 +152,7 @@ def is_finishing(step: ToolStep) -> bool:
 
 def reports_failures(output: str) -> bool:
     """Whether the output reports failures in the words of a test runner or a build tool."""
-    return bool(_FAILURES.search(clip(output, 4000)))
+    return bool(_FAILURES.search(output))
 
 
 def arguments_of(step: ToolStep) -> str:

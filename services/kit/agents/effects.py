@@ -27,7 +27,7 @@ from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN
 from wakeline.services.kit.agents.model_calls import ModelCaller
 from wakeline.services.kit.agents.state import AgentCall, AgentsState, AskMemory, CallModel, GiveGuidance
 from wakeline.services.kit.agents.tool_calls import tool_schemas
-from wakeline.services.kit.failures import clip_output
+from wakeline.services.kit.failures import clip_check_output, clip_output
 from wakeline.services.kit.guidance.folders import FolderGuidance
 from wakeline.services.kit.models.client import ModelClient
 from wakeline.services.kit.paths import relative_to
@@ -82,7 +82,9 @@ def _templates(prompts: Path) -> Environment:
     """Shared by a process's sessions, so that each template is compiled once."""
     loader = FileSystemLoader([prompts, Path(__file__).parent / "prompts"])
     templates = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    templates.filters.update(clip=clip, clip_output=clip_output, relative_to=relative_to)
+    templates.filters.update(
+        clip=clip, clip_output=clip_output, clip_check_output=clip_check_output, relative_to=relative_to
+    )
     return templates
 
 

@@ -9,7 +9,7 @@ from wakeline.contracts.diffs import read_diff
 from wakeline.contracts.reviewer import Judgement
 from wakeline.contracts.split import Split
 from wakeline.contracts.workspace import LEADING_FAILURES, CommandResult, Diff, TestStatus, failure_lines
-from wakeline.services.kit.failures import clip_output
+from wakeline.services.kit.failures import clip_check_output
 from wakeline.services.kit.suite_output import without_passes
 from wakeline.services.reviewer.evidence.experiments import Outcome
 from wakeline.services.reviewer.evidence.runs import NO_RUN, Run, is_called, listed, matching, paired
@@ -233,7 +233,8 @@ def _outputs(checked: CheckInputs, after: Run) -> Iterator[str]:
     room = max(OUTPUT_CHARACTERS * 2 // max(len(shown), 2), 1000)
     for result in shown[:MAX_OUTPUTS]:
         if result.output.strip():
-            yield f"\n\nOutput of {result.title}:\n{clip_output(without_passes(result.output).strip(), room)}"
+            printed = clip_check_output(without_passes(result.output).strip(), room, result.whole_output)
+            yield f"\n\nOutput of {result.title}:\n{printed}"
 
 
 def _test_report(tests: _Comparison, parts: list[_Comparison], decided: bool) -> Iterator[str]:

@@ -21,7 +21,14 @@ from wakeline.services.kit.command_groups import groups, tolerated
 from wakeline.services.kit.failures import clip_output
 from wakeline.services.kit.suite_output import without_passes
 from wakeline.services.workspace.checks import messages, reports, runner_output
-from wakeline.services.workspace.checks.parts import MAX_FAILING, MAX_OUTPUT_CHARS, Part, as_one, parts_by_group
+from wakeline.services.workspace.checks.parts import (
+    LEAST_OUTPUT_CHARS,
+    MAX_FAILING,
+    MAX_OUTPUT_CHARS,
+    Part,
+    as_one,
+    parts_by_group,
+)
 from wakeline.services.workspace.checks.suite_run import SuiteRun
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.sandboxes import output, progress
@@ -30,6 +37,7 @@ from wakeline.services.workspace.workspace import Workspace
 
 UNDERWAY_SECONDS = 3
 MAX_PARSED_BYTES = 16_000_000
+MAX_STORED_CHARS = 1_000_000
 MAX_NAME_CHARS = 1000
 
 _OF_A_CI_SERVICE = re.compile(
@@ -119,7 +127,7 @@ class Checker:
         async def run(part: Part, _: str, first: Sequence[str]) -> _PartResult:
             environ = self.workspace.environ(self.env)
             status = await self.workspace.sandbox.run("lint", part.command_line(*first), environ, self.seconds)
-            return _PartResult(self._result(part.group, status))
+            return await self._with_whole_output("lint", status, _PartResult(self._result(part.group, status)))
 
         return (await self._in_parts(command, run))[0]
 
@@ -161,7 +169,8 @@ class Checker:
             suite = await SuiteRun.prepare(self.workspace, part, folder, self.test_report, only, is_hooked=is_hooked)
             environ = self.workspace.environ(self.env)
             await self.workspace.sandbox.start("test", suite.hooks.command(part, first), environ, MAX_PARSED_BYTES)
-            ran = await self._read_results(suite, await self._wait_for_tests(unannounced))
+            status = await self._wait_for_tests(unannounced)
+            ran = await self._with_whole_output("test", status, await self._read_results(suite, status))
             if ran.had_idle_hooks and not (ran.result.passed or ran.result.cannot_run or ran.result.no_tests):
                 suspects.add(part)
             return ran
@@ -232,6 +241,13 @@ class Checker:
             "coverage": runner_output.read_coverage(printed),
         }
         return _PartResult(result.model_copy(update=found), tests, had_idle_hooks)
+
+    async def _with_whole_output(self, job: str, status: JobStatus, ran: _PartResult) -> _PartResult:
+        if ran.result.passed or len(status.output.head) <= LEAST_OUTPUT_CHARS:
+            return ran
+        kept = await self.workspace.sandbox.more_output(job, status.output)
+        text = await asyncio.to_thread(output.shown, kept, self.log.secrets, MAX_STORED_CHARS)
+        return ran.updated(whole_output=await self.log.put(text.encode()))
 
     async def read(self, path: str) -> bytes | None:
         try:

@@ -15,7 +15,6 @@ SCAN_BYTES = TAIL_BYTES // 2
 BEFORE_BYTES, AFTER_BYTES = 1024, 3072
 BYTES_BY_RANK = (0, 512 * 1024, 128 * 1024)
 ESCAPES = r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[ -/]*[0-~])"
-_CONTROLS = rb"[\x00-\x08\x0b-\x1f\x7f]|\xc2[\x80-\x9f]"
 _SHAPE = bytes.maketrans(b"023456789\r", b"111111111\n")
 
 Piece = tuple[int, bytes]
@@ -38,30 +37,15 @@ class Capture:
             self._excerpts.feed(chunk[max(self._excerpts.first - self.size, 0) :])
         self.size += len(chunk)
 
-    def pieces(self) -> list[Piece]:
+    def pieces(self, *, for_a_file: bool = False) -> list[Piece]:
         """What the host is sent: the head, the excerpts and the tail."""
-        return self._pieces(self._head_bytes, TAIL_BYTES)
-
-    def _pieces(self, head_bytes: int, tail_bytes: int) -> list[Piece]:
-        head = bytes(self.head[:head_bytes])
-        start = max(self.size - tail_bytes, len(head))
+        head = bytes(self.head if for_a_file else self.head[: self._head_bytes])
+        start = max(self.size - (SAVED_END_BYTES if for_a_file else TAIL_BYTES), len(head))
         pieces = [(0, head)]
         for offset, content in self._excerpts.found if self._excerpts else ():
             if between := content[max(len(head) - offset, 0) : max(start - offset, 0)]:
                 pieces.append((max(offset, len(head)), bytes(between)))
         return [*pieces, (start, bytes(self.head[start:] + self.tail[max(len(self.tail) - self.size + start, 0) :]))]
-
-    def for_a_file(self) -> bytes:
-        """Plain text. A colour code or a cut inside a secret would keep that from being masked when it is read."""
-        parts = []
-        for skipped, content, is_cut in stretches(self._pieces(SAVED_END_BYTES, SAVED_END_BYTES)):
-            separator = b"\n" if b"\n" in content else b" "
-            start = content.find(separator, 0, BEFORE_BYTES) + 1 if skipped else 0
-            end = content.rfind(separator, -BEFORE_BYTES) if is_cut else len(content)
-            parts += [f"\n[... {skipped:,} bytes left out ...]\n".encode()] if skipped else []
-            parts.append(content[start:end])
-        content = re.sub(ESCAPES.encode(), b"", b"".join(parts)).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        return re.sub(_CONTROLS, b"", content)
 
 
 def stretches(pieces: list[Piece]) -> Iterator[tuple[int, bytes, bool]]:

@@ -13,20 +13,20 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING
 
 from wakeline.services.workspace.inside import capture, files, frames, search
 from wakeline.services.workspace.inside.jobs import Job, Jobs
+from wakeline.services.workspace.inside.last_folder import LastFolder
 from wakeline.services.workspace.inside.resource_limits import DiskLimit
 
 if TYPE_CHECKING:
     from wakeline.services.workspace.inside.streams import Bridge
 
 SEARCH_SECONDS = 30
-MAX_PATH_BYTES = 4096
 _PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
 
 Reply = tuple[dict[str, object], bytes]
@@ -41,6 +41,7 @@ class Runner:
         self._named: dict[str, Job] = {}
         self._files = files.TreeFiles(jobs, root, listing, algorithm, max_bytes)
         self._folder = os.path.join(root, folder)
+        self._last_folder, self._followed = LastFolder(self._folder), ""
         self._max_bytes = max_bytes
 
     def serve(self) -> None:
@@ -94,12 +95,16 @@ class Runner:
         head_bytes: int,
         lasting: bool,
         folder: str | None,
+        follow: bool,
     ) -> None:
         if folder is None:
             os.makedirs(self._folder, exist_ok=True)
         os.chdir(folder or self._folder)
         # With PWD, bash keeps the path as it was given, also through a link.
         environ |= {"PWD": folder} if folder else {}
+        if follow:
+            environ |= self._last_folder.follow(folder or self._folder.rstrip("/"))
+            self._followed = job
         output = capture.Capture(head_bytes, json.loads(signs))
         self._named[job] = self._jobs.start(["bash", "-c", command], environ, output)
         if lasting:
@@ -127,7 +132,7 @@ class Runner:
         if disk_limit and disk_limit.caps_files and found.exit_code == 128 + signal.SIGXFSZ and not notices:
             notices = [disk_limit.explain_cap()]
         found.output.add(os.fsencode("".join(f"\n{message}\n" for message in notices[-2:])))
-        pieces = found.output.pieces()
+        sizes, printed = _packed(found.output.pieces())
         return {
             "lacked_room": bool(notices and disk_limit and disk_limit.lacked_room),
             "exit_code": found.exit_code,
@@ -135,23 +140,19 @@ class Runner:
             "frozen": self._jobs.was_frozen,
             "matched": matched(),
             "seconds": (found.ended or time.monotonic()) - found.started,
-            "pieces": [(offset, len(content)) for offset, content in pieces],
-        }, b"".join(content for _, content in pieces)
+            "folder": self._last_folder.read() if job == self._followed else None,
+            **sizes,
+        }, printed
 
-    def save_output(self, _: bytes, job: str, path: str) -> None:
-        content = self._named[job].output.for_a_file()
+    def more_output(self, _: bytes, job: str) -> Reply:
+        return _packed(self._named[job].output.pieces(for_a_file=True))
+
+    def save_output(self, content: bytes, path: str) -> None:
         capture.make_room(os.path.dirname(path), len(content))
         files.write(path, content)
 
-    def last_folder(self, _: bytes, record: str, otherwise: str) -> Reply:
-        """Where a command's last `cd` led, as written in `record`, or the nearest folder above it that is there."""
-        folder = otherwise
-        with suppress(OSError):
-            folder = os.path.normpath("/" + os.fsdecode(files.read(record, MAX_PATH_BYTES)).lstrip("/"))
-            os.unlink(record)
-        while folder not in ("/", self._folder.rstrip("/")) and not os.access(f"{folder}/.", os.X_OK):
-            folder = os.path.dirname(folder)
-        return {}, os.fsencode(folder)
+    def nearest_folder(self, _: bytes, folder: str) -> Reply:
+        return {}, os.fsencode(self._last_folder.nearest(folder))
 
     def stop_all(self, _: bytes) -> None:
         self._jobs.kill()
@@ -257,6 +258,10 @@ class Runner:
         if not any(f"{real}/".startswith(f"{place}/") for place in (self._files.root, os.environ["TMPDIR"])):
             raise ValueError("It is outside the repository")
         return real
+
+
+def _packed(pieces: list[capture.Piece]) -> Reply:
+    return {"pieces": [(offset, len(content)) for offset, content in pieces]}, b"".join(each[1] for each in pieces)
 
 
 @contextmanager

@@ -14,19 +14,28 @@ _PROGRAMS_IN = {"node_modules": "node_modules/.bin", "vendor": "vendor/bin"}
 _MANIFEST = re.compile(
     r"(^|/)(pyproject\.toml|setup\.(py|cfg)|Pipfile|requirements[^/]*\.txt|environment[^/]*\.ya?ml|package\.json)$"
 )
-FOLDER_FILE_VARIABLE = "WAKELINE_FOLDER_FILE"
-"""Names the file in which a command's own shell, and no subshell, writes each folder that it enters."""
-# A trap on EXIT would miss `exec`, a time-out and a command that sets a trap of its own.
+# A command's own shell, and no subshell, writes each folder that it enters to a file, for inside/last_folder.py.
+# A trap on EXIT would miss `exec`, a time-out and a command that sets a trap of its own. It also keeps bash alive
+# beside its last program, where `pkill -f` finds it. So traps are only for what goes round the functions.
 # The redirections keep `set -x` quiet, and this script's name out of the errors of `cd`.
 _FOLLOWING = """\
 _wakeline_record=${WAKELINE_FOLDER_FILE-}
 unset BASH_ENV WAKELINE_FOLDER_FILE
 _wakeline_enter() { :; }
+_wakeline_note() {
+    [[ -z $_wakeline_record || $BASHPID != $$ ]] || printf '%s\\0%s' "$PWD" "${OLDPWD-}" >|"$_wakeline_record" || :
+}
 _wakeline_move() {
     builtin "$@" || { _wakeline_said=$(set +x; builtin "$@" 2>&1); return 1; }
     _wakeline_enter
-    [[ -z $_wakeline_record || $BASHPID != $$ ]] || printf %s "$PWD" >|"$_wakeline_record" || :
+    _wakeline_note
 }
+if [[ $_wakeline_record ]]; then
+    case $BASH_EXECUTION_STRING in *'builtin '[cp]*|*'command cd'*)
+        trap '{ _wakeline_note; } 2>/dev/null' EXIT
+    esac
+    trap '{ _wakeline_note; } 2>/dev/null' RETURN
+fi
 _wakeline_fail() { printf 'bash: %s\\n' "${_wakeline_said#*: line *: }" >&2; return 1; }
 cd() { { _wakeline_move cd "$@"; } 2>/dev/null || _wakeline_fail; }
 pushd() { { _wakeline_move pushd "$@"; } 2>/dev/null || _wakeline_fail; }

@@ -105,6 +105,8 @@ class JobStatus:
     matched: bool
     seconds: float
     output: Output
+    folder: str | None
+    """Where it ended, if it was started with `follow`."""
 
 
 class Sandbox:
@@ -159,19 +161,26 @@ class Sandbox:
         *,
         lasting: bool = False,
         folder: str | None = None,
+        follow: bool = False,
     ) -> None:
         """Starts a command in the background. A lasting job is a service, which `stop_all` spares."""
         options = {"environ": dict(environ), "head_bytes": head_bytes, "lasting": lasting, "folder": folder}
-        await self.ask("start", _SIGNS, job=job, command=self.unmask(command), **options)
+        await self.ask("start", _SIGNS, job=job, command=self.unmask(command), follow=follow, **options)
 
     async def wait(self, job: str, seconds: float, *, pattern: str | None = None, then_kill: bool = False) -> JobStatus:
         request = {"do": "wait", "job": job, "seconds": seconds, "pattern": pattern, "then_kill": then_kill}
         reply, printed = await self._exchange(frame(request, b""), seconds + ANSWER_SECONDS)
         self.was_frozen, self.lacked_room = reply["frozen"], reply["lacked_room"]
-        read = BytesIO(printed).read
-        (_, head), *excerpts, (tail_offset, tail) = [(offset, read(size)) for offset, size in reply["pieces"]]
-        output = Output(head, tail_offset - len(head), tail, excerpts)
-        return JobStatus(reply["exit_code"], reply["killed"], reply["matched"], reply["seconds"], output)
+        output = _unpacked(reply, printed)
+        return JobStatus(
+            reply["exit_code"], reply["killed"], reply["matched"], reply["seconds"], output, reply["folder"]
+        )
+
+    async def more_output(self, job: str, known: Output) -> Output:
+        """All that was kept of a job's output, of which `wait` gave `known`."""
+        if not known.omitted:
+            return known
+        return _unpacked(*await self._exchange(frame({"do": "more_output", "job": job}, b""), ANSWER_SECONDS))
 
     async def run(self, job: str, command: str, environ: Mapping[str, str], seconds: float) -> JobStatus:
         """Runs a command to its end, and kills it after `seconds`."""
@@ -235,3 +244,9 @@ class Sandbox:
         own, other = socket.socketpair()
         self._loop.call_soon_threadsafe(self._listeners[purpose], other)
         return own
+
+
+def _unpacked(reply: Mapping[str, Any], printed: bytes) -> Output:
+    read = BytesIO(printed).read
+    (_, head), *excerpts, (tail_offset, tail) = [(offset, read(size)) for offset, size in reply["pieces"]]
+    return Output(head, tail_offset - len(head), tail, excerpts)

@@ -108,22 +108,23 @@ async def run_call(
     environ: Mapping[str, str],
 ) -> tuple[ToolCompleted, list[FileEdited]]:
     started, secrets = time.monotonic(), workspace.log.secrets
-    recorded, jobs = state.session.workspaces[use.workspace_id or ""], state.jobs.get(state.sandbox_of(use), 0)
+    recorded = state.session.workspaces[use.workspace_id or ""]
     is_throwaway = state.sandbox_of(use) != use.workspace_id
     places = Path(clone.repository.root), workspace.launch.root
     placeholders = workspace.placeholders(state.shown, secrets)
-    shell = Shell.of(workspace, environ, limits, jobs, state.folders.get(use.agent_id))
+    shell = Shell.of(workspace, environ, limits, state, use)
     toolbox = Toolbox(workspace.log, workspace.sandbox, shell, secrets, *places, placeholders)
     before = unsettled = state.unsettled.get(recorded.task_id) or FileProblems()
     try:
         tool = TOOLS[use.tool].arguments.model_validate(use.input)
+        notes = await shell.saved.provide(use)
         if TOOLS[use.tool].read_only or is_throwaway:
             answer, changes = await toolbox.use(tool), StepChanges()
         else:
             await workspace.omissions.start(before)
             answer, changes = await _change_files(tool, toolbox, workspace, state.session, recorded.task_id)
             unsettled = workspace.omissions.unsettled(secrets)
-        answer = await shell.with_notes(use, answer)
+        answer = replace(answer, text="\n".join([answer.text, *notes, *shell.notes_on_paths(use, answer)]))
     except (SandboxLost, Declined) as error:
         await workspace.stop()
         text = SANDBOX_FAILED.format(error) + ("" if is_throwaway else ROLLED_BACK)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from typing import NamedTuple
 
 from wakeline.contracts.agent import ToolUse
 from wakeline.contracts.base import Event, digest_of
@@ -10,7 +11,7 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.network.access import HostPermissions
-from wakeline.services.workspace.network.downloads import DownloadError, Page, download
+from wakeline.services.workspace.network.downloads import DownloadError, download
 from wakeline.services.workspace.network.proxy import Proxy
 from wakeline.services.workspace.sandboxes import output
 from wakeline.services.workspace.tools import calls
@@ -19,18 +20,31 @@ from wakeline.services.workspace.tools.results import ToolOutput
 PART_CHARS = 20_000
 ERROR_PAGE_CHARS = 1000
 MAX_URL_CHARS = 300
+MAX_KEPT_PAGES = 8
 NOT_ASKED = "Do without it, and say so if it matters."
 OWN_SERVER = "WebFetch cannot see a server in your sandbox: use Bash for that."
 
 
-async def run(use: ToolUse, state: State, permissions: HostPermissions, secrets: Secrets) -> list[Event]:
+class _Text(NamedTuple):
+    url: str
+    status: int
+    parts: list[str]
+
+
+KeptPages = dict[str, _Text]
+"""The last long pages, by the address asked for, so that a page's parts are of one version and cost one download."""
+
+
+async def run(
+    use: ToolUse, state: State, permissions: HostPermissions, secrets: Secrets, kept: KeptPages
+) -> list[Event]:
     """As with commands, only a coder's call opens a gate."""
     started, recorded = time.monotonic(), state.session.workspaces[use.workspace_id or ""]
     tree = recorded.tree if state.sandbox_of(use) == use.workspace_id else None
     if objection := calls.objection(use, recorded):
         return [use.result(objection, is_error=True, tree=tree)]
     tool, proxy = WebFetch.model_validate(use.input), Proxy(permissions.allowed)
-    answer = await fetch(tool, proxy, secrets)
+    answer = await fetch(tool, proxy, secrets, kept)
     lines, gate = [answer.text], None
     if refused := proxy.take_refusals():
         if use.task_id and recorded.task_id and use.agent_id not in state.throwaways:
@@ -42,13 +56,12 @@ async def run(use: ToolUse, state: State, permissions: HostPermissions, secrets:
     return [result, *([gate.model_copy(update={"asker": use.agent_id})] if gate else [])]
 
 
-async def fetch(tool: WebFetch, proxy: Proxy, secrets: Secrets) -> ToolOutput:
+async def fetch(tool: WebFetch, proxy: Proxy, secrets: Secrets, kept: KeptPages) -> ToolOutput:
     try:
-        page = await download(tool.url, proxy)
-        parts = await asyncio.to_thread(_parts, page, secrets)
+        page = kept[tool.url] if tool.part > 1 and tool.url in kept else await _read(tool.url, proxy, secrets, kept)
     except DownloadError as error:
         return ToolOutput(secrets.mask(f"{_shown(tool.url, secrets)} cannot be read: {error}."), is_error=True)
-    url = _shown(page.url, secrets)
+    url, parts = _shown(page.url, secrets), page.parts
     if page.status >= 300:
         return ToolOutput(f"{url} answered with status {page.status}. {_quoted(parts[0][:ERROR_PAGE_CHARS])}", True)
     if tool.part > len(parts):
@@ -58,12 +71,23 @@ async def fetch(tool: WebFetch, proxy: Proxy, secrets: Secrets) -> ToolOutput:
     return ToolOutput(f"From {heading}. {_quoted(parts[tool.part - 1])}{sequel}")
 
 
-def _parts(page: Page, secrets: Secrets) -> list[str]:
-    """Masks first, and then cuts between lines where it can."""
+async def _read(address: str, proxy: Proxy, secrets: Secrets, kept: KeptPages) -> _Text:
     # Beautiful Soup is slow to import, and most sessions read no page.
     from wakeline.services.workspace.network.page_text import text_of
 
-    text, parts, start = output.plain(text_of(page).encode(errors="replace"), secrets), [], 0
+    kept.pop(address, None)
+    page = await download(address, proxy)
+    text = _Text(page.url, page.status, await asyncio.to_thread(_parts, await text_of(page), secrets))
+    if page.status < 300 and len(text.parts) > 1:
+        kept[address] = text
+        if len(kept) > MAX_KEPT_PAGES:
+            del kept[next(iter(kept))]
+    return text
+
+
+def _parts(page: str, secrets: Secrets) -> list[str]:
+    """Masks first, and then cuts between lines where it can."""
+    text, parts, start = output.plain(page.encode(errors="replace"), secrets), [], 0
     while len(text) - start > PART_CHARS:
         end = text.rfind("\n", start + PART_CHARS // 2, start + PART_CHARS) + 1 or start + PART_CHARS
         parts.append(text[start:end])

@@ -9,7 +9,7 @@ from tests.support.web import serving
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.tools import WebFetch
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.workspace.network import downloads
+from wakeline.services.workspace.network import downloads, page_text
 from wakeline.services.workspace.network.proxy import Proxy
 from wakeline.services.workspace.tools.web_fetch import fetch
 
@@ -48,7 +48,7 @@ async def answering(response, again=None):
 async def read(response, again=None, **arguments):
     async with answering(response, again) as host:
         tool = WebFetch(url=f"http://{host}/docs/a", **arguments)
-        result = await fetch(tool, Proxy(lambda: [host]), Secrets([SECRET]))
+        result = await fetch(tool, Proxy(lambda: [host]), Secrets([SECRET]), {})
     return result.is_error, result.text.replace(host, "HOST")
 
 
@@ -88,6 +88,24 @@ async def test_what_is_no_page_is_refused_with_the_reason(response, again, reaso
 async def test_an_answer_that_stalls_is_given_up(monkeypatch):
     monkeypatch.setattr(downloads, "SECONDS", 0.05)
     assert "did not end within" in (await read(reply(b"a"), b""))[1]
+
+
+async def test_html_that_takes_too_long_to_convert_is_given_up(monkeypatch):
+    monkeypatch.setattr(page_text, "CONVERSION_SECONDS", 0.05)
+    assert "could not be made into text within" in (await read(reply(b"<html>" + b"<p>a</p>" * 500_000)))[1]
+
+
+async def test_later_parts_come_from_the_same_download_and_the_first_is_fetched_again():
+    kept = {}
+
+    async def part(number):
+        return await fetch(WebFetch(url=f"http://{host}", part=number), Proxy(lambda: [host]), Secrets(), kept)
+
+    async with answering(reply(b"line\n" * 5000)) as host:
+        await part(1)
+
+    assert "part 2 of 2" in (await part(2)).text
+    assert "does not answer" in (await part(1)).text
 
 
 async def test_a_long_page_comes_in_parts_that_lose_no_line():

@@ -1,6 +1,7 @@
 import re
 
 from wakeline.contracts.agent import ToolCompleted
+from wakeline.services.kit.failures import clip_check_output
 
 
 async def test_bash_keeps_its_folder_however_a_command_ends_and_each_agent_has_its_own(bench):
@@ -12,6 +13,10 @@ async def test_bash_keeps_its_folder_however_a_command_ends_and_each_agent_has_i
         ("(cd e); cd e | cat; bash -c 'cd e'; cd nowhere", {}, "a b/c/d"),
         ("pwd; cd e", {"run_in_background": True}, None),
         ("mkdir -p x/y; pushd x/y; rm -r ../../x", {}, "a b/c/d"),
+        ("builtin cd e", {}, "a b/c/d/e"),
+        ("echo 'command cd f' >/tmp/go; source /tmp/go", {}, "a b/c/d/e/f"),
+        ("cd ../..; cd e", {}, "a b/c/d/e"),
+        ("cd -", {}, "a b/c/d"),
         ("cat > b.local <<EOF\nb\nEOF", {}, "a b/c/d"),
     ]
     results = [await bench.bash(command, **options) for command, options, _ in steps]
@@ -54,6 +59,16 @@ async def test_long_output_keeps_its_failures_and_names_a_masked_file_that_holds
     assert "3001\tkey [secret" in (await bench.call("Read", file_path=path, offset=3001, limit=1)).output
     assert "got 3, with [secret" in (await bench.call("Grep", pattern="^got", path=path)).output
     assert (await bench.bash(f"grep -c test_sum {path}; find {path} -size +9M")).output == "1\n[Exit code 0]"
+    assert key[:9] not in (await bench.bash(f"grep ^key {path} | cut -c-13")).output
 
     await bench.resume()
     assert f"[{path} is gone" in (await bench.call("Read", file_path=path)).output
+
+
+async def test_a_checks_long_output_is_a_masked_file_for_any_agent_that_names_it_even_after_a_resume(bench):
+    await bench.start({"key": ""}, lint=f"seq 40000; echo {bench.log.secrets.values[0]}; seq 40000; false")
+    lint = (await bench.check(bench.base)).lint
+    path = re.search(r"output is in (\S+)", clip_check_output(lint.output, 2000, lint.whole_output))[1]
+    await bench.resume()
+
+    assert (await bench.bash(f"sed -n 40000,40001p {path} | cut -c-7")).output == "40000\n[secret\n[Exit code 0]"
