@@ -76,7 +76,7 @@ def check(trajectory: TaskSteps, assignment: Assignment) -> tuple[TaskSteps, Che
     history, signals = observe(trajectory.histories.get(agent_id, StepHistory()), step, assignment)
     is_miscalling = trajectory.miscalls >= MISCALLS
     if is_miscalling and not signals:
-        detail = f"Your last {trajectory.miscalls} calls of {step.tool} could not be run. You may not need that tool."
+        detail = f"Your last {trajectory.miscalls} calls of {step.tool} could not be run. Read the errors."
         signals = (Signal("retry", step.number, detail),)
     after = replace(
         trajectory,

@@ -1,5 +1,6 @@
 """What every agent is told about a repository."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from wakeline.contracts.planner import BriefPrepared
@@ -15,6 +16,7 @@ from wakeline.services.planner.layout import layout
 README_NAMES = ("readme.md", "readme.rst", "readme.txt", "readme")
 MAX_README_CHARS = 8_000
 MAX_GUIDED_FOLDERS = 2000
+_LINE_OF_BADGES = re.compile(r"(?m)^(?:\[!\[[^][\n]*\]\([^()\n]*\)\]\([^()\n]*\)[ \t\r]*)+\n")
 
 
 async def documents(paths: Sequence[str], folder: str, read: Read) -> dict[str, str]:
@@ -27,7 +29,7 @@ def prepare(given: Commands, folder: str, paths: Sequence[str], texts: Mapping[s
     """All but the guidance. Paths start at the repository's root, which fills in what the working folder lacks."""
 
     def readme(place: str) -> str:
-        return texts.get(_readme(paths, place) or "", "").strip()
+        return _LINE_OF_BADGES.sub("", texts.get(_readme(paths, place) or "", "")).strip()
 
     detected, prefix = detect(given, folder, paths, texts), f"{folder}/" if folder else ""
     return BriefPrepared(

@@ -12,6 +12,7 @@ from wakeline.services.kit.text import clip, one_line
 MAX_LINES = 150
 MAX_CHARS = 8_000
 MAX_OF_A_FOLDER = 60
+FEW_FILES = 20
 LINES_FOR_FILES = 40
 """Kept free of deep folders, so that the files of the main source folder can be named."""
 
@@ -34,10 +35,10 @@ class Kind(IntEnum):
 
 
 def layout(paths: Sequence[str]) -> str:
-    """Every path of a small repository. In a large one, a line with a count stands for what does not fit."""
+    """A line with a count stands for what does not fit, and for a large folder with no source or tests."""
     tree = _Tree(paths)
     if len(paths) <= MAX_LINES:
-        tree.opened = tree.listed = set(tree.counts)
+        tree.open_all()
     else:
         for kind in (Kind.SOURCE, Kind.TESTS) if tree.has_source_folders else Kind:
             tree.open_folders(kind)
@@ -72,8 +73,13 @@ class _Tree:
                 self._subfolders[parent(above)].update([above] if above else [])
         self.has_source_folders = any(self._kinds[each] is Kind.SOURCE for each in self._subfolders[""])
 
+    def open_all(self) -> None:
+        """But for the bulk beside the code, such as a folder of translations."""
+        bulk = {each for each, count in self.counts.items() if count > FEW_FILES and self._kinds[each] > Kind.TESTS}
+        self.opened = self.listed = set(self.counts) - (bulk if self.has_source_folders else set())
+
     def open_folders(self, kind: Kind) -> None:
-        """Level by level and the largest first. A level with only one folder does not count, and tests get one."""
+        """Level by level and the largest first. A level with only one folder does not count, and many tests get one."""
         lines = len(list(self.lines("")))
         closed = {each for folder in self.opened for each in self._in_order(folder)[: self._most]} - self.opened
         waiting = sorted((0, -self.counts[each], each) for each in closed)
@@ -82,7 +88,11 @@ class _Tree:
             inside = self._in_order(folder)
             added = min(len(inside), self._most + 1) + (folder in self._files) - 1
             fits = lines + added <= MAX_LINES - (LINES_FOR_FILES if level and added else 0)
-            if self._kinds[folder] is kind and fits and not (level and kind is Kind.TESTS):
+            if (
+                self._kinds[folder] is kind
+                and fits
+                and not (level and kind is Kind.TESTS and self.counts[folder] > FEW_FILES)
+            ):
                 self.opened.add(folder)
                 lines += added
                 for each in inside[: self._most]:

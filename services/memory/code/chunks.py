@@ -9,7 +9,7 @@ from itertools import groupby
 from wakeline.services.memory.code.symbols import Symbol, symbols_in
 from wakeline.services.memory.search.words import count_terms
 
-FORMAT = 4
+FORMAT = 5
 """Raise it when a file would be cut or counted differently, so that cached chunks are not used."""
 MAX_LINES = 60
 SIGNATURE_CHARACTERS = 140
@@ -49,7 +49,8 @@ def packed_chunks_of(text: str, language: str | None) -> bytes:
         its_ids, its_counts = count_terms(body, heading=name)
         if its_ids:
             signature = signature[:SIGNATURE_CHARACTERS]
-            described.append((window.start + 1, window.stop, name, signature, body, len(its_ids)))
+            whole = (symbol.start + 1, symbol.end) if symbol else (window.start + 1, window.stop)
+            described.append((window.start + 1, window.stop, name, signature, body, whole, len(its_ids)))
             ids += its_ids
             counts += its_counts
     return b"".join([json.dumps(described).encode(), b"\n", ids, counts])

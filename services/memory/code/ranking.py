@@ -109,7 +109,7 @@ class Ranking:
         found = {place: self._matches[rows[place]] for place in best(scores, limit)}
         if not as_hints:
             return list(found.values())
-        found = {at: match for at, match in found.items() if defines[at] or _is_about(match, terms)}
+        found = {at: match for at, match in found.items() if defines[at] or _is_about(match, terms, sides)}
         is_strong = defines | (keywords >= HINT_SHARE * keywords.max())
         strong = {match.path for at, match in found.items() if is_strong[at]}
         return [match for match in found.values() if match.path in strong]
@@ -143,11 +143,12 @@ class Ranking:
         return found
 
 
-def _is_about(match: CodeMatch, query: Terms) -> bool:
+def _is_about(match: CodeMatch, query: Terms, sides: PathClassifier) -> bool:
     """Code that shares two terms with the query, or one in its name. One word in a body is most often chance."""
     name = terms_of(f"{match.path.rpartition('/')[2].partition('.')[0]} {match.chunk.symbol}")
     in_name, in_body = (len(np.intersect1d(each.ids, query.ids)) for each in (name, match.chunk.terms))
-    return not is_documentation(match.path) and (in_name > 0 or in_body >= min(2, len(query.ids)))
+    is_prose = is_documentation(match.path) or (sides.is_test(match.path) and grammar_for(match.path) is None)
+    return not is_prose and (in_name > 0 or in_body >= min(2, len(query.ids)))
 
 
 def is_source(path: str, sides: PathClassifier = DEFAULT_CLASSIFIER) -> bool:
@@ -172,10 +173,11 @@ def outline(matches: Sequence[CodeMatch], tokens: int) -> str:
     for match in matches:
         path, chunk = one_line(match.path, 300), match.chunk
         listed = files.get(path, {})
-        line = f"  {chunk.start}-{chunk.end} {_described(match)}"
+        first, last = chunk.symbol_lines
+        line = f"  {first}-{last} {_described(match)}"
         cost = len(line) + 1 + (0 if listed else len(path) + 1)
         if chunk.symbol not in listed and len(listed) < SYMBOLS_PER_FILE and cost <= room:
-            files[path] = listed | {chunk.symbol: (chunk.start, line)}
+            files[path] = listed | {chunk.symbol: (first, line)}
             room -= cost
     return "\n".join("\n".join([path, *(line for _, line in sorted(each.values()))]) for path, each in files.items())
 
@@ -185,7 +187,8 @@ def _described(match: CodeMatch) -> str:
     scope = chunk.symbol.rpartition(".")[0]
     if chunk.signature:
         return chunk.signature.rstrip(" {:") + (f" (in {scope})" if scope else "")
-    return chunk.symbol or one_line(chunk.text.lstrip().partition("\n")[0], 80)
+    worded = (line for line in chunk.text.split("\n") if _NAME.search(line))
+    return chunk.symbol or one_line(next(worded, ""), 80)
 
 
 def _snippet(match: CodeMatch, query: Terms) -> str:

@@ -19,6 +19,8 @@ class CodeChunk:
     """The line that names the symbol, if it is in this chunk."""
     text: str
     terms: Terms
+    symbol_lines: tuple[int, int]
+    """The first and last line of its whole symbol, of which it may be one window. Without a symbol, its own."""
 
 
 def chunks_of(text: str, language: str | None) -> list[CodeChunk]:
@@ -30,9 +32,8 @@ def unpack(packed: bytes) -> list[CodeChunk]:
     half = len(arrays) // 2
     ids, counts = np.frombuffer(arrays[:half], np.uint32), np.frombuffer(arrays[half:], np.float32)
     chunks, at = [], 0
-    for start, end, symbol, signature, text, size in json.loads(described):
-        chunks.append(
-            CodeChunk(start, end, symbol, signature, text, Terms(ids[at : at + size], counts[at : at + size]))
-        )
+    for start, end, symbol, signature, text, (first, last), size in json.loads(described):
+        terms = Terms(ids[at : at + size], counts[at : at + size])
+        chunks.append(CodeChunk(start, end, symbol, signature, text, terms, (first, last)))
         at += size
     return chunks

@@ -106,3 +106,19 @@ def test_a_monorepo_with_too_many_packages_names_some_and_counts_the_rest():
 
     assert len(lines) <= MAX_LINES
     assert (lines[0], lines[-1]) == ("packages/p000/src/a.ts", "(and 340 more folders in packages/)")
+
+
+def test_translations_take_one_line_and_a_few_tests_are_named():
+    translations = [f"shop/locale/l{n}/shop.po" for n in range(30)]
+    docs = [f"docs/{n}.md" for n in range(200)]
+
+    assert layout(["shop/cart.py", *translations]) == "shop/cart.py\nshop/locale/ (30 files)"
+    assert "test/unit/cart.test.js" in layout(["src/cart.js", "test/setup.js", "test/unit/cart.test.js", *docs])
+
+
+def test_the_readme_comes_without_its_badges():
+    readme = "# Shop\r\n[![CI](ci.svg)](ci) [![Docs](docs.svg)](docs)\r\nSee [![this](a.png)](a).\r\n"
+
+    brief = prepare(Commands(), "", ["README.md"], {"README.md": readme})
+
+    assert brief.readme == "# Shop\r\nSee [![this](a.png)](a)."

@@ -55,12 +55,19 @@ async def test_answers_name_the_place_show_the_lines_and_keep_to_their_size(inde
     task = "Make Cart.add_item refuse duplicates"
     assert (await index.map(tree, task)).splitlines() == [
         "shop/cart.py",
-        "  1-1 class Cart",
+        "  1-3 class Cart",
         "  2-3 def add_item(self, item) (in Cart)",
         "tests/test_cart.py",
         "  1-3 def test_add_item()",
     ]
     assert await index.map(tree, task, tokens=20) == "shop/cart.py\n  2-3 def add_item(self, item) (in Cart)"
+
+
+async def test_a_map_gives_all_of_a_long_function_and_no_fixture(index):
+    long = "def round_size(size):\n" + "    size += 1\n" * 150
+    tree = (await indexed(index, {"sizes.py": long, "tests/fixtures/sizes.dat": "round the size\n"})).tree
+
+    assert await index.map(tree, "Round each size") == "sizes.py\n  1-151 def round_size(size)"
 
 
 async def test_a_map_leaves_out_prose_and_what_shares_only_a_word_with_the_task(index):
