@@ -26,6 +26,8 @@ MIN_COSINE = 0.3
 """Below this, a chunk that shares no word with the query is no match."""
 HINT_SHARE = 0.4
 """To be hinted at, which nobody asked for, a file needs a match with this share of the best keyword score."""
+HINT_COSINE, HINT_COSINE_SHARE = 0.2, 0.7
+"""Or else a chunk needs this cosine and this share of the best one, since a goal in plain words names no code."""
 _NAME = re.compile(r"\w+(?:(?:\.|::)\w+)*")
 _CODE_LIKE = re.compile(r"[_.:]|[a-z][A-Z]")
 SNIPPET_LINES = 14
@@ -109,10 +111,8 @@ class Ranking:
         found = {place: self._matches[rows[place]] for place in best(scores, limit)}
         if not as_hints:
             return list(found.values())
-        found = {at: match for at, match in found.items() if defines[at] or _is_about(match, terms, sides)}
-        is_strong = defines | (keywords >= HINT_SHARE * keywords.max())
-        strong = {match.path for at, match in found.items() if is_strong[at]}
-        return [match for match in found.values() if match.path in strong]
+        code = {at: match for at, match in found.items() if defines[at] or not _is_prose(match.path, sides)}
+        return _hints(code, terms, defines, keywords, np.nan_to_num(cosines))
 
     def _cosines(self, query: Vector | None, rows: Rows) -> Scores:
         """NaN where either side has no vector."""
@@ -143,12 +143,26 @@ class Ranking:
         return found
 
 
-def _is_about(match: CodeMatch, query: Terms, sides: PathClassifier) -> bool:
+def _hints(
+    code: Mapping[int, CodeMatch], query: Terms, defines: Mask, keywords: Scores, cosines: Scores
+) -> list[CodeMatch]:
+    """The matches that are strong by their words or by their meaning. `code` is keyed by place in the arrays."""
+    by_words = {at for at, match in code.items() if defines[at] or _is_about(match, query)}
+    is_strong = defines | (keywords >= HINT_SHARE * keywords.max())
+    strong_files = {code[at].path for at in by_words if is_strong[at]}
+    is_near = cosines >= max(HINT_COSINE, HINT_COSINE_SHARE * float(cosines.max()))
+    return [match for at, match in code.items() if is_near[at] or (at in by_words and match.path in strong_files)]
+
+
+def _is_prose(path: str, sides: PathClassifier) -> bool:
+    return is_documentation(path) or (sides.is_test(path) and grammar_for(path) is None)
+
+
+def _is_about(match: CodeMatch, query: Terms) -> bool:
     """Code that shares two terms with the query, or one in its name. One word in a body is most often chance."""
     name = terms_of(f"{match.path.rpartition('/')[2].partition('.')[0]} {match.chunk.symbol}")
     in_name, in_body = (len(np.intersect1d(each.ids, query.ids)) for each in (name, match.chunk.terms))
-    is_prose = is_documentation(match.path) or (sides.is_test(match.path) and grammar_for(match.path) is None)
-    return not is_prose and (in_name > 0 or in_body >= min(2, len(query.ids)))
+    return in_name > 0 or in_body >= min(2, len(query.ids))
 
 
 def is_source(path: str, sides: PathClassifier = DEFAULT_CLASSIFIER) -> bool:

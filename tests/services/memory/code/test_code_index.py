@@ -1,11 +1,14 @@
 import hashlib
 from contextlib import aclosing
 
+import numpy as np
 import pytest
 
 from wakeline.services.kit.paths import PathClassifier
 from wakeline.services.memory.code import index as code_index
 from wakeline.services.memory.code.index import CodeIndex
+from wakeline.services.memory.code.ranking import Ranking
+from wakeline.services.memory.code.unpacking import chunks_of
 from wakeline.services.memory.search.embedder import Embedder
 
 FILES = {
@@ -81,6 +84,18 @@ async def test_a_map_leaves_out_prose_and_what_shares_only_a_word_with_the_task(
     assert await index.map(tree, "Refund an order twice") == "billing.py\n  1-2 def refund_order(order)"
     assert await index.map(tree, "Colour the rows of the chart") == ""
     assert "docs/refunds.md" in await index.search(tree, "Refund an order twice")
+
+
+def test_a_map_keeps_the_code_that_is_nearest_in_meaning_though_it_shares_no_word():
+    cosines, ranking = {"jitter.py": 0.6, "stop.py": 0.35, "docs/jitter.md": 0.7}, Ranking()
+    chunks = ranking.add({(path, path): chunks_of("x = 1\n", None) for path in cosines})
+    ranking.set_vectors({row: np.array([cosines[match.path]], np.float32) for row, match in chunks.items()})
+
+    def hints(nearness):
+        tree, vector = {path: path for path in cosines}, np.array([nearness], np.float32)
+        return [match.path for match in ranking.rank(tree, "Spread them out", vector, 9, PathClassifier(), True)]
+
+    assert (hints(1), hints(0.2)) == (["jitter.py"], [])
 
 
 async def test_trees_share_an_index_and_each_blob_is_read_once(index, tmp_path):
