@@ -3,12 +3,13 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from wakeline.contracts import agent, atif
+from wakeline.contracts.conductor import ReturnCause, TaskReturned
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.findings import FindingsShared, call_texts
-from wakeline.contracts.guardian import InjectedCall, SteeringAcknowledged
+from wakeline.contracts.guardian import InjectedCall, SteeringAcknowledged, SteeringIssued
 from wakeline.contracts.images import Image
 from wakeline.contracts.session import (
     BaseMoved,
@@ -61,6 +62,7 @@ def convert(history: Sequence[Envelope], prompts: Mapping[str, bytes], version: 
     agents: dict[str, _Draft] = {}
     extra: atif.Extra = {}
     quotable = {call: text for envelope in history for call, text in call_texts(envelope.event).items()}
+    asked_for = set(_asked_for(history))
     for envelope in history:
         match event := envelope.event:
             case SessionStarted():
@@ -91,16 +93,37 @@ def convert(history: Sequence[Envelope], prompts: Mapping[str, bytes], version: 
                     root.add(envelope, source="system", message=f"Started {event.agent_id}.", observation=started)
             case FindingsShared() if event.agent_id in agents:
                 agents[event.agent_id].add(envelope, source="system", message=event.text(quotable))
+            case agent.UserMessage() if event.agent_id in agents:
+                source: Literal["user", "system"] = "user" if envelope.id in asked_for else "system"
+                agents[event.agent_id].add(envelope, source=source, **_with_images(event.text, event.images))
             case agent.AgentEvent() if event.agent_id in agents:
                 _transcribe(agents[event.agent_id], envelope)
     return _trajectory(root, prompts, version).model_copy(update={"extra": extra or None})
 
 
+def _asked_for(history: Sequence[Envelope]) -> Iterator[str]:
+    """The ids of the messages to agents that hold a task or a person's words: a message, a no, or an intervention."""
+    returns: dict[str | None, ReturnCause] = {}
+    peoples_steerings: set[str] = set()
+    last_told: dict[str, str] = {}
+    for envelope in history:
+        match event := envelope.event:
+            case TaskReturned():
+                returns[event.task_id] = event.cause
+            case SteeringIssued(cause=None):
+                peoples_steerings.add(event.steering_id)
+            case agent.UserMessage(origin="task" | "person") if not event.missing_tools:
+                yield envelope.id
+            case agent.UserMessage(origin="feedback") if returns.get(event.task_id) == "person":
+                yield envelope.id
+            case agent.UserMessage(origin="guardian"):
+                last_told[event.agent_id] = envelope.id
+            case SteeringAcknowledged() if event.steering_id in peoples_steerings and event.agent_id in last_told:
+                yield last_told[event.agent_id]
+
+
 def _transcribe(draft: _Draft, envelope: Envelope) -> None:
     match event := envelope.event:
-        case agent.UserMessage():
-            is_asked_for = event.origin in ("task", "person") and not event.missing_tools
-            draft.add(envelope, source="user" if is_asked_for else "system", **_with_images(event.text, event.images))
         case agent.ContextCompacted():
             draft.add(envelope, source="system", message=event.notes, extra={"compacted_before_step": event.keep_from})
         case agent.ModelFailed(usage=agent.Usage() as usage) if envelope.session_id == draft.session_id:

@@ -31,7 +31,7 @@ def correction(event: Event, session: Session) -> str | None:
         case SteeringIssued():
             return f"{'The guardian' if event.cause else 'A person'} stepped in: {clip(event.text, 600)}"
         case MessageSent():
-            return f"A person said: {clip(event.text, 1500)}"
+            return clip(event.text, 1500) if event.is_edit_note else f"A person said: {clip(event.text, 1500)}"
         case FilesEdited():
             return f"A person edited the coder's files: {clip(event.diff, 1500)}"
         case GateAnswered(automatic=False) if session.remarks and session.remarks[-1][1].gate_id == event.gate_id:
