@@ -24,6 +24,8 @@ _OF_A_FOLDER = re.compile(r"(?:(.*?)/)??(?:\.claude/(?:rules/.+|[^/]+)|[^/]+)", 
 class Guide(NamedTuple):
     path: str
     text: str
+    is_pointer: bool = False
+    """`text` only says when to read the file."""
 
 
 def by_folder(paths: Iterable[str], any_case_in: Collection[str]) -> dict[str, tuple[str, ...]]:
@@ -78,9 +80,10 @@ async def gather(files: Sequence[str], read: Read, known: Collection[str] = ()) 
             if target in guides or target in known or len(guides) >= 2 * len(files) + MAX_IMPORTS:
                 continue
             if _is_rule(path) and (patterns := front_matter(text).get("paths")):
-                text = f"Read this file before you work on {one_line(patterns, 500)}"
-            guides[target] = Guide(target, text)
-            wanted += imports(target, text)
+                guides[target] = Guide(target, f"Read this file before you work on {one_line(patterns, 500)}", True)
+            else:
+                guides[target] = Guide(target, text)
+                wanted += imports(target, text)
     return list(guides.values())
 
 
@@ -104,8 +107,10 @@ def _without_repeats(guides: Sequence[Guide], working_folder: str) -> list[Guide
     folders = {guide.path: folder_of(guide.path) for guide in guides}
     first: dict[str, str] = {}
     kept = []
-    for path, text in guides:
-        if is_only_imports(text):
+    for path, text, is_pointer in guides:
+        if is_pointer:
+            kept.append(Guide(path, text))
+        elif is_only_imports(text):
             kept += [] if _all_beside(path, imports(path, text), folders) else [Guide(path, text)]
         elif (original := first.setdefault(text.strip(), path)) == path:
             kept.append(Guide(path, text))

@@ -21,7 +21,7 @@ HEADING = (
     "its folder, each file adds to the repository's guidance and wins over it."
 )
 
-_WORD = re.compile(r"""'([^'\n]*)'|"([^"\n]*)"|((?:\\ |[^\s'";&|<>()=`:])+)""")
+_WORD = re.compile(r"""'([^'\n]*)'|"([^"\n]*)"|((?:\\.|[^\s'";&|<>()=`:])+)""")
 
 
 @dataclass(frozen=True)
@@ -77,11 +77,13 @@ def from_root(path: str, session: Session, start: str | None = None) -> str:
 
 def _paths_in(use: ToolUse, session: Session, shell_folder: str | None) -> Iterator[str]:
     """What a call may name. A word that is no path lies in no folder with guidance, so it does no harm."""
-    if isinstance(path := use.input.get("file_path") or use.input.get("path"), str):
-        yield from_root(path[:MAX_PATH_CHARS], session)
+    path = use.input.get("file_path") or use.input.get("path") or ""
+    pattern = use.input.get("pattern" if use.tool == "Glob" else "glob") or ""
+    if isinstance(path, str) and isinstance(pattern, str):
+        yield from_root(posixpath.join(path, pattern)[:MAX_PATH_CHARS], session)
     if isinstance(command := use.input.get("command"), str):
         before = ""
         for found in islice(_WORD.finditer(command), COMMAND_WORDS):
-            word = "".join(found.groups("")).replace("\\ ", " ")[:MAX_PATH_CHARS]
+            word = re.sub(r"\\(.)", r"\1", "".join(found.groups(""))[:MAX_PATH_CHARS])
             yield (place := from_root(word, session, shell_folder))
             shell_folder, before = place if before in ("cd", "pushd") else shell_folder, word

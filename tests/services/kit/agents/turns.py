@@ -8,7 +8,18 @@ from wakeline.services.kit.agents.state import evolve_agents
 
 WHO = {"agent_id": "a", "task_id": "T1"}
 
-TOOLS = ("Bash", "Read", "Monitor", "TodoWrite", "mcp__a__get-it", "submit_plan", "submit_review", "finish")
+TOOLS = (
+    "Bash",
+    "Read",
+    "Glob",
+    "Grep",
+    "Monitor",
+    "TodoWrite",
+    "mcp__a__get-it",
+    "submit_plan",
+    "submit_review",
+    "finish",
+)
 
 
 def beginning(window=100_000):

@@ -8,7 +8,7 @@ from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.settings import Commands
 from wakeline.services.kit.agents.state import GiveGuidance
 
-FOLDERS = ("web", "web/my app", "api")
+FOLDERS = ("web", "web/my app", "api", "app/(shop)")
 
 
 def briefed():
@@ -32,6 +32,9 @@ def step(log, *calls, number=1, **result):
         ("Read", {"file_path": "./web/../api/a.py"}, ["api"]),
         ("Read", {"file_path": "website/a.ts"}, []),
         ("Read", {"file_path": "/tmp/api/a.py"}, []),
+        ("Glob", {"pattern": "api/**/*.py"}, ["api"]),
+        ("Grep", {"pattern": "api", "path": "web", "glob": "my app/*.ts"}, ["web", "web/my app"]),
+        ("Bash", {"command": r"ls app/\(shop\)/page.tsx"}, ["app/(shop)"]),
         ("Bash", {"command": "pytest api/test_a.py::test_b"}, ["api"]),
         ("Bash", {"command": "(cd web&&cat 'my app/a' api)"}, ["web", "web/my app"]),
         ("Bash", {"command": "git commit -m 'mend the api'"}, []),

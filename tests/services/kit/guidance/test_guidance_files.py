@@ -44,6 +44,12 @@ async def test_a_rule_for_some_paths_is_named_and_a_rule_for_all_is_given():
     assert (await told(texts)).splitlines()[1::3] == ["Always.", "Read this file before you work on *.ts"]
 
 
+async def test_two_rules_for_the_same_paths_are_both_named():
+    text = await told({f".claude/rules/{name}.md": f"---\npaths: '*.ts'\n---\n{name}" for name in ("style", "tests")})
+
+    assert text.splitlines()[::3] == ["[From .claude/rules/style.md]", "[From .claude/rules/tests.md]"]
+
+
 async def test_the_same_rules_in_two_folders_are_given_once_and_hold_for_both():
     text = await told({"a/AGENTS.md": "Rule.", "b/AGENTS.md": "Rule."}, {"c/AGENTS.md": "a/AGENTS.md"})
 
