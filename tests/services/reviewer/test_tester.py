@@ -147,3 +147,12 @@ def test_deletions_ci_files_and_large_changes_are_flagged():
         "Changes CI files: .github/workflows/ci.yml.",
         "A large change: 501 lines in 2 files.",
     )
+
+
+def test_only_output_that_is_cut_names_the_file_with_the_rest():
+    def summary(lines):
+        result, tests = ran(failed=[A], output="a line\n" * lines)
+        return judged(ran(passed=[A]), (result.model_copy(update={"whole_output": "f" * 64}), tests)).summary
+
+    assert "/tmp/wakeline-output/check-ffffffff.log" in summary(5000)
+    assert "wakeline-output" not in summary(300)
