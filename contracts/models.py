@@ -36,3 +36,8 @@ class ModelTraits(Message):
 
 def is_claude(model: str) -> bool:
     return "claude" in model.lower() or model.startswith("anthropic/")
+
+
+def provider_of(model: str) -> str:
+    """As far as its name says: empty for a name with no prefix."""
+    return model.partition("/")[0] if "/" in model else ""

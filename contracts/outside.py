@@ -1,12 +1,13 @@
 """Outside coders: other vendors' agents, which speak the Agent Client Protocol (ACP), and the events of their turns."""
 
-from collections.abc import Callable, Mapping
-from typing import Literal
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, PositiveInt, StringConstraints, field_validator, model_validator
 
 from wakeline.contracts.agent import AgentEvent
 from wakeline.contracts.mcp import Variable
+from wakeline.contracts.models import provider_of
 from wakeline.contracts.settings import Section
 
 MODEL_PATH = "/model"
@@ -17,17 +18,21 @@ TOOLS_SERVER = "wakeline"
 PLACEHOLDERS = ("{model}", "{model_url}", "{key}", "{tools_url}", "{home}")
 """Filled in `command`, `env` and `files`. `{model}` lacks its provider's prefix, and `{key}` is a dummy."""
 
+AgentName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+Text = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
+
 
 class OutsideAgent(Section):
     """An `[agents.NAME]` table, or a built-in agent. No session records it, so a record can never start a command."""
 
-    command: tuple[str, ...] = Field(min_length=1)
+    command: tuple[Text, ...] = Field(min_length=1)
     provider: Literal["anthropic", "openai", "gemini"] | None = None
     """Whose API the proxy admits. With None, it reaches no model."""
-    model: str | None = None
+    model: str | None = Field(default=None, min_length=1)
+    """As PROVIDER/NAME. With None, a session chooses one: `Settings.agents` has the model that it runs on."""
     side_models: tuple[str, ...] = ()
     """Other models that it may call, as for a title."""
-    env: dict[Variable, str] = Field(default_factory=dict)
+    env: dict[Variable, Text] = Field(default_factory=dict)
     files: dict[str, str] = Field(default_factory=dict)
     """Written before it starts, by their paths in its home folder."""
     conversation: tuple[str, ...] = ()
@@ -38,6 +43,27 @@ class OutsideAgent(Section):
     """The `_meta` of `session/new` and `session/load`."""
     offer_tools: bool = True
     """False when `files` already name Wakeline's MCP server."""
+    install: str | None = None
+    """The command that installs it. It is only shown, never run."""
+    node: PositiveInt | None = None
+    """The oldest major version of Node.js that it runs on."""
+
+    @field_validator("files", "conversation")
+    @classmethod
+    def _are_in_its_home(cls, paths: Iterable[str]) -> Iterable[str]:
+        for path in paths:
+            if "\0" in path or path.startswith("~") or {"", ".."} & set(path.split("/")):
+                raise ValueError(f"{path!r} must be a path from the agent's home folder, such as .config/agent.json")
+        return paths
+
+    @model_validator(mode="after")
+    def _has_its_providers_models(self) -> Self:
+        for model in filter(None, (self.model, *self.side_models)):
+            if self.provider is None:
+                raise ValueError(f"to reach {model} it needs a provider: anthropic, openai or gemini")
+            if provider_of(model) != self.provider:
+                raise ValueError(f"its provider is {self.provider}, so write {model} as {self.provider}/NAME")
+        return self
 
 
 Agents = Callable[[], Mapping[str, OutsideAgent]]

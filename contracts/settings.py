@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from wakeline.contracts.base import Message, Token
-from wakeline.contracts.models import DEFAULT_CONTEXT_WINDOW, Effort, ModelTraits, Role, is_claude
+from wakeline.contracts.models import DEFAULT_CONTEXT_WINDOW, Effort, ModelTraits, Role, is_claude, provider_of
 
 EditMode = Literal["tools", "whole"]
 SandboxKind = Literal["local", "docker", "kubernetes", "none"]
@@ -30,38 +30,74 @@ class Section(Message):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
+class OutsideCoder(Message):
+    """What a session records of an outside agent."""
+
+    model: str | None = None
+    """None for one that reaches no model through the proxy."""
+
+
 class Models(Section):
     default: str = Field(min_length=1)
     """Serves every role that is not named."""
     coders: tuple[str, ...] = ()
-    """They alternate over tasks, and each reviews another's work."""
+    """Models and outside agents. They alternate over tasks, and each model reviews another's work."""
     planner: str | None = None
     guardian: str | None = None
     memory: str | None = None
+    agents: dict[str, OutsideCoder] = Field(default_factory=dict)
+    """By name, those of `coders` that are outside agents."""
+    reviewers: tuple[str, ...] = ()
+    """The models whose place as coders `--coder` has taken. They still review."""
 
     def coder(self, turn: int) -> str:
         coders = self.coders or (self.default,)
         return coders[turn % len(coders)]
 
+    def coder_after(self, coder: str) -> str:
+        return self.coder(self.coders.index(coder) + 1 if coder in self.coders else 0)
+
+    def coder_in_place_of(self, coder: str) -> str:
+        """`coder`, or the model or the agent that gets its tasks after a resume or a fork has changed the coders."""
+        return coder if coder in self.coders else self.coder(0)
+
     def reviewer_of(self, coder: str) -> str:
-        coders = self.coders or (self.default,)
-        return self.coder(coders.index(coder) + 1) if coder in coders else coders[0]
+        """Always a model. Among outside agents it is another provider's if possible, or at least another model."""
+        if not (self.agents or self.reviewers):
+            return self.coder_after(coder)
+        own = (self.agents[coder].model or "") if coder in self.agents else coder
+        return min(self._for_code, key=lambda model: (provider_of(model) == provider_of(own), model == own))
+
+    @property
+    def plain_coders(self) -> list[str]:
+        return [coder for coder in self.coders if coder not in self.agents]
+
+    @property
+    def _for_code(self) -> list[str]:
+        """The models that may code or review, with the most fitting first."""
+        if not (self.agents or self.reviewers):
+            return list(self.coders or (self.default,))
+        of_agents = (agent.model for agent in self.agents.values() if agent.model)
+        return [*self.plain_coders, *self.reviewers, self.default, *of_agents]
 
     @property
     def in_use(self) -> list[str]:
-        named = (self.default, self.planner, *self.coders, self.guardian, self.memory)
+        named = (self.default, self.planner, *self._for_code, self.guardian, self.memory)
         return list(dict.fromkeys(filter(None, named)))
 
     def for_planner(self) -> str:
         return self.planner or self.default
 
     def successor(self, model: str, role: str) -> str:
-        """`model`, or the one that takes its place after a resume or a fork has changed the models."""
+        """`model`, or the one that takes its place after a resume or a fork has changed the models.
+
+        An outside agent stays itself, and never succeeds a model, whose conversation it could not take up.
+        """
         if role == "planner":
             return self.for_planner()
         if role in ("guardian", "memory"):
             return (self.guardian if role == "guardian" else self.memory) or self.default
-        return model if model in (self.coders or (self.default,)) else self.coder(0)
+        return model if model in (*self._for_code, *self.agents) else self._for_code[0]
 
 
 class Price(Section):
@@ -175,18 +211,11 @@ class Profile(Section):
         return self.tools is None or tool in (*self.tools, "finish")
 
 
-class OutsideCoder(Message):
-    """What a session records of an outside agent."""
-
-    model: str | None = None
-    """None for one that reaches no model through the proxy."""
-
-
 class Settings(Message):
     models: Models
-    agents: dict[str, OutsideCoder] = Field(default_factory=dict)
-    """By name, those of `models.coders` that are outside agents."""
     model_from_flag: bool = False
+    coder_flag: str | None = None
+    """`--coder`, which holds for a resume, a fork and a follow-up too."""
     profile_name: str = DEFAULT_PROFILE
     profile: Profile = Field(default_factory=Profile)
     prices: dict[str, Price] = Field(default_factory=dict)
@@ -216,6 +245,10 @@ class Settings(Message):
     """`--yes`: the plan, task and final gates pass by themselves."""
     attended: bool = False
     """Someone can answer a gate, so the session stays up and waits for them."""
+
+    @property
+    def agents(self) -> dict[str, OutsideCoder]:
+        return self.models.agents
 
     def traits_of(self, model: str) -> ModelTraits:
         window = self.context_windows.get(model, DEFAULT_CONTEXT_WINDOW)

@@ -28,6 +28,8 @@ class RunOptions(Section):
 
     model: str | None = Field(default=None, min_length=1, max_length=500)
     """Serves every role."""
+    coder: str | None = Field(default=None, min_length=1, max_length=500)
+    """Does all the coding: an outside agent such as `claude` or `codex`, or a model."""
     profile: str | None = Field(default=None, min_length=1, max_length=100)
     edit_mode: EditMode | None = None
     sandbox: Placement | None = None

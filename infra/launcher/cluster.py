@@ -171,7 +171,8 @@ class ServiceProcess:
             case "workspace":
                 return partial(self._workspace, self._confinement())
             case "coder":
-                return partial(self._serve, coder_service(lambda: self.config.mcp, os.environ))
+                coder = coder_service(lambda: self.config.mcp, os.environ, self.config.outside_agents)
+                return partial(self._serve, coder)
             case "memory":
                 return self._memory
         return partial(self._serve, PLAIN_SERVICES[self.flags.name])

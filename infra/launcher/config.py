@@ -18,6 +18,7 @@ from pydantic_settings import (
 from wakeline.contracts.base import Refused
 from wakeline.contracts.github import GitHubHost
 from wakeline.contracts.mcp import McpServer, ServerName
+from wakeline.contracts.outside import AgentName, OutsideAgent
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.settings import (
     MAX_FILE_BYTES,
@@ -30,8 +31,10 @@ from wakeline.contracts.settings import (
 )
 from wakeline.contracts.validation import explain, not_utf8
 from wakeline.gateway.telegram.settings import Telegram
+from wakeline.launcher.agents import with_built_in, with_providers_variables
 from wakeline.launcher.home import Home
-from wakeline.services.conductor.opening.settings import Defaults, MemoryDefaults, ModelNames
+from wakeline.services.conductor.opening.crew import ModelNames
+from wakeline.services.conductor.opening.settings import Defaults, MemoryDefaults
 from wakeline.services.workspace.git.candidates import file_at_base
 from wakeline.services.workspace.git.checkout import is_as_delivered
 from wakeline.services.workspace.network.hosts import allow_list_problem
@@ -50,12 +53,18 @@ class MemoryConfig(MemoryDefaults):
 
 class Config(Defaults, Commands):
     memory: MemoryConfig = Field(default_factory=MemoryConfig)
+    agents: dict[AgentName, OutsideAgent] = Field(default_factory=dict, validate_default=True)
     sandbox: Placement = DEFAULT_KIND
     pass_env: tuple[config_secrets.VariableName, ...] = ()
     otel_enabled: bool = False
     mcp: dict[ServerName, McpServer] = Field(default_factory=dict)
     github: GitHubHost = Field(default_factory=GitHubHost)
     telegram: Telegram = Field(default_factory=Telegram)
+
+    @field_validator("agents", mode="before")
+    @classmethod
+    def _has_the_built_in(cls, tables: Any) -> Any:
+        return with_built_in(tables)
 
     @field_validator("sandbox")
     @classmethod
@@ -70,6 +79,9 @@ class Config(Defaults, Commands):
         if problem := allow_list_problem(entries):
             raise ValueError(problem.removeprefix("allowed_hosts: "))
         return entries
+
+    def outside_agents(self) -> dict[str, OutsideAgent]:
+        return {name: with_providers_variables(agent) for name, agent in self.agents.items()}
 
     def commands(self, test_flag: str | None) -> Commands:
         """The commands with their secrets masked. `--test` replaces both `test` and `test_fast`."""

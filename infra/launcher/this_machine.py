@@ -38,6 +38,7 @@ if TYPE_CHECKING:
         write_repository_file,
     )
     from wakeline.launcher.worker import Worker, run_worker
+    from wakeline.services.conductor.opening.installed import diagnose_agents
     from wakeline.services.guardian.atif.steps import signals_in
     from wakeline.services.guardian.signals import Signal
     from wakeline.services.kit.git import Git, git_problem

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
+from wakeline.contracts.outside import OutsideAgent
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.settings import Settings
 from wakeline.contracts.store import Lease
@@ -70,6 +71,9 @@ class Worker:
             parameters = masked_parameters(load_config(self._home), self._log.secrets)
             await run_session(self._log, lease, services, observer=observer, parameters=parameters)
 
+    def _agents(self) -> dict[str, OutsideAgent]:
+        return load_config(self._home).outside_agents()
+
     def _services(self, settings: Settings, is_cancelled: bool) -> list[Service[Any, Any]]:
         """A cancelled session gets no service that can call a model."""
         workspace = []
@@ -79,5 +83,5 @@ class Worker:
         if is_cancelled:
             return [CONDUCTOR, *workspace]
         memory = [memory_service(self._memory)] if settings.memory else []
-        coder = coder_service(lambda: load_config(self._home).mcp, os.environ)
+        coder = coder_service(lambda: load_config(self._home).mcp, os.environ, self._agents)
         return [CONDUCTOR, *workspace, PLANNER, coder, REVIEWER, GUARDIAN, *memory]

@@ -49,7 +49,7 @@ def assign_next(board: Board) -> list[Event]:
     if running >= settings.limits.parallel_tasks or not has_room(board, "coding"):
         return []
     if earlier := task_to_continue(board, task):
-        model = settings.models.successor(earlier.model, "coder")
+        model = settings.models.coder_in_place_of(earlier.model)
         return assign(board, task, model, board.session.head, continues=earlier.agent_id)
     model = settings.models.coder(board.assignments)
     return merge_duplicate(board, task) or assign(board, task, model, task.inherits or board.session.head)
@@ -94,6 +94,6 @@ def take_over(board: Board, task: TrackedTask) -> list[Event]:
         return pipeline.fail(board, task, f"Its coders went silent {task.silences} times.")
     else:
         takeover, tree = Takeover(cause="stuck", retired=retired), board.session.tree_of(task)
-    model = board.session.settings.models.reviewer_of(task.model)
+    model = board.session.settings.models.coder_after(task.model)
     leaving = [*pipeline.withdraw_gates(board, task), WorkspaceReleased(workspace_id=task.workspace_id)]
     return [*leaving, *assign(board, task, model, tree, takeover)]

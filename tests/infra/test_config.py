@@ -8,7 +8,8 @@ from tests.gateway.story import repository
 from wakeline.cli import app
 from wakeline.contracts.base import Refused
 from wakeline.contracts.settings import Limits, Models
-from wakeline.launcher.config import ModelNames, load_config
+from wakeline.launcher.config import load_config
+from wakeline.services.conductor.opening.crew import ModelNames
 
 
 def test_variables_beat_the_repository_which_beats_the_users_file(home, tmp_path, monkeypatch):
@@ -33,7 +34,7 @@ def test_one_model_from_a_flag_or_a_variable_serves_every_role(home, monkeypatch
 
     assert load_config(home).chosen_models(None) == Models(default="variable")
     assert load_config(home).chosen_models("flag") == Models(default="flag")
-    assert set(ModelNames.model_fields) == set(Models.model_fields)
+    assert set(ModelNames.model_fields) == set(Models.model_fields) - {"agents", "reviewers"}
 
 
 def test_a_bom_and_crlf_change_nothing(home):

@@ -53,6 +53,7 @@ async def doctor(repo: Path | None, *, call_models: bool) -> int:
         config, fault = Config(), Diagnosis("config", refused.detail)
     machine = [*this_machine.diagnose_programs(config.confinement(), config.sandbox), *await _diagnose_hosting()]
     found = [*machine, *([fault] if fault else await _diagnose_models(home, config, secrets, call_models))]
+    found += [] if fault else this_machine.diagnose_agents(config.agents, config.models.coders)
     for diagnosis in found:
         _show(diagnosis)
     if not fault:
@@ -102,7 +103,9 @@ async def _diagnose_hosting() -> list[Diagnosis]:
 async def _diagnose_models(home: Home, config: Config, secrets: Secrets, call_models: bool) -> list[Diagnosis]:
     try:
         config.chosen_models(None)
-    except Refused:
+    except Refused as refused:
+        if config.models.default or config.models.coders:
+            return [Diagnosis("model", refused.detail)]
         where = f"in {home.config}" if home.config.exists() else "in the config that `wakeline init` writes"
         return [Diagnosis("model", f"none is chosen; set `default` under [models] {where}, or give each run --model")]
     source = home.config if home.config.exists() else "variables only"

@@ -7,6 +7,7 @@ import typer
 from wakeline.cli import actions
 from wakeline.cli.commands.shared import (
     Budget,
+    Coder,
     Gates,
     Json,
     Kind,
@@ -37,6 +38,7 @@ def pull_feedback(
     plan: Plan = None,
     kind: Kind = None,
     model: Model = None,
+    coder: Coder = None,
     sandbox: Sandbox = None,
     gates: Gates = None,
     budget: Budget = None,

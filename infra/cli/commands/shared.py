@@ -41,6 +41,9 @@ Kind = Annotated[
 ]
 
 Model = Annotated[str | None, typer.Option(metavar="M", help="The model for every role, by its litellm name.")]
+Coder = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Who codes: claude, codex, an agent from config.toml, or a model.")
+]
 Profile = Annotated[
     str | None, typer.Option(metavar="NAME", help="plan-and-act, coding, documenter, or one from config.toml.")
 ]

@@ -15,6 +15,7 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.opening import settings as rules
 from wakeline.services.conductor.opening.decisions import ConfiguredCommands, is_planned
+from wakeline.services.conductor.opening.installed import check_installed
 from wakeline.services.conductor.opening.settings import Defaults
 from wakeline.services.kit.models.endpoint import ModelEndpoint
 from wakeline.services.kit.models.litellm_import import import_litellm_meanwhile
@@ -102,6 +103,8 @@ class Preparation:
             await self.ask(CheckSandbox(worker=self.worker, kind=kind, limits=limits, containers=settings.containers))
 
     def _with_models(self, settings: Settings, defaults: Defaults) -> Settings:
+        if settings.sandbox in ("local", "none"):
+            check_installed({name: defaults.agents[name] for name in settings.agents})
         models = [] if self.clustered else settings.models.in_use
         endpoints = [ModelEndpoint.of(model, defaults.parameters) for model in models]
         for endpoint in endpoints:

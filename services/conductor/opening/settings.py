@@ -7,6 +7,7 @@ from pydantic import Field, PositiveInt
 from wakeline.contracts.base import Refused, Token
 from wakeline.contracts.model.session import Session
 from wakeline.contracts.models import Effort, Role
+from wakeline.contracts.outside import AgentName, OutsideAgent
 from wakeline.contracts.session import ProfileChanged
 from wakeline.contracts.settings import (
     DEFAULT_GATES,
@@ -26,6 +27,7 @@ from wakeline.contracts.settings import (
 )
 from wakeline.contracts.tools import tool_spec, tools_for
 from wakeline.contracts.worker import ChangeProfile, RunOptions, StartRequest
+from wakeline.services.conductor.opening.crew import ModelNames, choose_crew, continue_crew
 from wakeline.services.kit.models.parameters import ModelParameters
 
 DOCUMENTING = """\
@@ -41,16 +43,6 @@ BUILT_IN_PROFILES = {
 }
 
 
-class ModelNames(Section):
-    """The `[models]` table. Unlike `Models`, it may name no default."""
-
-    default: str | None = None
-    coders: tuple[str, ...] = ()
-    planner: str | None = None
-    guardian: str | None = None
-    memory: str | None = None
-
-
 class MemoryDefaults(MemorySettings):
     enabled: bool = True
 
@@ -62,6 +54,7 @@ class Defaults(Section):
     """The keys of `config.toml` that decide a session's settings."""
 
     models: ModelNames = Field(default_factory=ModelNames)
+    agents: dict[AgentName, OutsideAgent] = Field(default_factory=dict)
     prices: dict[str, Price] = Field(default_factory=dict)
     context_windows: dict[str, PositiveInt] = Field(default_factory=dict)
     parameters: dict[str, ModelParameters] = Field(default_factory=dict)
@@ -79,14 +72,8 @@ class Defaults(Section):
     allowed_hosts: tuple[str, ...] = ()
     visible_files: tuple[str, ...] = ()
 
-    def chosen_models(self, flag: str | None) -> Models:
-        if flag:
-            return Models(default=flag)
-        if default := self.models.default or next(iter(self.models.coders), None):
-            return Models(**dict(self.models) | {"default": default})
-        raise Refused(
-            "setup", "no model is configured: pass --model, or run `wakeline init` and name one under [models]"
-        )
+    def chosen_models(self, flag: str | None, coder: str | None = None) -> Models:
+        return choose_crew(ModelNames(default=flag) if flag else self.models, coder, self.agents)
 
     def profile_named(self, name: str) -> Profile:
         """A table with a built-in profile's name changes only the keys that it sets."""
@@ -107,10 +94,11 @@ def for_start(start: StartRequest, defaults: Defaults, *, is_check: bool, cluste
     profile_name = start.profile or defaults.profile
     profile = defaults.profile_named(profile_name)
     return Settings(
-        models=defaults.chosen_models(start.model or profile.model),
+        models=defaults.chosen_models(start.model or profile.model, start.coder),
         profile_name=profile_name,
         profile=profile,
         model_from_flag=start.model is not None,
+        coder_flag=start.coder,
         budget_usd=start.budget_usd,
         edit_mode=start.edit_mode or profile.edit_mode or defaults.edit_mode,
         gates=defaults.gates if start.gates is None else start.gates,
@@ -141,6 +129,7 @@ def for_continuation(
         profile_name=options.profile or recorded.profile_name,
         profile=profile,
         model_from_flag=recorded.model_from_flag or options.model is not None,
+        coder_flag=options.coder or recorded.coder_flag,
         budget_usd=options.budget_usd or recorded.budget_usd,
         edit_mode=edit_mode,
         gates=recorded.gates if options.gates is None else options.gates,
@@ -152,13 +141,23 @@ def change_profile(request: ChangeProfile, defaults: Defaults, recorded: Setting
     profile = defaults.profile_named(request.profile)
     if profile.edit_mode not in (None, recorded.edit_mode):
         raise Refused("conflict", f"a running session cannot leave the {recorded.edit_mode} edit mode")
-    models = _models_under(profile, recorded, defaults)
+    models = recorded.models
+    if _changes_models(profile, recorded):
+        models = defaults.chosen_models(profile.model, recorded.coder_flag)
+    if models.agents != recorded.agents:
+        raise Refused("conflict", "a running session cannot change its outside agents; use `resume --profile`")
     return ProfileChanged(name=request.profile, profile=profile, models=models, by=request.by)
 
 
 def check_profile(settings: Settings) -> None:
     if not settings.coder_calls_tools and not settings.profile.allows("Write"):
         raise Refused("setup", f"the whole edit mode needs Write, which the profile {settings.profile_name} leaves out")
+    for name in settings.agents:
+        if not settings.coder_calls_tools:
+            raise Refused("setup", f"the agent {name} edits with its own tools, so it cannot use the whole edit mode")
+        if settings.profile.tools is not None:
+            why = f"the profile {settings.profile_name} limits a coder's tools"
+            raise Refused("setup", f"{why}, and the agent {name} has its own, which Wakeline cannot take away")
 
 
 def not_sent() -> Refused:
@@ -210,14 +209,16 @@ def _placement(
 
 def _continued_models(options: RunOptions, profile: Profile, session: Session, defaults: Defaults) -> Models:
     recorded, model_failed = session.settings, session.suspension and session.suspension.cause == "model"
+    coder = options.coder or recorded.coder_flag
     # Someone whose config named a model that does not work expects fixing the config to help.
     from_config = model_failed and not recorded.model_from_flag and (defaults.models.default or defaults.models.coders)
     if options.model or (from_config and not profile.model):
-        return defaults.chosen_models(options.model)
-    return _models_under(profile, recorded, defaults) if options.profile else recorded.models
+        return defaults.chosen_models(options.model, coder)
+    if options.profile and _changes_models(profile, recorded):
+        return defaults.chosen_models(profile.model, coder)
+    return continue_crew(recorded.models, coder, defaults.agents)
 
 
-def _models_under(profile: Profile, recorded: Settings, defaults: Defaults) -> Models:
+def _changes_models(profile: Profile, recorded: Settings) -> bool:
     """A model that the previous profile chose is dropped with that profile."""
-    was_from_profile = recorded.profile.model and not recorded.model_from_flag
-    return defaults.chosen_models(profile.model) if profile.model or was_from_profile else recorded.models
+    return bool(profile.model or (recorded.profile.model and not recorded.model_from_flag))

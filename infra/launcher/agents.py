@@ -1,0 +1,36 @@
+"""Completes the config's `[agents]` with the built-in ones, and with the variables that lead each to the proxy."""
+
+import tomllib
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from wakeline.contracts.outside import OutsideAgent
+
+PROVIDERS_VARIABLES = {
+    "anthropic": {"ANTHROPIC_BASE_URL": "{model_url}", "ANTHROPIC_API_KEY": "{key}"},
+    "openai": {"OPENAI_BASE_URL": "{model_url}/v1", "OPENAI_API_BASE": "{model_url}/v1", "OPENAI_API_KEY": "{key}"},
+    "gemini": {"GOOGLE_GEMINI_BASE_URL": "{model_url}", "GEMINI_API_KEY": "{key}"},
+}
+
+
+def with_built_in(tables: Any) -> Any:
+    """A table with a built-in agent's name changes only the keys that it sets."""
+    return _merged(_built_in(), tables)
+
+
+def with_providers_variables(agent: OutsideAgent) -> OutsideAgent:
+    usual = PROVIDERS_VARIABLES[agent.provider] if agent.provider else {}
+    return agent.model_copy(update={"env": usual | agent.env})
+
+
+def _merged(base: Any, changes: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
+
+
+@cache
+def _built_in() -> dict[str, Any]:
+    tables: dict[str, Any] = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))["agents"]
+    return tables
