@@ -34,6 +34,8 @@ class Agent:
     """How many of a person's messages it has been given."""
     notices_read: int = 0
     guidance: FolderGuidance = field(default_factory=FolderGuidance)
+    is_just_guided: bool = False
+    """A folder's guidance is the last thing in its conversation."""
     steerings_read: frozenset[str] = frozenset()
     """The interventions that it has read."""
     profile_changes: int = 0
@@ -167,6 +169,7 @@ def _told(agent: Agent, message: transcript.UserMessage) -> Agent:
         new_images=agent.new_images + message.images,
         messages_read=agent.messages_read + (message.origin in transcript.MESSAGE_ORIGINS),
         notices_read=agent.notices_read + (message.origin == "notice"),
+        is_just_guided=message.origin == "guidance",
         is_garbled=agent.is_garbled and message.origin != "loop",
         result=None,
     )
@@ -187,6 +190,7 @@ def _replied(agent: Agent, reply: transcript.ModelReplied) -> Agent:
         conversation=agent.conversation.add(reply_entry(reply)),
         request=None,
         reply=reply,
+        is_just_guided=False,
         calls=reply.tool_calls,
         answered=0,
         strikes=agent.strikes + 1,

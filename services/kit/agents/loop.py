@@ -121,7 +121,7 @@ def _to_read(agent: Agent, session: Session, steps_left: int) -> list[Event]:
     if last_role == "assistant" or agent.is_garbled:
         fault = fault_of_reply(agent) or "had no tool call"
         return say("loop", f"Your reply {fault}. Go on with a tool call, or call {final} if you are done.")
-    if last_role == "tool" and steps_left == LAST_STEPS and agent.steps > LAST_STEPS:
+    if (last_role == "tool" or agent.is_just_guided) and steps_left == LAST_STEPS and agent.steps > LAST_STEPS:
         return say("loop", f"You have {LAST_STEPS} replies left. Wrap up and call {final}.")
     if notices := session.notices_for(agent.start)[agent.notices_read :]:
         return say("notice", f"{SYSTEM_LABEL} {notices[0].text}")

@@ -6,6 +6,7 @@ from tests.services.kit.agents.turns import WHO, beginning, next_step, reply
 from wakeline.contracts.agent import ContextCompacted, UserMessage
 from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.settings import Commands
+from wakeline.services.kit.agents.loop import LAST_STEPS, advance
 from wakeline.services.kit.agents.state import GiveGuidance
 
 FOLDERS = ("web", "web/my app", "api", "app/(shop)")
@@ -67,3 +68,15 @@ def test_guidance_comes_once_between_steps_and_outlasts_a_compaction():
 
     assert log.state.calls(["a"]) == []
     assert [message["content"] for message in log.state.agents["a"].conversation.messages] == ["THE TASK", "RULES"]
+
+
+def test_guidance_does_not_take_the_place_of_the_warning_that_few_steps_are_left():
+    log = briefed()
+    step(log, ("Read", {"file_path": "api/a.py"}), number=9)
+    log.add(UserMessage(**WHO, origin="guidance", text="RULES", guidance_files=("api/AGENTS.md",)))
+
+    (warning,) = advance(log.state.agents["a"], log.session, LAST_STEPS)
+    log.add(warning)
+
+    assert "replies left" in warning.text
+    assert advance(log.state.agents["a"], log.session, LAST_STEPS)[0].WIRE == "agent.model_requested"
