@@ -9,7 +9,7 @@ from wakeline.contracts.evidence import NOT_LOOKED_FOR, ClaimResult, TaskEvidenc
 from wakeline.contracts.split import BROKEN_ON_PURPOSE, ChangedPackage
 from wakeline.services.reviewer.evidence.experiments import Experiments
 from wakeline.services.reviewer.evidence.runs import Run, listed, paired
-from wakeline.services.reviewer.evidence.shown import NOTHING_SHOWS_IT, Witnesses, WitnessSearch
+from wakeline.services.reviewer.evidence.shown import NOTHING_CAN_SHOW_IT, NOTHING_SHOWS_IT, Witnesses, WitnessSearch
 
 NO_NEW_BEHAVIOUR = ClaimResult.of(None, "No new behaviour is claimed.")
 ONLY_DOCUMENTATION = ClaimResult.of(None, "Only documentation changed.")
@@ -41,7 +41,7 @@ def task_evidence(experiments: Experiments, task_id: str | None, kind: ChosenKin
     if kind.name not in (None, "fix", "feat"):
         return TaskEvidence(**named, shown=NO_NEW_BEHAVIOUR, connected=_connected(experiments, suite))
     if (found := _witnesses(experiments, suite, is_fix=kind.name == "fix")) is None:
-        unshown = ClaimResult.of(False, NOTHING_SHOWS_IT)
+        unshown = ClaimResult.of(False, NOTHING_CAN_SHOW_IT if suite.after.fails_without_names else NOTHING_SHOWS_IT)
         return TaskEvidence(**named, shown=unshown, connected=NOT_LOOKED_FOR)
     notes = _unloaded(experiments, suite) if len(split.packages) > 1 else []
     return TaskEvidence(

@@ -99,12 +99,13 @@ class Examination:
         )
         whose = "the branch's own" if self.change.stage == "branch" else "agent-written"
         is_unchecked = not suite.before.had_tests and suite.after.had_tests
+        is_altered = not (is_kept.holds or suite.after.fails_without_names)
         evidence = Evidence(
             green=is_green,
             kept=is_kept,
             shown=NOT_LOOKED_FOR,
             connected=NOT_LOOKED_FOR,
-            changed_expectations=() if is_kept.holds else changed_expectations(is_kept.tests, experiments.split.hunks),
+            changed_expectations=changed_expectations(is_kept.tests, experiments.split.hunks) if is_altered else (),
             notes=(*[f"Only {whose} tests were run: the old code had none."] * is_unchecked, *notes),
             reused=tuple(experiments.reused),
         )

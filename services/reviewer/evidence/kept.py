@@ -102,10 +102,10 @@ def _by_exit_code(tree: str, experiments: Experiments, command: str | None, befo
         return ClaimResult.of(False, "The old tests no longer run on the new code.")
     failed = old_tests.named("failed")
     how = f": {listed(failed, 5)}" if failed else f", where the command {old_tests.ending}"
-    unknown = " Some failed before too, and exit codes cannot tell which." if before.red and not before.tests else ""
-    return ClaimResult.of(
-        False, f"As they were written, the old tests do not pass on the new code{how}.{unknown}", failed
-    )
+    if before.fails_without_names:
+        unknown = "The suite failed before the change and named no tests, so it is unknown which passed then."
+        return ClaimResult.of(False, f"{unknown} It fails on the new code too{how}.", failed)
+    return ClaimResult.of(False, f"As they were written, the old tests do not pass on the new code{how}.", failed)
 
 
 def _checks_less(old_tests: Run, after: Run) -> ClaimResult | None:

@@ -165,6 +165,10 @@ class Run:
         return not self.exited_well and not self.has_no_tests
 
     @property
+    def fails_without_names(self) -> bool:
+        return self.red and not self.tests
+
+    @property
     def partial(self) -> bool:
         """Whether there may be tests that the run never reached, so that a test's absence proves nothing."""
         if self.result is None or not self.red:

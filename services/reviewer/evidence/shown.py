@@ -10,6 +10,7 @@ from wakeline.services.reviewer.evidence.runs import NO_RUN, Run, is_called, lis
 
 _NO_MODULE = re.compile(r"ModuleNotFound|ImportError|Cannot find (module|package)|Failed to load url|LoadError")
 NOTHING_SHOWS_IT = "No test fails on the old code and passes on the new."
+NOTHING_CAN_SHOW_IT = "The suite fails on the new code and names no test that passes, so no test can show the change."
 
 
 @dataclass(frozen=True)

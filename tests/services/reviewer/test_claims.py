@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.evidence import NEW, OLD, concluded, ran, split_of
 from wakeline.contracts.split import BROKEN_ON_PURPOSE, ChangedPackage
+from wakeline.contracts.split import TestHunk as Hunk
 
 TREES = {"A": OLD, "B": "b" * 40, "C": "c" * 40, "D": NEW, "C+": "e" * 40, "broken": "f" * 40, "B-": "1" * 40}
 FILE = "tests/test_cart.py"
@@ -93,6 +94,16 @@ def test_which_claims_are_missing(kind, runs, missing):
 
     assert judgement.passed
     assert [name for name, claim in judgement.evidence.claims.items() if claim.is_gap] == missing.split()
+
+
+def test_a_suite_that_never_ran_is_not_said_to_have_lost_or_changed_a_test():
+    hunks = (Hunk(path=FILE, diff="+def test_n(): ...", tests=("test_n",), removes=False),)
+
+    evidence = judge("feat", {"A": 1, "B": 1, "C": 1, "D": 1}, {"hunks": hunks})[0].evidence
+
+    assert "it is unknown which passed then" in evidence.kept.sentence
+    assert "no test can show the change" in evidence.shown.sentence
+    assert not evidence.changed_expectations
 
 
 def test_a_timeout_is_blamed_when_it_comes_twice():
