@@ -70,6 +70,10 @@ Agents = Callable[[], Mapping[str, OutsideAgent]]
 """Reads the agents from the config as it is today."""
 
 
+TurnFailure = Literal["setup", "crash", "hang", "model", "refused"]
+"""`setup`: the agent could not be started. `model`: its model failed, whatever the agent made of that."""
+
+
 class TurnStarted(AgentEvent, wire="agent.turn_started"):
     """An outside agent is prompted with the messages that it has not yet been sent."""
 
@@ -90,14 +94,15 @@ class TurnEnded(TurnOver, wire="agent.turn_ended"):
     cause: Literal["done", "cancelled", "limit", "interrupted"]
     """`cancelled` is Wakeline's doing, `limit` is the agent's own limit on a turn, and `interrupted` is a stop or a
     crash of Wakeline."""
+    was_prompted: bool = True
+    """False if it was cancelled while the agent was starting."""
     last_words: str = ""
 
 
 class TurnFailed(TurnOver, wire="agent.turn_failed"):
     """An outside agent did not finish its turn, so nothing is handed in."""
 
-    kind: Literal["setup", "crash", "hang", "model", "refused"]
-    """`setup`: it could not be started. `model`: its model failed, whatever the agent made of that."""
+    kind: TurnFailure
     error: str
 
 

@@ -254,6 +254,10 @@ class Settings(Message):
         window = self.context_windows.get(model, DEFAULT_CONTEXT_WINDOW)
         return self.traits.get(model) or ModelTraits(context_window=window, marks_cache=is_claude(model))
 
+    def outside_coder(self, coder: str) -> str | None:
+        """The outside agent that codes what was assigned to `coder`, or None if a plain model does."""
+        return name if (name := self.models.coder_in_place_of(coder)) in self.agents else None
+
     def chosen_effort(self, model: str, role: Role) -> Effort | None:
         """The effort that the user has set for the role, or else for the model."""
         return self.effort.get(role, self.traits_of(model).effort)

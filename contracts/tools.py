@@ -400,6 +400,9 @@ TOOLS = {
     "submit_reflection": ToolSpec(SubmitReflection, "loop", ("reflector",), is_final=True),
 }
 """In the order in which models are shown them."""
+OUTSIDE_TOOLS = ("search_code", "find_memory", "finish", "ask_user", "report_discovery", "save_memory")
+"""Those that an outside coder gets over MCP. It has its own for files and commands."""
+
 MCP_TOOL = ToolSpec(McpArguments, "mcp", ("coder",))
 """The row for every tool from the user's MCP servers."""
 _UNKNOWN = ToolSpec(Tool, "loop", ())

@@ -9,10 +9,13 @@ from wakeline.contracts.findings import FindingsShared
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.guardian import SteeringIssued
 from wakeline.contracts.model.session import Session
+from wakeline.contracts.outside import TurnOver
+from wakeline.contracts.session import Claim, SeatTaken
 from wakeline.contracts.settings import EditMode
 from wakeline.contracts.workspace import ChecksCompleted
 from wakeline.services.coder.findings.fold import evolve_findings
-from wakeline.services.coder.state import CodingMethod, CodingTask, Effect, GiveFeedback, ReadWholeFiles, State
+from wakeline.services.coder.outside.method import OUTSIDE
+from wakeline.services.coder.state import CodingMethod, CodingTask, Effect, GiveFeedback, ReadWholeFiles, RunTurn, State
 from wakeline.services.coder.tool_loop import TOOL_LOOP
 from wakeline.services.coder.whole_files import WHOLE_FILES
 from wakeline.services.kit.agents.conversation import user_entry
@@ -38,6 +41,8 @@ def evolve(state: State, envelope: Envelope, session: Session) -> State:
         case TaskEvent() | AgentEvent() if before := state.jobs.get(event.task_id):
             job = _evolve_job(before, event)
             return _method(state, job).evolve(state if job is before else state.with_job(job), job, event)
+        case Claim() | SeatTaken(service=State.SERVICE) if state.turns:
+            return replace(state, turns={key: turns.after_restart() for key, turns in state.turns.items()})
         case GateAnswered():
             return replace(state, answers={**state.answers, event.gate_id: event})
         case ChecksCompleted(purpose="suite"):
@@ -58,7 +63,9 @@ def due(state: State) -> list[Effect]:
 
 def _method(state: State, job: CodingTask) -> CodingMethod:
     """The one place that chooses. It is asked for each task, so the tasks of one session could differ."""
-    return METHODS[state.session.settings.edit_mode]
+    settings, agent = state.session.settings, state.agents.get(job.agent_id)
+    is_outside = agent.start.outside if agent else settings.outside_coder(job.assigned.model)
+    return OUTSIDE if is_outside else METHODS[settings.edit_mode]
 
 
 def _being_coded(state: State) -> list[CodingTask]:
@@ -87,6 +94,8 @@ def work_of(item: Effect | Event) -> str | None:
             return f"starting {item.agent_id}"
         case GiveFeedback() | UserMessage(origin="feedback"):
             return f"feedback on {item.task_id}"
+        case RunTurn() | TurnOver():
+            return f"turn {item.turn} of {item.agent_id}"
         case ReadWholeFiles() | FilesProposed():
             return f"reading the reply of {item.agent_id}"
     return None

@@ -32,5 +32,7 @@ def conversation_to_continue(state: State, job: CodingTask) -> Agent | None:
     earlier = state.agents.get(job.assigned.continues or "")
     if earlier is None or not earlier.between_steps:
         return None
+    if earlier.start.outside != state.session.settings.outside_coder(job.assigned.model):
+        return None
     instructions = sum(entry.tokens for entry in earlier.conversation.entries if entry.step is None)
     return earlier if earlier.start.prefix_tokens + instructions <= earlier.window * MAX_INSTRUCTIONS_SHARE else None

@@ -25,6 +25,7 @@ from wakeline.services.coder.state import (
     Effect,
     GiveFeedback,
     ReadWholeFiles,
+    RunTurn,
     StartSubagent,
     StartWholeFiles,
     State,
@@ -95,6 +96,8 @@ class _Coder:
                 return [UserMessage(agent_id=job.agent_id, task_id=task_id, origin="feedback", text=text)]
             case ReadWholeFiles(task_id):
                 return [await _read_whole(self._context, state.jobs[task_id])]
+            case RunTurn():
+                raise NotImplementedError
         return await self._effects.call(effect)
 
     async def _call_model(self, call: CallModel) -> list[Event]:
@@ -151,7 +154,9 @@ def _prompt_values(state: State, job: CodingTask) -> dict[str, object]:
     """The task, and what its earlier agents were told. A person's words that none read still come as a message."""
     unread = state.session.steerings.by_people(job.assigned.task_id)
     steerings = [each for each in job.steerings if each not in unread]
-    return {"job": job.assigned, "spec": state.task_of(job).spec, "feedback": job.feedback, "steerings": steerings}
+    takes_over = bool(job.assigned.takeover) or job.agent_id in state.agents
+    told = {"takes_over": takes_over, "feedback": job.feedback, "steerings": steerings}
+    return {"job": job.assigned, "spec": state.task_of(job).spec, **told}
 
 
 def _spec(job: CodingTask, kind: AgentKind, **more: Any) -> AgentSpec:

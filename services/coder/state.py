@@ -12,6 +12,7 @@ from wakeline.contracts.guardian import SteeringIssued
 from wakeline.contracts.model.task import Task
 from wakeline.contracts.workspace import ChecksCompleted
 from wakeline.services.coder.findings.fold import Findings
+from wakeline.services.coder.outside.state import Turns
 from wakeline.services.kit.agents.state import AgentCall, AgentsState, StartAgent
 
 
@@ -45,6 +46,8 @@ class State(AgentsState):
     checks: Mapping[str, ChecksCompleted] = field(default_factory=dict)
     """The latest results of the test command, by tree."""
     findings: Findings = field(default_factory=Findings)
+    turns: Mapping[str, Turns] = field(default_factory=dict)
+    """By outside agent."""
 
     @property
     def open_jobs(self) -> list[CodingTask]:
@@ -78,7 +81,14 @@ class ReadWholeFiles:
     agent_id: str
 
 
-Effect = StartAgent | GiveFeedback | ReadWholeFiles | AgentCall
+@dataclass(frozen=True)
+class RunTurn:
+    task_id: str
+    agent_id: str
+    turn: int
+
+
+Effect = StartAgent | GiveFeedback | ReadWholeFiles | RunTurn | AgentCall
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from wakeline.contracts.frozen import replace
 from wakeline.contracts.model.task import Task
 from wakeline.contracts.tools import AskUser, Finish, ReportDiscovery, Subagent, Tool, tool_spec
 from wakeline.services.coder.state import CodingMethod, CodingTask, Effect, GiveFeedback, StartSubagent, State
+from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.agents.loop import Stuck, advance, is_stopped
 from wakeline.services.kit.agents.state import StartAgent
 from wakeline.services.kit.text import clip, clip_items, one_line
@@ -41,16 +42,14 @@ def _decide(state: State, job: CodingTask) -> list[Event]:
     if job.returned or (agent := state.agents.get(job.agent_id)) is None:
         return []
     task_id = job.assigned.task_id
-    if agent.result and _asks_for_a_plan(state, job, agent.result):
-        return [TaskAbandoned(task_id=task_id, agent_id=agent.id, reason=_report(agent.result), needs_plan=True)]
     if agent.result:
-        return [_submission(agent.result, state.task_of(job), agent.tree or job.tree)]
-    if agent.open_call and (handler := _handler(agent.open_call)):
+        return [hand_in(state, job, agent, agent.result)]
+    if agent.open_call and (handler := handler_of(agent.open_call)):
         return handler.answer(state, job, agent.open_call)
     step = advance(agent, state.session, state.session.steps_left(task_id))
     if isinstance(step, Stuck):
         return [TaskAbandoned(task_id=task_id, agent_id=agent.id, reason=step.reason)]
-    if step and isinstance(use := step[-1], ToolUse) and (handler := _handler(use)):
+    if step and isinstance(use := step[-1], ToolUse) and (handler := handler_of(use)):
         return [*step, *handler.begin(state, job, use)]
     return step
 
@@ -66,7 +65,13 @@ def _due(state: State, job: CodingTask) -> list[Effect]:
     return [*state.calls([job.agent_id, *(each.subagent_id for each in job.subagents[-1:])])]
 
 
-def _handler(use: ToolUse) -> Handler | None:
+def hand_in(state: State, job: CodingTask, agent: Agent, finish: ToolUse) -> TaskSubmitted | TaskAbandoned:
+    if _asks_for_a_plan(state, job, finish):
+        return TaskAbandoned(task_id=job.assigned.task_id, agent_id=agent.id, reason=_report(finish), needs_plan=True)
+    return _submission(finish, state.task_of(job), agent.tree or job.tree)
+
+
+def handler_of(use: ToolUse) -> Handler | None:
     spec = tool_spec(use.tool)
     return HANDLERS[spec.arguments] if spec.served_by == "coder" else None
 

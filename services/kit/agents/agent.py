@@ -90,6 +90,8 @@ class Agent:
 
 
 def evolve_agent(agent: Agent, event: transcript.AgentEvent) -> Agent:
+    if agent.start.outside:
+        return _evolve_outside(agent, event)
     if agent.lost_calls and transcript.charge_of(event):
         agent = replace(agent, lost_calls=0)
     match event:
@@ -123,10 +125,32 @@ def evolve_agent(agent: Agent, event: transcript.AgentEvent) -> Agent:
     return agent
 
 
+def _evolve_outside(agent: Agent, event: transcript.AgentEvent) -> Agent:
+    """It keeps its own context, so its `conversation` is only what it is told, and `open_call` one of our tools."""
+    match event:
+        case transcript.UserMessage():
+            return _told(agent, event)
+        case SteeringAcknowledged():
+            return _steered(agent, event)
+        case transcript.ModelFailed(kind="outage" | "setup"):
+            return replace(agent, failure=event)
+        case transcript.ToolUse(reported=False):
+            return replace(agent, open_call=event)
+        case transcript.ToolCompleted() if agent.is_injected:
+            return _completed(agent, event)
+        case transcript.ToolCompleted() if (use := agent.open_call) and use.call_id == event.call_id:
+            result = use if tool_spec(use.tool).is_final and not event.is_error else agent.result
+            return replace(agent, open_call=None, tree=event.tree or agent.tree, result=result)
+    return agent
+
+
 def resumed(agent: Agent, settings: Settings) -> Agent:
     """After a resume or a fork, a provider that was down is tried again, with the model that is now chosen."""
     if agent.failure and agent.failure.kind in ("outage", "setup"):
         agent = replace(agent, failure=None)
+    if name := agent.start.outside:
+        chosen = (name in settings.agents and settings.agents[name].model) or agent.model
+        return replace(agent, model=chosen, start=agent.start.model_copy(update={"model": chosen}))
     if (model := settings.models.successor(agent.model, agent.start.role)) != agent.model:
         agent = _with_model(agent, model, settings)
     known = settings.traits[agent.model].context_window if agent.model in settings.traits else agent.window

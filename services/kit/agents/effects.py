@@ -20,7 +20,7 @@ from wakeline.contracts.model.session import Session
 from wakeline.contracts.models import Role
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.settings import Settings
-from wakeline.contracts.tools import TOOLS, AgentKind, tools_for
+from wakeline.contracts.tools import OUTSIDE_TOOLS, TOOLS, AgentKind, tools_for
 from wakeline.event_store.client import Log
 from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN
@@ -113,13 +113,14 @@ class AgentEffects:
     async def start(self, spec: AgentSpec, opening: str, /, **values: Any) -> list[Event]:
         """`opening` is the template of its first message. Both templates also get its `window`, in characters."""
         session, role = self._context.state().session, _ROLES[spec.kind]
-        model = session.settings.models.successor(spec.model, role)
+        outside = session.settings.outside_coder(spec.model) if spec.kind == "coder" else None
+        model = _model(spec, session.settings, outside)
         window = session.settings.traits_of(model).context_window
-        values["window"] = window * CHARS_PER_TOKEN
+        values |= {"window": window * CHARS_PER_TOKEN, "outside": outside}
         prompt, text = self.render(spec.kind, **values), self.render(opening, **values)
         if (profile := session.settings.profile).prompt and role not in AUXILIARY:
             prompt += f"\n\n# Standing instructions from the developer's profile\n\n{profile.prompt}"
-        names, tools = _tools(spec, session.settings)
+        names, tools = _tools(spec, session.settings, is_outside=bool(outside))
         started = AgentStarted(
             agent_id=spec.agent_id,
             task_id=spec.task_id,
@@ -136,6 +137,7 @@ class AgentEffects:
             files=tuple(spec.files),
             continues=spec.continues.id if spec.continues else None,
             messages_read=_general_messages_read(spec.continues, session) if spec.continues else 0,
+            outside=outside,
         )
         recalled, preloaded = await _preload(self._log, session, started, spec)
         text = f"{text}\n\n{recalled}".strip()
@@ -181,9 +183,17 @@ def _general_messages_read(agent: Agent, session: Session) -> int:
     return sum(message.task_id is None for message in read)
 
 
-def _tools(spec: AgentSpec, settings: Settings) -> tuple[tuple[str, ...], str]:
+def _model(spec: AgentSpec, settings: Settings, outside: str | None) -> str:
+    if outside:
+        return settings.agents[outside].model or outside
+    return settings.models.successor(spec.model, _ROLES[spec.kind])
+
+
+def _tools(spec: AgentSpec, settings: Settings, *, is_outside: bool) -> tuple[tuple[str, ...], str]:
     """The names of the tools that the agent may call, and the schemas that its model is shown, as JSON."""
     names = [name for name in tools_for(spec.kind) if settings.memory or TOOLS[name].served_by != "memory"]
+    if is_outside:
+        names = [name for name in names if name in OUTSIDE_TOOLS]
     if spec.kind == "whole_files":
         return tuple(names), "[]"  # Its calls are read out of its reply.
     schemas = [*tool_schemas(names), *spec.mcp_tools]

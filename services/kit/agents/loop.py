@@ -66,8 +66,13 @@ def advance(
         return Stuck("the budget is spent") if agent.start.role in AUXILIARY else [pause]
     if steps_left <= 0:
         return Stuck(f"{agent.model} used up its steps")
-    news = _steering(agent, session) or _to_read(agent, session, steps_left) or _new_profile(agent, session)
+    news = _steering(agent, session) or _reminder(agent, steps_left) or _to_read(agent, session)
     return news or _withheld_images(agent, session) or [next_request(agent, session)]
+
+
+def news_for(agent: Agent, session: Session) -> list[Event]:
+    """The next thing that the guardian, a person or Wakeline has to tell the agent."""
+    return _steering(agent, session) or _to_read(agent, session)
 
 
 def is_stopped(agent: Agent, session: Session) -> bool:
@@ -112,24 +117,29 @@ def _steering(agent: Agent, session: Session) -> list[Event]:
     return [UserMessage(**agent.ids, origin="guardian", text=wording(unread[0])), read]
 
 
-def _to_read(agent: Agent, session: Session, steps_left: int) -> list[Event]:
-    def say(origin: Origin, text: str) -> list[Event]:
-        return [UserMessage(**agent.ids, origin=origin, text=text)]
-
+def _reminder(agent: Agent, steps_left: int) -> list[Event]:
     final = next(name for name in agent.start.tool_names if tool_spec(name).is_final)
     last_role = agent.conversation.entries[-1].message["role"]
     if last_role == "assistant" or agent.is_garbled:
         fault = fault_of_reply(agent) or "had no tool call"
-        return say("loop", f"Your reply {fault}. Go on with a tool call, or call {final} if you are done.")
+        return _say(agent, "loop", f"Your reply {fault}. Go on with a tool call, or call {final} if you are done.")
     if (last_role == "tool" or agent.is_just_guided) and steps_left == LAST_STEPS and agent.steps > LAST_STEPS:
-        return say("loop", f"You have {LAST_STEPS} replies left. Wrap up and call {final}.")
+        return _say(agent, "loop", f"You have {LAST_STEPS} replies left. Wrap up and call {final}.")
+    return []
+
+
+def _to_read(agent: Agent, session: Session) -> list[Event]:
     if notices := session.notices_for(agent.start)[agent.notices_read :]:
-        return say("notice", f"{SYSTEM_LABEL} {notices[0].text}")
+        return _say(agent, "notice", f"{SYSTEM_LABEL} {notices[0].text}")
     if not (unread := _messages(agent, session)[agent.messages_read :]):
-        return []
+        return _new_profile(agent, session)
     if unread[0].is_edit_note:
-        return say("edit", f"{SYSTEM_LABEL} {unread[0].text}")
-    return say("person", f"A message from the person who set the goal:\n\n{unread[0].text}")
+        return _say(agent, "edit", f"{SYSTEM_LABEL} {unread[0].text}")
+    return _say(agent, "person", f"A message from the person who set the goal:\n\n{unread[0].text}")
+
+
+def _say(agent: Agent, origin: Origin, text: str) -> list[Event]:
+    return [UserMessage(**agent.ids, origin=origin, text=text)]
 
 
 def _messages(agent: Agent, session: Session) -> list[MessageSent]:

@@ -61,11 +61,16 @@ def _parse(agent: Agent, call: ToolCall) -> Tool | str:
         return f"your reply {fault_of_reply(agent)}, so this call was not run. Do the work in smaller pieces."
     if tool_spec(call.name).is_final and not is_last:
         return f"{call.name} must be the last call of a reply. Read the other results, then call it again."
+    return read_call(call.name, call.arguments)
+
+
+def read_call(name: str, arguments: str) -> Tool | str:
+    """The call's arguments, or what is wrong with them."""
     try:
-        return _read_arguments(tool_spec(call.name).arguments, call.arguments)
+        return _read_arguments(tool_spec(name).arguments, arguments)
     except ValidationError as error:
         faults = [f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}" for fault in error.errors()[:10]]
-        return f"{call.name} was not run, because its arguments are not valid. {'; '.join(faults)}."
+        return f"{name} was not run, because its arguments are not valid. {'; '.join(faults)}."
 
 
 def _read_arguments(kind: type[Tool], text: str) -> Tool:

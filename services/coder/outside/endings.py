@@ -1,0 +1,69 @@
+"""What the end of a turn means. An agent may call any end a normal one, so its word alone is not taken."""
+
+import re
+from typing import Literal, NamedTuple
+
+from wakeline.contracts.agent import ModelFailed
+from wakeline.contracts.base import Event
+from wakeline.contracts.outside import TurnEnded, TurnFailed, TurnFailure
+from wakeline.services.coder.outside.state import Turns
+from wakeline.services.kit.agents.agent import Agent
+from wakeline.services.kit.text import clip
+
+MAX_WORDS_CHARS = 4000
+_AN_ERROR = re.compile(r"""\W*(api error|error\b|unexpected status|stream (error|disconnected)|type": ?"error)""", re.I)
+
+
+class Stopped(NamedTuple):
+    """What was seen of a turn's end."""
+
+    how: Literal["ended", "error", "cancelled", "deaf", "unprompted", "setup", "crash", "hang"]
+    """`error` is the agent's own answer to its prompt. `deaf` went on after a cancel, and `unprompted` was cancelled
+    while it was starting."""
+    detail: str = ""
+    """For `ended`, ACP's stop reason. Otherwise what went wrong."""
+    model_failure: ModelFailed | None = None
+    """Why the last call of its model failed, if it did."""
+    last_words: str = ""
+    calls: int = 0
+    signalled_error: str | None = None
+    """The agent's own sign that its model failed."""
+
+
+def events(agent: Agent, turns: Turns, stopped: Stopped) -> list[Event]:
+    """A failure that the user has to mend is also a model's failure, which pauses the session until `resume`."""
+    if (failure := _failure(stopped, has_finished=agent.result is not None)) is None:
+        return [_ended(agent, turns, stopped)]
+    kind, error = failure
+    failed = TurnFailed(**agent.ids, turn=turns.count, kind=kind, error=clip(error, MAX_WORDS_CHARS))
+    step, cause = turns.place[0], stopped.model_failure
+    if kind == "setup":
+        name = agent.start.outside or ""
+        return [ModelFailed(**agent.ids, step=step, model=name, kind="setup", error=failed.error), failed]
+    if kind == "model" and cause and cause.kind in ("outage", "setup"):
+        return [ModelFailed(**agent.ids, step=step, model=cause.model, kind=cause.kind, error=failed.error), failed]
+    return [failed]
+
+
+def _failure(stopped: Stopped, *, has_finished: bool) -> tuple[TurnFailure, str] | None:
+    how, cause = stopped.how, stopped.model_failure
+    if how in ("cancelled", "deaf", "unprompted") or (has_finished and how in ("ended", "error")):
+        return None
+    if cause and how != "setup" and not has_finished:
+        return "refused" if cause.kind == "refused" else "model", cause.error
+    if how == "setup" or how == "crash" or how == "hang":
+        return how, stopped.detail
+    if how == "error":
+        return "model", stopped.detail
+    if stopped.detail == "refusal":
+        return "refused", stopped.last_words or "it gave no reason"
+    if stopped.signalled_error or (not stopped.calls and _AN_ERROR.match(stopped.last_words)):
+        return "model", stopped.last_words or stopped.signalled_error or ""
+    return None
+
+
+def _ended(agent: Agent, turns: Turns, stopped: Stopped) -> TurnEnded:
+    if stopped.how in ("cancelled", "deaf", "unprompted"):
+        return TurnEnded(**agent.ids, turn=turns.count, cause="cancelled", was_prompted=stopped.how != "unprompted")
+    is_done, words = stopped.detail == "end_turn" or agent.result, clip(stopped.last_words, MAX_WORDS_CHARS)
+    return TurnEnded(**agent.ids, turn=turns.count, cause="done" if is_done else "limit", last_words=words)
