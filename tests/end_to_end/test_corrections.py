@@ -69,7 +69,7 @@ def test_a_follow_up_a_fork_and_a_sync_take_a_test_command_but_not_an_agents_con
 
 
 def test_only_a_person_approves_the_planners_correction_for_a_red_base(world):
-    world.project(NEEDS_A_VARIABLE | {"calc.py": BROKEN_CALC})
+    world.project(NEEDS_A_VARIABLE | {"calc.py": BROKEN_CALC, "wakeline.toml": 'lint = "absent-linter"'})
     corrected = plan(task("T1", kind="fix"), env={"SHOP_MODE": "test"})
 
     def once_the_base_is_in(asked):
@@ -93,6 +93,8 @@ def test_only_a_person_approves_the_planners_correction_for_a_red_base(world):
 
     assert unasked.ending == (4, "unverified") and not world.events(unasked.session, "COMMANDS_CORRECTED")
     assert any("Only a person can approve" in reason for reason in unasked.final["reasons"])
+    assignment = world.asked("T1")[0].text
+    assert "SHOP_MODE" in assignment.partition("<base_output>")[2] and "need not try it: absent-linter" in assignment
     assert approved.ending == (0, "verified")
     assert world.cli("replay", first.session, "--check").code == 0
 
