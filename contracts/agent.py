@@ -184,7 +184,7 @@ class AgentMessage(AgentEvent, wire="agent.message"):
 
 
 class ToolUse(AgentEvent, wire="agent.tool_use"):
-    """A call whose arguments are valid. An agent has at most one call open."""
+    """A call whose arguments are valid. Only an outside agent has more than one call open."""
 
     AS_A_MODEL_WROTE = True
 
@@ -196,6 +196,10 @@ class ToolUse(AgentEvent, wire="agent.tool_use"):
     """The workspace that runs it. None when the agent's own service does."""
     reported: bool = False
     """An outside agent runs it itself, and only reports it."""
+
+    @property
+    def step(self) -> int:
+        return step_of_call(self.call_id)
 
     def result(self, output: str, **fields: Any) -> "ToolCompleted":
         call = self.model_dump(include={"agent_id", "task_id", "call_id", "tool", "workspace_id"})
@@ -230,7 +234,7 @@ class ToolCompleted(WorkspaceResult, wire="agent.tool_completed", version=2):
     unsettled: FileProblems | None = None
     """For the whole task so far. None when the call left that as it was."""
     interrupted: bool = False
-    """A crash cut the command off, and its files were rolled back."""
+    """A crash cut the command off, and its files were rolled back. Or an outside agent reported no result."""
     images: tuple[Image, ...] = ()
     """What the call shows to the model, after `output`."""
     folder: str | None = None
@@ -249,6 +253,10 @@ class ToolCompleted(WorkspaceResult, wire="agent.tool_completed", version=2):
         if (tool, output) in (("Glob", "No files match."), ("Grep", "No matches.")):
             return {**data, "output_kind": "no_match"}
         return data
+
+
+def step_of_call(call_id: str) -> int:
+    return int(call_id.partition(".")[0])
 
 
 def exit_code_line(code: int | None) -> str:

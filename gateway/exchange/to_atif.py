@@ -11,6 +11,7 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.findings import FindingsShared, call_texts
 from wakeline.contracts.guardian import InjectedCall, SteeringAcknowledged, SteeringIssued
 from wakeline.contracts.images import Image
+from wakeline.contracts.outside import TurnFailed
 from wakeline.contracts.session import (
     BaseMoved,
     FollowUpRequested,
@@ -36,6 +37,8 @@ class _Draft:
     subagents: list["_Draft"] = field(default_factory=list)
     replied: int = 0
     """The index of the step that results belong to."""
+    numbered: dict[int, int] = field(default_factory=dict)
+    """For an outside agent, the index of each of its steps."""
     delegated: dict[str, str] = field(default_factory=dict)
     failed: list[atif.Metrics] = field(default_factory=list)
     """Calls that were billed and gave no step."""
@@ -48,6 +51,14 @@ class _Draft:
 
     def amend(self, **fields: Any) -> None:
         self.steps[self.replied] = self.steps[self.replied].model_copy(update=fields)
+
+    def turn_to(self, envelope: Envelope, number: int) -> atif.Step:
+        """An outside agent's step, whose reply, words and calls come in any order."""
+        if number not in self.numbered:
+            self.numbered[number] = len(self.steps)
+            self.add(envelope, source="agent", message="")
+        self.replied = self.numbered[number]
+        return self.steps[self.replied]
 
     def metrics(self) -> Iterator[atif.Metrics]:
         yield from (step.metrics for step in self.steps if step.metrics)
@@ -97,7 +108,8 @@ def convert(history: Sequence[Envelope], prompts: Mapping[str, bytes], version: 
                 source: Literal["user", "system"] = "user" if envelope.id in asked_for else "system"
                 agents[event.agent_id].add(envelope, source=source, **_with_images(event.text, event.images))
             case agent.AgentEvent() if event.agent_id in agents:
-                _transcribe(agents[event.agent_id], envelope)
+                draft = agents[event.agent_id]
+                (_transcribe_outside if draft.start and draft.start.outside else _transcribe)(draft, envelope)
     return _trajectory(root, prompts, version).model_copy(update={"extra": extra or None})
 
 
@@ -151,18 +163,48 @@ def _transcribe(draft: _Draft, envelope: Envelope) -> None:
             step = draft.steps[draft.replied]
             # Results come in the order of the calls. In the whole edit mode, a reply has results but no calls.
             calls = (step.tool_calls or ())[len(step.results) :]
-            result = atif.Result(
-                source_call_id=calls[0].tool_call_id if calls else None,
-                content=event.output,
-                subagent_trajectory_ref=_ref(draft.delegated.get(event.call_id)),
-                extra={
-                    "is_error": event.is_error,
-                    "exit_code": event.exit_code,
-                    "seconds": event.seconds,
-                    **_listed(event.images),
-                },
-            )
-            draft.amend(observation=atif.Observation(results=(*step.results, result)))
+            _add_result(draft, event, calls[0].tool_call_id if calls else None)
+
+
+def _transcribe_outside(draft: _Draft, envelope: Envelope) -> None:
+    match event := envelope.event:
+        case agent.ModelFailed():
+            _transcribe(draft, envelope)
+        case agent.ModelReplied():
+            is_paid_here = not draft.turn_to(envelope, event.step).is_copied_context
+            metrics = _metrics(event.usage, event.cost_usd, seconds=event.seconds) if is_paid_here else None
+            draft.amend(model_name=event.model, metrics=metrics)
+        case agent.Thinking():
+            draft.amend(reasoning_content=_joined(draft.turn_to(envelope, event.step).reasoning_content, event.text))
+        case agent.AgentMessage():
+            draft.amend(message=_joined(draft.turn_to(envelope, event.step).message, event.text))
+        case agent.ToolUse():
+            call = atif.Call(tool_call_id=event.call_id, function_name=event.tool, arguments=event.input)
+            draft.amend(tool_calls=(*(draft.turn_to(envelope, event.step).tool_calls or ()), call))
+        case agent.ToolCompleted():
+            calls = draft.turn_to(envelope, agent.step_of_call(event.call_id)).tool_calls or ()
+            _add_result(draft, event, next((c.tool_call_id for c in calls if c.tool_call_id == event.call_id), None))
+        case TurnFailed():
+            draft.add(envelope, source="system", message=f"The turn failed ({event.kind}): {event.error}")
+
+
+def _joined(earlier: object, text: str) -> str:
+    return f"{earlier}\n\n{text}" if earlier else text
+
+
+def _add_result(draft: _Draft, event: agent.ToolCompleted, source_call_id: str | None) -> None:
+    result = atif.Result(
+        source_call_id=source_call_id,
+        content=event.output,
+        subagent_trajectory_ref=_ref(draft.delegated.get(event.call_id)),
+        extra={
+            "is_error": event.is_error,
+            "exit_code": event.exit_code,
+            "seconds": event.seconds,
+            **_listed(event.images),
+        },
+    )
+    draft.amend(observation=atif.Observation(results=(*draft.steps[draft.replied].results, result)))
 
 
 def _with_images(text: str, images: Sequence[Image]) -> dict[str, Any]:
@@ -201,8 +243,8 @@ def _trajectory(draft: _Draft, prompts: Mapping[str, bytes], version: str) -> at
     who = atif.Agent(name=NAME, version=version)
     if start := draft.start:
         who = atif.Agent(
-            name=NAME,
-            version=version,
+            name=start.outside or NAME,
+            version="unknown" if start.outside else version,
             model_name=start.model,
             tool_definitions=json.loads(prompts[start.tools]) or None,
             extra={"role": start.role, "task_id": start.task_id},

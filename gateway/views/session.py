@@ -18,6 +18,7 @@ from wakeline.contracts.model.board import blockers
 from wakeline.contracts.model.session import UNOPENED, Session
 from wakeline.contracts.model.spend import budget_usd
 from wakeline.contracts.model.task import Task
+from wakeline.contracts.outside import TurnOver, TurnStarted
 from wakeline.contracts.progress import CommandUnderway
 from wakeline.contracts.session import (
     Claim,
@@ -181,7 +182,13 @@ def _activities(state: SessionState, event: Event) -> Mapping[str, str]:
     match event:
         case agent.ModelRequested() | agent.ToolUse() if event.agent_id in state.agents:
             return {**busy, event.agent_id: describe_call(event) if isinstance(event, agent.ToolUse) else THINKING}
-        case agent.ModelReplied() | agent.ModelFailed() | agent.ToolCompleted() | agent.AgentStarted():
+        case TurnStarted() if event.agent_id in state.agents:
+            return {**busy, event.agent_id: THINKING}
+        case agent.ModelReplied() | agent.ModelFailed() if state.model.is_in_a_turn(event.agent_id):
+            return busy
+        case agent.ToolCompleted() if state.model.is_in_a_turn(event.agent_id):
+            return {**busy, event.agent_id: THINKING}
+        case agent.ModelReplied() | agent.ModelFailed() | agent.ToolCompleted() | agent.AgentStarted() | TurnOver():
             return {key: each for key, each in busy.items() if key != event.agent_id}
         case conductor.TaskFailed() | conductor.TaskCancelled() | conductor.TaskCompleted():
             return {key: each for key, each in busy.items() if state.agents[key].task_id != event.task_id}

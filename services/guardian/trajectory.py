@@ -4,10 +4,19 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from wakeline.contracts.agent import AgentEvent, ContextCompacted, FileEdited, ModelReplied, ToolCompleted, ToolUse
+from wakeline.contracts.agent import (
+    AgentEvent,
+    AgentMessage,
+    AgentStarted,
+    ContextCompacted,
+    FileEdited,
+    ModelReplied,
+    ToolCompleted,
+    ToolUse,
+)
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.guardian import SteeringAcknowledged
-from wakeline.contracts.pairing import tool_call
+from wakeline.contracts.pairing import Work, tool_call
 from wakeline.services.guardian.signals import Assignment, FileEdit, Signal, StepHistory, ToolStep, observe
 from wakeline.services.guardian.signals.steps import arguments_of
 from wakeline.services.kit.failures import clip_output
@@ -30,7 +39,9 @@ class TaskSteps:
     histories: Mapping[str, StepHistory] = field(default_factory=dict)
     """By agent, since a subagent has loops of its own."""
     said: str = ""
-    use: ToolUse | None = None
+    uses: Mapping[Work, ToolUse] = field(default_factory=dict)
+    """The open calls. An outside agent can have several."""
+    is_outside: bool = False
     is_injected: bool = False
     miscalls: int = 0
     """Calls of one tool in a row that were too malformed to run."""
@@ -48,26 +59,37 @@ class CheckedStep:
 
 def follow(trajectory: TaskSteps, event: AgentEvent) -> TaskSteps:
     match event:
+        case AgentStarted():
+            return replace(trajectory, is_outside=event.outside is not None)
         case ModelReplied():
-            return replace(trajectory, said=event.text, is_new_reply=True)
+            return replace(trajectory, said=trajectory.said if trajectory.is_outside else event.text, is_new_reply=True)
+        case AgentMessage() if trajectory.is_outside:
+            return replace(trajectory, said=event.text)
         case SteeringAcknowledged():
             return replace(trajectory, is_injected=event.call is not None)
         case ContextCompacted() if history := trajectory.histories.get(event.agent_id):
             return replace(trajectory, histories={**trajectory.histories, event.agent_id: history.after_compaction()})
         case ToolUse():
-            return replace(trajectory, use=event)
-        case ToolCompleted() if trajectory.is_injected:
-            return replace(trajectory, is_injected=False, use=None)
-        case ToolCompleted() if not event.interrupted:
-            is_again = any(step.tool == event.tool for step in trajectory.recent[-1:])
-            miscalls = 0 if trajectory.use or not event.is_error else trajectory.miscalls * is_again + 1
-            step = _step(trajectory, event)
-            return replace(trajectory, unchecked=(event.agent_id, step), said="", use=None, miscalls=miscalls)
+            return replace(trajectory, uses={**trajectory.uses, tool_call(event): event})
+        case ToolCompleted():
+            return _completed(trajectory, event)
         case FileEdited() if trajectory.unchecked:
             agent_id, step = trajectory.unchecked
             edits = (*step.edits, FileEdit(event.path, event.status, event.diff, event.clipped))
             return replace(trajectory, unchecked=(agent_id, replace(step, edits=edits)))
     return trajectory
+
+
+def _completed(trajectory: TaskSteps, result: ToolCompleted) -> TaskSteps:
+    uses = dict(trajectory.uses)
+    use = uses.pop(tool_call(result), None)
+    # What an outside agent changed in a call that it never finished is not rolled back.
+    if trajectory.is_injected or (result.interrupted and not (trajectory.is_outside and result.snapshot)):
+        return replace(trajectory, is_injected=False, uses=uses)
+    is_again = any(step.tool == result.tool for step in trajectory.recent[-1:])
+    miscalls = 0 if use or not result.is_error else trajectory.miscalls * is_again + 1
+    step = _step(trajectory, use, result)
+    return replace(trajectory, unchecked=(result.agent_id, step), said="", uses=uses, miscalls=miscalls)
 
 
 def check(trajectory: TaskSteps, assignment: Assignment) -> tuple[TaskSteps, CheckedStep]:
@@ -121,13 +143,11 @@ def _changed(step: ToolStep) -> str:
     return one_line(", ".join(edit.path for edit in step.edits), 200)
 
 
-def _step(trajectory: TaskSteps, result: ToolCompleted) -> ToolStep:
-    use = trajectory.use
-    given = use.input if use and tool_call(use) == tool_call(result) else {}
+def _step(trajectory: TaskSteps, use: ToolUse | None, result: ToolCompleted) -> ToolStep:
     return ToolStep(
         number=trajectory.steps + 1,
         tool=result.tool,
-        input=given,
+        input=use.input if use else {},
         output=result.output,
         is_error=result.is_error,
         exit_code=result.exit_code,

@@ -26,3 +26,8 @@ def clip_items(items: Sequence[str], most: int = 100, limit: int = 40_000) -> tu
 def one_line(text: str, limit: int) -> str:
     line = " ".join(text.split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def whole_characters(text: str) -> str:
+    """A stream can split a surrogate pair, and JSON can carry half of one, which UTF-8 cannot."""
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")

@@ -10,6 +10,7 @@ from wakeline.contracts.conductor import GateAnswered, ReturnCause, TaskFailed, 
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.guardian import SteeringIssued
 from wakeline.contracts.model.session import Session
+from wakeline.contracts.pairing import Work, tool_call
 from wakeline.contracts.session import MessageSent
 from wakeline.contracts.workspace import FilesEdited
 from wakeline.services.kit.failures import clip_output
@@ -54,17 +55,19 @@ class _Failure(NamedTuple):
 class CommandErrors:
     """Follows a task's commands for errors that were overcome, other than by the edit that a red test asks for."""
 
-    running: str | None = None
+    running: Mapping[Work, str] = field(default_factory=dict)
     edits: int = 0
     failing: Mapping[str, _Failure] = field(default_factory=dict)
 
     def after_use(self, use: ToolUse) -> "CommandErrors":
-        command = one_line(str(use.input.get("command", "")), 2000) if use.tool == "Bash" else None
-        return replace(self, running=command, edits=self.edits + (use.tool in ("Write", "Edit")))
+        begun = {tool_call(use): one_line(str(use.input.get("command", "")), 2000)} if use.tool == "Bash" else {}
+        return replace(self, running={**self.running, **begun}, edits=self.edits + (use.tool in ("Write", "Edit")))
 
     def after_result(self, result: ToolCompleted) -> tuple["CommandErrors", str | None]:
         """Also gives a sentence for the reflector, if the call overcame an error."""
-        command, errors = self.running, replace(self, running=None, edits=self.edits + bool(result.snapshot))
+        running = dict(self.running)
+        command = running.pop(tool_call(result), None)
+        errors = replace(self, running=running, edits=self.edits + bool(result.snapshot))
         if not command or result.exit_code is None:
             return errors, None
         tried = next((each for each in self.failing if _is_another_try(each, command)), command)

@@ -53,6 +53,7 @@ class Spans:
         self._roots: dict[str | None, Span] = {}
         self._open: dict[Key, Span] = {}
         self._tasks: Tasks = {}
+        self._outside: set[str] = set()
 
     def calls(self) -> Iterator[Span]:
         """The model call or tool call that each agent at work is waiting for."""
@@ -71,15 +72,28 @@ class Spans:
             self._open = {key: span for key, span in self._open.items() if key[0] not in CALLS or key[1] not in retired}
         is_step = isinstance(event, agent.AgentEvent)
         ended = [] if is_step else [*self._fold_session(envelope), *self._fold_task(envelope)]
+        is_outside = isinstance(event, agent.AgentEvent) and self._fold_outside(event, envelope)
         if (work := requested(event)) and (described := _describe_request(event)):
             self._begin(work, *described, envelope)
         elif (work := completed(event)) and work in self._open:
             span = self._end(work, _describe_result(event), envelope, envelope.source)
             if isinstance(event, agent.ModelReplied | agent.ToolCompleted) and event.seconds:
-                # The request may be from before a pause or a crash.
-                span = replace(span, start=max(span.start, span.end - timedelta(seconds=event.seconds)))
+                # Our own request may be from before a pause or a crash. An outside agent's is known only later.
+                start = span.end - timedelta(seconds=event.seconds)
+                span = replace(span, start=start if is_outside else max(span.start, start))
             ended.append(span)
         return ended
+
+    def _fold_outside(self, event: agent.AgentEvent, envelope: Envelope) -> bool:
+        """Whether the agent is an outside one. No request comes before its model's reply, so that begins the span."""
+        if isinstance(event, agent.AgentStarted) and event.outside:
+            self._outside.add(event.agent_id)
+        if event.agent_id not in self._outside:
+            return False
+        # An agent that has no model counts its steps with replies that took no time.
+        if isinstance(event, agent.ModelFailed) or (isinstance(event, agent.ModelReplied) and event.seconds):
+            self._begin(Work("model", event.agent_id), *_describe_chat(event.model, "coder"), envelope)
+        return True
 
     def _fold_session(self, envelope: Envelope) -> Iterator[Span]:
         match envelope.event:
@@ -153,14 +167,7 @@ def _describe_request(event: Event) -> tuple[str, Attributes] | None:
     """The span's name and first attributes. None for work that has no span of its own."""
     match event:
         case agent.ModelRequested():
-            provider, model = event.model.split("/", 1) if "/" in event.model else ("litellm", event.model)
-            about = {
-                "gen_ai.operation.name": "chat",
-                "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
-                "gen_ai.request.model": model,
-                "gen_ai.agent.name": event.role,
-            }
-            return f"chat {model}", about
+            return _describe_chat(event.model, event.role)
         case agent.ToolUse():
             about = {
                 "gen_ai.operation.name": "execute_tool",
@@ -179,6 +186,17 @@ def _describe_request(event: Event) -> tuple[str, Attributes] | None:
         case conductor.DeliveryRequested():
             return "deliver", {}
     return None
+
+
+def _describe_chat(name: str, role: str) -> tuple[str, Attributes]:
+    provider, model = name.split("/", 1) if "/" in name else ("litellm", name)
+    about = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
+        "gen_ai.request.model": model,
+        "gen_ai.agent.name": role,
+    }
+    return f"chat {model}", about
 
 
 def _describe_result(event: Event) -> Attributes:

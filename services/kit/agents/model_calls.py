@@ -82,7 +82,8 @@ class ModelCaller:
             messages=await with_images(agent.conversation.messages, sees, self._blob),
             tools=json.loads(await self._blob(request.tools)),
         )
-        async with live_reply(self._log, session.id, request) as live:
+        which = request.model_dump(include={"agent_id", "task_id", "role", "step"})
+        async with live_reply(self._log, LiveFrame(session_id=session.id, **which)) as live:
 
             def on_piece(kind: Piece, piece: str) -> None:
                 on_progress()
@@ -128,9 +129,8 @@ class _Tail:
 
 
 class LiveReply:
-    def __init__(self, secrets: Secrets, session_id: str, request: ModelRequested) -> None:
-        which = request.model_dump(include={"agent_id", "task_id", "role", "step"})
-        self.blank = LiveFrame(session_id=session_id, **which)
+    def __init__(self, secrets: Secrets, blank: LiveFrame) -> None:
+        self.blank = blank
         self.published: LiveFrame | None = None
         self._ticks_unchanged = 0
         self._tails: dict[_Shown, _Tail] = {"thinking": _Tail(secrets), "text": _Tail(secrets)}
@@ -154,9 +154,9 @@ class LiveReply:
 
 
 @asynccontextmanager
-async def live_reply(log: Log, session_id: str, request: ModelRequested) -> AsyncIterator[LiveReply]:
+async def live_reply(log: Log, blank: LiveFrame) -> AsyncIterator[LiveReply]:
     """A reply that is over before its first frame is due publishes nothing."""
-    reply, subject = LiveReply(log.secrets, session_id, request), live_subject(session_id)
+    reply, subject = LiveReply(log.secrets, blank), live_subject(blank.session_id)
 
     async def publish() -> None:
         while True:

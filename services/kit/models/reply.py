@@ -14,6 +14,7 @@ from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN, NATIVE
 from wakeline.services.kit.models.call import DraftCall, ModelCall, ReplyDraft
 from wakeline.services.kit.models.endpoint import ModelEndpoint
 from wakeline.services.kit.models.litellm_import import import_litellm
+from wakeline.services.kit.text import whole_characters
 
 REQUEST_FIELDS = {"agent_id", "task_id", "step", "role", "model"}
 """What a reply or a failure repeats from its request."""
@@ -164,10 +165,9 @@ def _encoded_once(arguments: str) -> str:
 
 
 def storable(value: Any) -> Any:
-    """A stream can split a surrogate pair, and JSON can carry half of one, which UTF-8 cannot."""
     match value:
         case str():
-            return value.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+            return whole_characters(value)
         case list():
             return [storable(item) for item in value]
         case dict():

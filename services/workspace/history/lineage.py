@@ -3,7 +3,15 @@
 from dataclasses import dataclass, field
 
 from wakeline.contracts import record
-from wakeline.contracts.agent import AgentMessage, FileEdited, ModelReplied, Thinking, ToolCompleted, ToolUse
+from wakeline.contracts.agent import (
+    AgentMessage,
+    AgentStarted,
+    FileEdited,
+    ModelReplied,
+    Thinking,
+    ToolCompleted,
+    ToolUse,
+)
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import (
     GateAnswered,
@@ -121,7 +129,7 @@ def step_of(history: record.History, made_by: Envelope) -> Step:
     if not isinstance(result := made_by.event, ToolCompleted):
         return step
     own = [event for event in events if getattr(event, "agent_id", None) == result.agent_id]
-    use = [event for event in own if isinstance(event, ToolUse)][-1]
+    use = [event for event in own if isinstance(event, ToolUse) and event.call_id == result.call_id][-1]
     details = {
         "kind": "call",
         "agent_id": result.agent_id,
@@ -129,7 +137,7 @@ def step_of(history: record.History, made_by: Envelope) -> Step:
         "input": use.input,
         "edits": tuple(event for event in own if isinstance(event, FileEdited) and event.call_id == result.call_id),
     }
-    return step.model_copy(update=details | _origin(events, own))
+    return step.model_copy(update=details | (_reported_origin(own, use) if use.reported else _origin(events, own)))
 
 
 def _origin(events: list[Event], own: list[Event]) -> dict[str, object]:
@@ -137,12 +145,21 @@ def _origin(events: list[Event], own: list[Event]) -> dict[str, object]:
     for event in reversed(own):
         match event:
             case ModelReplied(step=step, model=model):
-                words = [each.text for each in own if isinstance(each, Thinking | AgentMessage) and each.step == step]
-                return {"step": step, "model": model, "reasoning": "\n\n".join(words)}
+                return {"step": step, "model": model, "reasoning": _words(own, step)}
             case SteeringAcknowledged(steering_id=name) if event.call:
                 issued = next(each for each in events if isinstance(each, SteeringIssued) and each.steering_id == name)
                 return {"injected_by": issued.by, "reasoning": issued.text}
     return {}
+
+
+def _reported_origin(own: list[Event], use: ToolUse) -> dict[str, object]:
+    """An outside agent's latest reply may be a later step's, or a side model's."""
+    model = [event.model for event in own if isinstance(event, AgentStarted)][-1]
+    return {"step": use.step, "model": model, "reasoning": _words(own, use.step)}
+
+
+def _words(own: list[Event], step: int) -> str:
+    return "\n\n".join(each.text for each in own if isinstance(each, Thinking | AgentMessage) and each.step == step)
 
 
 def verdicts_on(history: record.History, step: Step) -> tuple[list[StepReview], list[StepApproval]]:

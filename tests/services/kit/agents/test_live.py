@@ -2,16 +2,12 @@ import asyncio
 
 import pytest
 
-from tests.support.folding import DIGEST
 from tests.support.waiting import eventually
-from wakeline.contracts.agent import ModelRequested
 from wakeline.contracts.live import MAX_LIVE_CHARS, LiveFrame, live_subject
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.agents.model_calls import LiveReply, live_reply
 
-REQUEST = ModelRequested(
-    agent_id="a", task_id="T1", step=3, role="coder", model="m", system=DIGEST, tools=DIGEST, messages=""
-)
+BLANK = LiveFrame(session_id="s1", agent_id="a", task_id="T1", role="coder", step=3)
 
 
 @pytest.mark.parametrize(
@@ -26,7 +22,7 @@ REQUEST = ModelRequested(
     ],
 )
 def test_what_each_tick_publishes(ticks, texts):
-    reply, published = LiveReply(Secrets(["sk-123"]), "s1", REQUEST), []
+    reply, published = LiveReply(Secrets(["sk-123"]), BLANK), []
 
     for pieces in ticks:
         for piece in pieces:
@@ -38,7 +34,7 @@ def test_what_each_tick_publishes(ticks, texts):
 
 
 def test_a_frame_has_the_end_of_each_kind_which_is_masked_before_it_is_cut():
-    reply = LiveReply(Secrets(["sk-123"]), "s1", REQUEST)
+    reply = LiveReply(Secrets(["sk-123"]), BLANK)
     reply.add("thinking", "x" * 1_000_000)
     reply.tick()
     reply.add("text", "Hello")
@@ -54,12 +50,12 @@ async def test_a_quick_reply_publishes_nothing_and_a_cancelled_one_says_that_it_
     frames = []
 
     async def slow_call():
-        async with live_reply(log, "s1", REQUEST) as reply:
+        async with live_reply(log, BLANK) as reply:
             reply.add("text", f"Slow {log.secrets.values[0][:-1]}")
             await asyncio.Event().wait()
 
     async with log.bus.subscribe(live_subject(), LiveFrame, frames.append):
-        async with live_reply(log, "s1", REQUEST) as reply:
+        async with live_reply(log, BLANK) as reply:
             reply.add("text", "Quick")
         calling = asyncio.create_task(slow_call())
         await eventually(lambda: frames)
