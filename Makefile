@@ -2,17 +2,17 @@
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 BIN := .venv/bin
 
-.PHONY: demo test suite lint test-model test-engines bench constraints setup test-setup
+.PHONY: demo test suite lint test-model test-engines test-recipes bench constraints setup test-setup agents-setup
 
 demo: setup
 	@$(BIN)/wakeline demo
 
-# Side by side, since mypy and apt-get each keep only one core busy.
+# Side by side, since mypy, apt-get and npm each keep at most one core busy.
 test:
-	@$(MAKE) --no-print-directory --jobs=2 lint suite
+	@$(MAKE) --no-print-directory --jobs=3 lint suite
 
 # Files run in their own order, which puts the slow ones first.
-suite: test-setup
+suite: agents-setup test-setup
 	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
 
 lint: setup
@@ -31,6 +31,11 @@ test-engines: test-setup
 	$(BIN)/pytest -m engines $(or $(ONLY),tests/engines)
 	$(if $(ONLY),,$(BIN)/pytest -p tests.engines.containers tests/event_store)
 
+# Installs Gemini CLI and opencode, and runs them as docs/agents.md configures them.
+test-recipes: test-setup
+	@sh tests/agents/setup.sh recipes
+	$(BIN)/pytest -m recipes tests/agents
+
 # Needs PyPI, and a machine that is doing nothing else. ONLY takes names, such as "steps start".
 bench: setup
 	$(BIN)/python -m tests.benchmarks $(ONLY)
@@ -46,3 +51,6 @@ setup:
 
 test-setup: setup
 	@sh infra/setup.sh test
+
+agents-setup:
+	@sh tests/agents/setup.sh built-in

@@ -31,7 +31,7 @@ from wakeline.contracts.settings import (
 )
 from wakeline.contracts.validation import explain, not_utf8
 from wakeline.gateway.telegram.settings import Telegram
-from wakeline.launcher.agents import with_built_in, with_providers_variables
+from wakeline.launcher.agents.definitions import ready_to_start, with_built_in
 from wakeline.launcher.home import Home
 from wakeline.services.conductor.opening.crew import ModelNames
 from wakeline.services.conductor.opening.settings import Defaults, MemoryDefaults
@@ -81,7 +81,7 @@ class Config(Defaults, Commands):
         return entries
 
     def outside_agents(self) -> dict[str, OutsideAgent]:
-        return {name: with_providers_variables(agent) for name, agent in self.agents.items()}
+        return {name: ready_to_start(agent) for name, agent in self.agents.items()}
 
     def commands(self, test_flag: str | None) -> Commands:
         """The commands with their secrets masked. `--test` replaces both `test` and `test_fast`."""

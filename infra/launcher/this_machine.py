@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from wakeline.event_store.client import Log
     from wakeline.event_store.images import prepare_named_image
     from wakeline.gateway.exchange.client_secrets import ExportFilter, without_secrets
+    from wakeline.launcher.agents.installed import diagnose_agents
     from wakeline.launcher.hosting.nats_setup import set_consumer, write_nats_config
     from wakeline.launcher.up import LocalServer
     from wakeline.launcher.wiring import (
@@ -38,7 +39,6 @@ if TYPE_CHECKING:
         write_repository_file,
     )
     from wakeline.launcher.worker import Worker, run_worker
-    from wakeline.services.conductor.opening.installed import diagnose_agents
     from wakeline.services.guardian.atif.steps import signals_in
     from wakeline.services.guardian.signals import Signal
     from wakeline.services.kit.git import Git, git_problem

@@ -19,6 +19,7 @@ from wakeline.contracts.trees import FileTexts
 from wakeline.contracts.worker import Continuation, StartRequest
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
+from wakeline.launcher.agents.installed import check_installed
 from wakeline.launcher.config import (
     Config,
     load_config,
@@ -75,6 +76,14 @@ class ConfigFiles:
         config, in_files = load_config_and_commands(self.home, file)
         return ConfiguredCommands(config.commands(None), in_files)
 
+    def check_agents(self, settings: Settings) -> None:
+        config = load_config(self.home)
+        agents = {name: agent for name, agent in config.outside_agents().items() if name in settings.agents}
+        given = [text for each in agents.values() for text in (*each.command, *each.env.values(), *each.files.values())]
+        refuse_keys((), given, _key_names(config), os.environ)
+        if settings.sandbox in ("local", "none"):
+            check_installed(agents)
+
     def mask_secrets(self, secrets: Secrets) -> None:
         users_secrets(self.home).mask_in(secrets)
 
@@ -123,9 +132,12 @@ def users_secrets(home: Home) -> PassedSecrets:
 def secrets_of(config: Config) -> PassedSecrets:
     """The secrets that sandboxes get. Refuses a `pass_env` variable that is not set, or is a model provider's key."""
     _, literals = config.without_secrets()
-    key_names = [name for each in config.parameters.values() for name in each.variables]
-    refuse_keys(config.pass_env, literals.values(), key_names, os.environ)
+    refuse_keys(config.pass_env, literals.values(), _key_names(config), os.environ)
     return PassedSecrets(passed_variables(config.pass_env, os.environ), literals)
+
+
+def _key_names(config: Config) -> list[str]:
+    return [name for each in config.parameters.values() for name in each.variables]
 
 
 def _file_at_base(repository: Repository, read: Callable[[str], bytes]) -> RepositoryFile:

@@ -53,7 +53,7 @@ async def doctor(repo: Path | None, *, call_models: bool) -> int:
         config, fault = Config(), Diagnosis("config", refused.detail)
     machine = [*this_machine.diagnose_programs(config.confinement(), config.sandbox), *await _diagnose_hosting()]
     found = [*machine, *([fault] if fault else await _diagnose_models(home, config, secrets, call_models))]
-    found += [] if fault else this_machine.diagnose_agents(config.agents, config.models.coders)
+    found += [] if fault else this_machine.diagnose_agents(config.outside_agents(), config.models.coders)
     for diagnosis in found:
         _show(diagnosis)
     if not fault:

@@ -15,7 +15,6 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.opening import settings as rules
 from wakeline.services.conductor.opening.decisions import ConfiguredCommands, is_planned
-from wakeline.services.conductor.opening.installed import check_installed
 from wakeline.services.conductor.opening.settings import Defaults
 from wakeline.services.kit.models.endpoint import ModelEndpoint
 from wakeline.services.kit.models.litellm_import import import_litellm_meanwhile
@@ -32,6 +31,9 @@ class UserConfig(Protocol):
 
     def commands_today(self, repository: Repository, options: Continuation) -> ConfiguredCommands | None:
         """None if the repository's file cannot be read here, or is as an agent left it."""
+
+    def check_agents(self, settings: Settings) -> None:
+        """Refuses an outside agent that is not installed, or whose table holds a provider's key."""
 
     def mask_secrets(self, secrets: Secrets) -> None:
         """Adds the secrets that the config passes to sandboxes to those that are masked."""
@@ -103,8 +105,8 @@ class Preparation:
             await self.ask(CheckSandbox(worker=self.worker, kind=kind, limits=limits, containers=settings.containers))
 
     def _with_models(self, settings: Settings, defaults: Defaults) -> Settings:
-        if settings.sandbox in ("local", "none"):
-            check_installed({name: defaults.agents[name] for name in settings.agents})
+        if settings.agents and not self.clustered:
+            self.config.check_agents(settings)
         models = [] if self.clustered else settings.models.in_use
         endpoints = [ModelEndpoint.of(model, defaults.parameters) for model in models]
         for endpoint in endpoints:

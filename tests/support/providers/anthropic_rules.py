@@ -5,6 +5,12 @@ import re
 from tests.support.providers.provider import Refusal, image_in, parts_of, require, version_in
 
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
+BETAS = {
+    "block_binding": BINDING_BETA,
+    "context_management": "context-management-2025-06-27",
+    "output_config": "per-turn-control-2026-07-01",
+}
+"""By field, the beta that allows it. The last is a message's field."""
 THINKING_BLOCKS = ("thinking", "redacted_thinking")
 OPTIONS = """cache_control container inference_geo metadata output_config service_tier stop_sequences stream system
     temperature thinking tool_choice tools top_k top_p"""
@@ -53,6 +59,11 @@ def _efforts(model):
     return ["low", "medium", "high", "max", *(["xhigh"] if version > (4, 6) else [])]
 
 
+def _roles(model, at):
+    """The newest models also take instructions in the middle of a conversation, as Claude's own agent sends them."""
+    return ("user", "assistant", *(["system"] if at and version_in(model) >= (5, 5) else []))
+
+
 def turns(body):
     """Each role with its blocks. The API joins neighbouring messages of one role."""
     joined = []
@@ -84,20 +95,24 @@ def cache_marks(body):
 def check(request, check_fields):
     body = request.body
     require(request.headers.get("anthropic-version"), "anthropic-version: header is required")
-    check_fields(body, "", "model max_tokens messages", OPTIONS)
+    check_fields(body, "", "model max_tokens messages", f"{OPTIONS} {_in_beta(request, 'context_management')}")
     _check_thinking(request, check_fields)
     _check_generation(body)
     _check_tools(body.get("tools", ()), check_fields)
     _check_blocks(body.get("system"), "system", "system", check_fields)
     require(body["messages"], "messages: at least one message is required")
     for at, message in enumerate(body["messages"]):
-        check_fields(message, f"messages.{at}", "role content")
-        require(message["role"] in ("user", "assistant"), f'messages: Unexpected role "{message["role"]}".')
+        check_fields(message, f"messages.{at}", "role content", _in_beta(request, "output_config"))
+        require(message["role"] in _roles(body["model"], at), f'messages: Unexpected role "{message["role"]}".')
         require(message["content"], f"messages.{at}: all messages must have non-empty content")
         _check_blocks(message["content"], message["role"], f"messages.{at}.content", check_fields)
     _check_turns(body)
     _check_images(body)
     _check_cache_marks(body)
+
+
+def _in_beta(request, field):
+    return field if BETAS[field] in ",".join(request.headers.get_all("anthropic-beta", ())) else ""
 
 
 def _check_thinking(request, check_fields):
@@ -107,7 +122,7 @@ def _check_thinking(request, check_fields):
         f'"thinking.type.{kind}" is not supported for this model.',
     )
     if "thinking" in body:
-        binding = "block_binding" if BINDING_BETA in ",".join(request.headers.get_all("anthropic-beta", ())) else ""
+        binding = _in_beta(request, "block_binding")
         required = "type budget_tokens" if kind == "enabled" else "type"
         optional = f"display {binding}" if kind in ("adaptive", "enabled") else ""
         check_fields(body["thinking"], f"thinking.{kind}", required, optional)
@@ -197,7 +212,7 @@ def _check_turns(body):
         ends_thinking = role == "assistant" and blocks[-1]["type"] == "thinking"
         require(not ends_thinking, f"messages.{at}: The final block in an assistant message cannot be `thinking`.")
     require(
-        body["messages"][-1]["role"] == "user" or version_in(body["model"]) < (4, 6),
+        body["messages"][-1]["role"] != "assistant" or version_in(body["model"]) < (4, 6),
         "This model does not support assistant message prefill. The conversation must end with a user message.",
     )
 

@@ -5,7 +5,7 @@ from itertools import groupby, pairwise
 
 from openai.types import responses as sdk
 from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
-from openai.types.responses.response_input_param import FunctionCallOutput
+from openai.types.responses.response_input_param import AdditionalTools, FunctionCallOutput
 from openai.types.shared_params import Reasoning
 
 from tests.support.chat_stream import event, halves
@@ -29,8 +29,16 @@ ITEMS = {
     "reasoning": ("summary", fields_of(sdk.ResponseReasoningItemParam), "rs"),
     "function_call": ("call_id name arguments", fields_of(sdk.ResponseFunctionToolCallParam), "fc"),
     "function_call_output": ("call_id output", fields_of(FunctionCallOutput), "fc"),
+    "custom_tool_call": ("call_id name input", f"{fields_of(sdk.ResponseCustomToolCallParam)} status", "ctc"),
+    "custom_tool_call_output": ("call_id output", fields_of(sdk.ResponseCustomToolCallOutputParam), "ctc"),
+    "additional_tools": ("role tools", fields_of(AdditionalTools), "at"),
 }
 """Of each kind of item: the fields it needs, the fields it may have, and how its id begins."""
+CALLS = ("function_call", "custom_tool_call")
+OUTPUTS = tuple(f"{kind}_output" for kind in CALLS)
+TOOLS = {"function": sdk.FunctionToolParam, "custom": sdk.CustomToolParam, "namespace": sdk.NamespaceToolParam}
+OF_CODEX = "client_metadata"
+"""OpenAI's own agent sends this, though the SDK's types lack it."""
 PARTS = {
     "input_text": ("text", fields_of(sdk.ResponseInputTextParam)),
     "input_image": ("image_url", fields_of(sdk.ResponseInputImageParam)),
@@ -70,7 +78,7 @@ class OpenAIResponses(rules.OpenAI):
 
     def check(self, request):
         body, reasoning = request.body, request.body.get("reasoning") or {}
-        self.check_fields(body, "", "model input", fields_of(ResponseCreateParamsStreaming))
+        self.check_fields(body, "", "model input", f"{fields_of(ResponseCreateParamsStreaming)} {OF_CODEX}")
         self.check_fields(reasoning, "reasoning", "", fields_of(Reasoning))
         self.check_fields(body.get("stream_options") or {}, "stream_options", "", "include_obfuscation")
         rules.check_options(body, reasoning.get("effort"), "reasoning.effort", ["30m", "12h"])
@@ -87,9 +95,7 @@ class OpenAIResponses(rules.OpenAI):
         )
         message = "Invalid 'max_output_tokens': integer below minimum value. Expected a value >= 16."
         require(body.get("max_output_tokens") not in range(16), message, param="max_output_tokens")
-        for at, tool in enumerate(body.get("tools") or ()):
-            self.check_fields(tool, f"tools[{at}]", "type name", fields_of(sdk.FunctionToolParam))
-            rules.check_function(tool, f"tools[{at}]")
+        self._check_tools(body.get("tools") or (), "tools")
         items = _items(body)
         for at, item in enumerate(items):
             self._check_item(item, f"input[{at}]")
@@ -98,6 +104,13 @@ class OpenAIResponses(rules.OpenAI):
         for is_reply, reply in groupby(items, _is_output):
             if is_reply:
                 self.got_back(request, *_key_and_essence(list(reply)))
+
+    def _check_tools(self, tools, path):
+        for at, tool in enumerate(tools):
+            where = f"{path}[{at}]"
+            self.check_fields(tool, where, "type name", fields_of(TOOLS.get(tool.get("type"), sdk.FunctionToolParam)))
+            rules.check_function(tool, where)
+            self._check_tools(tool.get("tools", ()), f"{where}.tools")
 
     def _check_item(self, item, where):
         check_value(item["type"], f"{where}.type", ITEMS)
@@ -108,7 +121,9 @@ class OpenAIResponses(rules.OpenAI):
         rules.check_length(item.get("call_id", ""), f"{where}.call_id", 64)
         if item["type"] == "function_call":
             check_type(item["arguments"], f"{where}.arguments", str, "a string")
-        elif item["type"] == "function_call_output":
+        elif item["type"] == "additional_tools":
+            self._check_tools(item["tools"], f"{where}.tools")
+        elif item["type"] in OUTPUTS:
             self._check_parts(item["output"], f"{where}.output", ["input_text", "input_image"])
         elif item["type"] == "message":
             check_value(item["role"], f"{where}.role", ["assistant", "system", "developer", "user"])
@@ -160,11 +175,11 @@ class OpenAIResponses(rules.OpenAI):
             items = list(group)
             if is_reply:
                 said = [part for item in items if item["type"] == "message" for part in _chat_parts(item["content"])]
-                calls = [chat_call(i["call_id"], i["name"], i["arguments"]) for i in items if "call_id" in i]
+                calls = [chat_call(i["call_id"], i["name"], _arguments(i)) for i in items if "call_id" in i]
                 messages.append({"role": "assistant", "content": said, "tool_calls": calls})
             else:
-                messages += map(_chat_message, items)
-        return {"messages": messages, "tools": body.get("tools") or []}
+                messages += [_chat_message(item) for item in items if item["type"] != "additional_tools"]
+        return {"messages": messages, "tools": _tools(body)}
 
     def respond(self, request, answer):
         body, output = request.body, _output(request.body, answer)
@@ -202,15 +217,22 @@ def _items(body):
     return [{"type": "message", **item} for item in items]
 
 
+def _tools(body):
+    """Wherever they are given, and without their namespaces."""
+    added = [tool for item in _items(body) if item["type"] == "additional_tools" for tool in item["tools"]]
+    return [each for tool in (*(body.get("tools") or ()), *added) for each in tool.get("tools", [tool])]
+
+
+def _arguments(call):
+    return call["input" if call["type"] == "custom_tool_call" else "arguments"]
+
+
 def _is_output(item):
-    return item.get("type") in ("reasoning", "function_call") or item.get("role") == "assistant"
+    return item.get("type") in ("reasoning", *CALLS) or item.get("role") == "assistant"
 
 
 def _check_pairs(items):
-    calls, outputs = (
-        [item["call_id"] for item in items if item["type"] == kind]
-        for kind in ("function_call", "function_call_output")
-    )
+    calls, outputs = ([item["call_id"] for item in items if item["type"] in kinds] for kinds in (CALLS, OUTPUTS))
     for id in calls:
         require(id in outputs, f"No tool output found for function call {id}.", param="input")
     for id in outputs:
@@ -223,7 +245,7 @@ def _check_pairs(items):
 def _key_and_essence(reply):
     """What tells a reply from the others, and what of it must come back."""
     texts = [part["text"] for item in reply if item["type"] == "message" for part in _chat_parts(item["content"])]
-    kept = ("type", "encrypted_content", "phase", "call_id", "name", "arguments")
+    kept = ("type", "encrypted_content", "phase", "call_id", "name", "arguments", "input")
     essence = [{name: item[name] for name in kept if item.get(name)} for item in reply]
     return tuple(item["call_id"] for item in reply if "call_id" in item) or tuple(texts), [*essence, *texts]
 
@@ -238,7 +260,7 @@ def _chat_parts(content):
 
 
 def _chat_message(item):
-    if item["type"] == "function_call_output":
+    if item["type"] in OUTPUTS:
         return {"role": "tool", "tool_call_id": item["call_id"], "content": _chat_parts(item["output"])}
     return {"role": "user" if item["role"] == "user" else "system", "content": _chat_parts(item["content"])}
 
@@ -259,9 +281,17 @@ def _response(request):
     }
 
 
-def _filled(body, name, arguments):
+def _call(body, name, arguments):
+    """A custom tool takes free text."""
+    tool = next((tool for tool in _tools(body) if tool["name"] == name), {"strict": False})
+    call = {"status": "completed", "call_id": new_id("call_"), "name": name}
+    if tool.get("type") == "custom":
+        return call | {"id": new_id("ctc_"), "type": "custom_tool_call", "input": arguments}
+    return call | {"id": new_id("fc_"), "type": "function_call", "arguments": _filled(tool, arguments)}
+
+
+def _filled(tool, arguments):
     """Unless a tool says `strict: false`, all of its arguments become required, and the model makes some up."""
-    tool = next((tool for tool in body.get("tools") or () if tool["name"] == name), {"strict": False})
     if tool.get("strict") is False or isinstance(arguments, str):
         return as_json(arguments)
     properties = (tool.get("parameters") or {}).get("properties", {})
@@ -285,8 +315,7 @@ def _output(body, answer):
         message = {"id": new_id("msg_"), "type": "message", "role": "assistant", "status": "completed"}
         output.append(message | {"content": content, "phase": "commentary" if answer.calls else "final_answer"})
     for at, (name, arguments) in enumerate(answer.calls):
-        call = {"id": new_id("fc_"), "type": "function_call", "status": "completed", "call_id": new_id("call_")}
-        output += [*(reasoning("") if at else ()), call | {"name": name, "arguments": _filled(body, name, arguments)}]
+        output += [*(reasoning("") if at else ()), _call(body, name, arguments)]
     return output
 
 
@@ -308,6 +337,10 @@ def _item_events(index, item):
     elif item["type"] == "message":
         opening = {"content": [], "status": "in_progress"}
         events = _text_events("content_part", "output_text", item["content"][0], content_index=0, logprobs=[])
+    elif item["type"] == "custom_tool_call":
+        opening, name = {"input": "", "status": "in_progress"}, "response.custom_tool_call_input"
+        events = [{"type": f"{name}.delta", "delta": piece} for piece in halves(item["input"])]
+        events.append({"type": f"{name}.done", "input": item["input"]})
     else:
         opening, name = {"arguments": "", "status": "in_progress"}, "response.function_call_arguments"
         events = [{"type": f"{name}.delta", "delta": piece} for piece in halves(item["arguments"])]

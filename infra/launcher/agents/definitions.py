@@ -3,7 +3,7 @@
 import tomllib
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from wakeline.contracts.outside import OutsideAgent
 
@@ -19,9 +19,11 @@ def with_built_in(tables: Any) -> Any:
     return _merged(_built_in(), tables)
 
 
-def with_providers_variables(agent: OutsideAgent) -> OutsideAgent:
+def ready_to_start(agent: OutsideAgent) -> OutsideAgent:
+    """With its provider's usual variables, and with `~/` as the user's home folder and not its own."""
     usual = PROVIDERS_VARIABLES[agent.provider] if agent.provider else {}
-    return agent.model_copy(update={"env": usual | agent.env})
+    command = tuple(str(Path(word).expanduser()) if word.startswith("~/") else word for word in agent.command)
+    return agent.model_copy(update={"command": command, "env": usual | agent.env})
 
 
 def _merged(base: Any, changes: Any) -> Any:
@@ -32,5 +34,5 @@ def _merged(base: Any, changes: Any) -> Any:
 
 @cache
 def _built_in() -> dict[str, Any]:
-    tables: dict[str, Any] = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))["agents"]
-    return tables
+    tables = tomllib.loads(Path(__file__).with_name("built_in.toml").read_text(encoding="utf-8"))
+    return cast(dict[str, Any], tables["agents"])
