@@ -18,6 +18,7 @@ from wakeline.services.kit.models.call import Json, Listener, ModelCall, Piece, 
 from wakeline.services.kit.models.endpoint import ModelEndpoint
 from wakeline.services.kit.models.failures import (
     ProviderError,
+    Silent,
     advice_for,
     kind_of,
     options_blamed,
@@ -66,7 +67,7 @@ class ModelClient:
     ) -> CallResult:
         endpoint = ModelEndpoint.of(request.model, self._parameters)
         which = request.model_dump(include=REQUEST_FIELDS)
-        if problem := _config_problem(endpoint, settings):
+        if problem := config_problem(endpoint, settings):
             return CallResult(ModelFailed(**which, kind="setup", error=problem))
         if not import_litellm.cache_info().currsize and endpoint.api != "ollama":
             await asyncio.to_thread(import_litellm)
@@ -94,8 +95,7 @@ class ModelClient:
     def _call(self, endpoint: ModelEndpoint, request: ModelRequested, prompt: Prompt, settings: Settings) -> ModelCall:
         given: Json = request.parameters
         traits = settings.traits_of(request.model)
-        headers = {"X-Wakeline-Session": self._session_id, "X-Wakeline-Role": request.role}
-        headers |= {"X-Wakeline-Task": request.task_id} if request.task_id else {}
+        headers = attribution_headers(self._session_id, request.role, request.task_id)
         call = ModelCall(
             endpoint=endpoint,
             system=prompt.system,
@@ -114,6 +114,11 @@ class ModelClient:
         return _without(call, self._declined.get((request.agent_id, request.model), frozenset()))
 
 
+def attribution_headers(session_id: str, role: str, task_id: str | None) -> dict[str, str]:
+    headers = {"X-Wakeline-Session": session_id, "X-Wakeline-Role": role}
+    return headers | ({"X-Wakeline-Task": task_id} if task_id else {})
+
+
 def _cache_key(request: ModelRequested, prompt: Prompt) -> str:
     """Requests with one key reach one cache. So the key follows the text, which a fork or a follow-up keeps.
 
@@ -123,7 +128,7 @@ def _cache_key(request: ModelRequested, prompt: Prompt) -> str:
     return digest_of(f"{request.system}{request.tools}{[each['content'] for each in opening]}".encode())[:32]
 
 
-def _config_problem(endpoint: ModelEndpoint, settings: Settings) -> str | None:
+def config_problem(endpoint: ModelEndpoint, settings: Settings) -> str | None:
     """A service that runs by itself has a config and variables of its own, which nothing has checked."""
     if settings.traits_of(endpoint.model).has_own_address and not endpoint.parameters.base_url:
         return f'this process\'s config.toml lacks the base_url under [parameters."{endpoint.model}"]'
@@ -204,7 +209,7 @@ class _Attempts:
             draft.stop = "size"
         except TimeoutError as error:
             self.may_be_billed = True
-            raise ProviderError(f"it wrote nothing for {seconds:g} s (limits.model_seconds)") from error
+            raise Silent(seconds) from error
         finally:
             self.may_be_billed |= draft.usage is not None and draft.usage.input_tokens > 0
         if draft.stop is None:

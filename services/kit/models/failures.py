@@ -77,6 +77,11 @@ class ContentRefused(ProviderError):
         super().__init__(explanation or "the provider's content filter stopped the reply", kind="refused")
 
 
+class Silent(ProviderError):
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"it wrote nothing for {seconds:g} s (limits.model_seconds)")
+
+
 def kind_of(error: Exception) -> FailureKind:
     if isinstance(error, ProviderError) and error.kind:
         return error.kind

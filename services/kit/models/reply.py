@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, TypedDict
+from typing import Any, Protocol, TypedDict
 
 from pydantic_core import from_json
 
@@ -30,7 +30,15 @@ class Bill(TypedDict):
     assumed_usd: float
 
 
-def bill(call: ModelCall, draft: ReplyDraft, price: Price | None) -> Bill:
+class Billable(Protocol):
+    @property
+    def endpoint(self) -> ModelEndpoint: ...
+
+    @property
+    def estimated_tokens(self) -> int: ...
+
+
+def bill(call: Billable, draft: ReplyDraft, price: Price | None) -> Bill:
     counted, written = draft.usage or Usage(), draft.chars // CHARS_PER_TOKEN
     if counted.input_tokens and draft.stop in (None, "size"):  # The count of the output comes last.
         counted = counted.model_copy(update={"output_tokens": max(counted.output_tokens, written)})

@@ -16,6 +16,7 @@ from wakeline.services.kit.models.call import (
     present,
     with_images_after_results,
 )
+from wakeline.services.kit.models.endpoint import ModelEndpoint
 from wakeline.services.kit.models.failures import ContentRefused, ProviderError
 from wakeline.services.kit.models.litellm_import import BROKEN_OFF, import_litellm
 
@@ -26,18 +27,15 @@ _NEVER_SENT = (NATIVE, "images", "reasoning_items", "provider_specific_fields")
 
 
 async def ask(call: ModelCall, draft: ReplyDraft) -> None:
-    reader = _Reader(call, draft)
+    reader = Reader(call.endpoint, draft)
     response = await import_litellm().acompletion(**request(call))
     if call.streams:
         async with closing(response):
             async for chunk in _chunks(response):
                 reader.read(chunk)
     else:
-        reader.read(_as_one_chunk(response.model_dump(warnings=False)))
-    if reader.ending == "content_filter" or (reader.refusal and not draft.calls):
-        raise ContentRefused(reader.refusal)
-    if reader.ending and reader.ending not in BROKEN_OFF:
-        draft.stop = "length" if reader.ending == "length" else "done"
+        reader.read(as_one_chunk(response.model_dump(warnings=False)))
+    reader.finish()
 
 
 def request(call: ModelCall) -> Json:
@@ -86,7 +84,7 @@ async def _chunks(stream: Any) -> AsyncIterator[Json]:
         whole = json.loads(await response.aread())
         if whole.get("error"):
             raise ProviderError.from_body(whole["error"])
-        yield _as_one_chunk(whole)
+        yield as_one_chunk(whole)
         return
     async for each in stream:
         chunk = each.model_dump(warnings=False)
@@ -100,7 +98,7 @@ async def _chunks(stream: Any) -> AsyncIterator[Json]:
         yield {"choices": [], "usage": counted.model_dump(warnings=False)}
 
 
-def _as_one_chunk(whole: Json) -> Json:
+def as_one_chunk(whole: Json) -> Json:
     return whole | {"choices": [_as_one_delta(each) for each in whole.get("choices") or () if each.get("message")]}
 
 
@@ -109,11 +107,11 @@ def _as_one_delta(choice: Json) -> Json:
     return {"delta": choice["message"] | {"tool_calls": calls}, "finish_reason": choice.get("finish_reason") or "stop"}
 
 
-class _Reader:
-    def __init__(self, call: ModelCall, draft: ReplyDraft) -> None:
-        self.ending: str | None = None
-        self.refusal = ""
-        self._endpoint = call.endpoint
+class Reader:
+    def __init__(self, endpoint: ModelEndpoint, draft: ReplyDraft) -> None:
+        self._ending: str | None = None
+        self._refusal = ""
+        self._endpoint = endpoint
         self._draft = draft
         self._open: dict[int | None, DraftCall] = {}
 
@@ -121,13 +119,19 @@ class _Reader:
         if usage := chunk.get("usage"):
             self._count(usage)
         for choice in chunk["choices"][:1]:
-            self.ending = self.ending or choice.get("finish_reason")
+            self._ending = self._ending or choice.get("finish_reason")
             delta = present(**choice["delta"].get("provider_specific_fields") or {}) | present(**choice["delta"])
-            self.refusal += delta.get("refusal", "")
+            self._refusal += delta.get("refusal", "")
             self._reason(delta)
             self._draft.add("text", delta.get("content"))
             for piece in delta.get("tool_calls", ()):
                 self._extend_call(piece)
+
+    def finish(self) -> None:
+        if self._ending == "content_filter" or (self._refusal and not self._draft.calls):
+            raise ContentRefused(self._refusal)
+        if self._ending and self._ending not in BROKEN_OFF:
+            self._draft.stop = "length" if self._ending == "length" else "done"
 
     def _reason(self, delta: Json) -> None:
         fields = self._draft.fields

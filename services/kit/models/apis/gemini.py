@@ -29,7 +29,7 @@ async def ask(call: ModelCall, draft: ReplyDraft) -> None:
     send = importlib.import_module("litellm.google_genai").agenerate_content_stream
     async with closing(await send(**request(call))) as raw:
         async for chunk in server_sent(raw):
-            _read(chunk, draft, parts)
+            read(chunk, draft, parts)
     draft.fields[NATIVE] = {"gemini": parts}
 
 
@@ -98,7 +98,7 @@ def _reply_parts(call: ModelCall, message: ChatMessage) -> list[Json]:
     ]
 
 
-def _read(chunk: Json, draft: ReplyDraft, parts: list[Json]) -> None:
+def read(chunk: Json, draft: ReplyDraft, parts: list[Json]) -> None:
     if (usage := chunk.get("usageMetadata", {})).get("promptTokenCount"):
         draft.usage = Usage(
             input_tokens=usage["promptTokenCount"],

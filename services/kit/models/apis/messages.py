@@ -23,7 +23,7 @@ _DELTAS: dict[str, tuple[str, Piece]] = {
 
 
 async def ask(call: ModelCall, draft: ReplyDraft) -> None:
-    reader, response = _Reader(draft), await import_litellm().anthropic_messages(**request(call))
+    reader, response = Reader(draft), await import_litellm().anthropic_messages(**request(call))
     if not call.streams:
         reader.read(dict(response))
         return
@@ -136,7 +136,7 @@ def _text(text: str) -> Json:
     return {"type": "text", "text": text if text.strip() else "(empty)"}
 
 
-class _Reader:
+class Reader:
     def __init__(self, draft: ReplyDraft) -> None:
         self._draft = draft
         self._blocks: dict[int, Json] = {}
@@ -176,11 +176,18 @@ class _Reader:
 
     def _count(self, usage: Json | None) -> None:
         counts = self._usage = self._usage | {name: count for name, count in (usage or {}).items() if count}
-        read, written = counts.get("cache_read_input_tokens", 0), counts.get("cache_creation_input_tokens", 0)
-        self._draft.long_cache_tokens = counts.get("cache_creation", {}).get("ephemeral_1h_input_tokens") or 0
+        # The server's own compaction is billed, and is left out of the totals.
+        billed = [counts, *(each for each in counts.get("iterations", ()) if each.get("type") == "compaction")]
+
+        def total(name: str) -> int:
+            return sum(each.get(name) or 0 for each in billed)
+
+        read, written = total("cache_read_input_tokens"), total("cache_creation_input_tokens")
+        lives = [each.get("cache_creation") or {} for each in billed]
+        self._draft.long_cache_tokens = sum(each.get("ephemeral_1h_input_tokens") or 0 for each in lives)
         self._draft.usage = Usage(
-            input_tokens=counts.get("input_tokens", 0) + read + written,
-            output_tokens=counts.get("output_tokens", 0),
+            input_tokens=total("input_tokens") + read + written,
+            output_tokens=total("output_tokens"),
             cache_read_tokens=read,
             cache_write_tokens=written,
         )

@@ -12,6 +12,7 @@ _DELTAS: dict[str, Piece] = {
     "response.reasoning_summary_text.delta": "thinking",
     "response.reasoning_text.delta": "thinking",
     "response.function_call_arguments.delta": "other",
+    "response.custom_tool_call_input.delta": "other",
     "response.refusal.delta": "other",
 }
 _BEGINNINGS: dict[str, Piece] = {
@@ -22,25 +23,13 @@ _BEGINNINGS: dict[str, Piece] = {
 
 
 async def ask(call: ModelCall, draft: ReplyDraft) -> None:
-    items: list[Json] = []
-    response = await import_litellm().aresponses(**request(call))
+    reader, response = Reader(draft), await import_litellm().aresponses(**request(call))
     if not call.streams:
-        _finish(draft, response.model_dump(mode="json", warnings=False, exclude_none=True), items)
+        _finish(draft, response.model_dump(mode="json", warnings=False, exclude_none=True), [])
         return
     async with closing(response) as stream:
         async for each in stream:
-            event = each.model_dump(mode="json", warnings=False, exclude_none=True)
-            match kind := event.get("type", ""):
-                case "response.output_item.done":
-                    items.append(event["item"])
-                case "response.completed" | "response.incomplete" | "response.failed":
-                    _finish(draft, event["response"], items)
-                case "error":
-                    raise ProviderError.from_body(event.get("error") or event)
-                case _ if kind in _DELTAS:
-                    draft.add(_DELTAS[kind], event.get("delta"))
-                case _ if kind in _BEGINNINGS:
-                    draft.begin(_BEGINNINGS[kind])
+            reader.read(each.model_dump(mode="json", warnings=False, exclude_none=True))
 
 
 def request(call: ModelCall) -> Json:
@@ -89,6 +78,25 @@ def _reply_items(call: ModelCall, message: ChatMessage) -> list[Json]:
         parts = [*said, *({"type": "function_call"} for _ in calls)]
     payloads = iter(calls)
     return [part | next(payloads) if part["type"] == "function_call" else part for part in parts]
+
+
+class Reader:
+    def __init__(self, draft: ReplyDraft) -> None:
+        self._draft = draft
+        self._items: list[Json] = []
+
+    def read(self, event: Json) -> None:
+        match kind := event.get("type", ""):
+            case "response.output_item.done":
+                self._items.append(event["item"])
+            case "response.completed" | "response.incomplete" | "response.failed":
+                _finish(self._draft, event["response"], self._items)
+            case "error":
+                raise ProviderError.from_body(event.get("error") or event)
+            case _ if kind in _DELTAS:
+                self._draft.add(_DELTAS[kind], event.get("delta"))
+            case _ if kind in _BEGINNINGS:
+                self._draft.begin(_BEGINNINGS[kind])
 
 
 def _finish(draft: ReplyDraft, response: Json, items: list[Json]) -> None:
