@@ -1,8 +1,7 @@
 from datetime import UTC, datetime
 
-from tests.services.kit.agents.test_live import REQUEST
-from tests.support.folding import started
-from wakeline.contracts.agent import ToolCompleted, ToolUse
+from tests.support.folding import DIGEST, started
+from wakeline.contracts.agent import ModelRequested, ToolCompleted, ToolUse
 from wakeline.contracts.conductor import WorkspaceRequested
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.session import SeatTaken
@@ -10,6 +9,9 @@ from wakeline.contracts.workspace import SandboxSpawned, Snapshot
 from wakeline.services.workspace.decisions import DECIDER, due
 from wakeline.services.workspace.effects import Call, Prepare, StoreBase
 
+REQUEST = ModelRequested(
+    agent_id="a", task_id="T1", step=3, role="coder", model="m", system=DIGEST, tools=DIGEST, messages=""
+)
 A, B, C = (letter * 40 for letter in "abc")
 
 
