@@ -105,7 +105,7 @@ def admitted(format: Format, body: Json) -> Json:
         )
     if format == "chat" and passed.get("stream"):
         return passed | {"stream_options": {"include_usage": True}}
-    return passed | {"store": False} if format == "responses" else passed
+    return passed | {"store": False} if format in ("responses", "gemini") else passed  # Both store by default.
 
 
 def plain(name: str) -> str:

@@ -6,6 +6,7 @@ No value is put back into a reply. If the agent writes a mask to a file, the wor
 from typing import Any
 
 from wakeline.contracts.agent import SYSTEM_LABEL
+from wakeline.contracts.masks import MASKS
 from wakeline.event_store.secrets import Secrets, each_text
 from wakeline.services.coder.outside.proxy.admission import is_a_link, plain
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN, IMAGE_TOKENS
@@ -41,8 +42,9 @@ def _masked(holder: Json, name: str, secrets: Secrets) -> Any:
 
 
 def _shown(name: str, text: str, secrets: Secrets) -> str:
+    """A conversation that is loaded again is masked already, and must come out as it did before."""
     shown = secrets.mask(text)
-    return shown + MASKS_NOTE if shown != text and name in _PROSE else shown
+    return shown + MASKS_NOTE if name in _PROSE and MASKS.search(shown) else shown
 
 
 def _is_a_models(item: Json) -> bool:

@@ -179,10 +179,10 @@ class ModelProxy:
             await relay.run(self._client)
         finally:
             work.is_charging = True
-            billed: Any = relay.bill(settings.prices.get(model)) or {}
+            seconds = round(time.monotonic() - began, 3)
+            billed: Any = relay.bill(settings.prices.get(model), seconds) or {}
             event: ModelReplied | ModelFailed
             if relay.is_whole:
-                seconds = round(time.monotonic() - began, 3)
                 event = ModelReplied(**self._ids(model, step), **billed, text="", tool_calls=(), seconds=seconds)
             else:
                 error = relay.error or ProviderError(CUT_SHORT)

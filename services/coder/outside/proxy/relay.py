@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import httpx2
@@ -12,6 +12,7 @@ from wakeline.event_store.secrets import Secrets, each_text
 from wakeline.services.coder.outside.proxy.admission import Format, NotAdmitted
 from wakeline.services.coder.outside.proxy.exchange import MAX_BODY_BYTES, Exchange, as_event, as_json, read_at_most
 from wakeline.services.coder.outside.proxy.reading import Reading
+from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN
 from wakeline.services.kit.models.apis.streams import MAX_EVENT_BYTES
 from wakeline.services.kit.models.endpoint import ModelEndpoint
 from wakeline.services.kit.models.failures import ProviderError, Silent, kind_of, words_of
@@ -21,6 +22,8 @@ MAX_STREAM_CHARS = 100_000_000
 """Each token comes in an event of a few hundred characters."""
 LINGER_SECONDS = 10
 """How long a stream may stay open after the reply has ended."""
+TOKENS_PER_SECOND = 50
+"""What a model is assumed to have written until its reply broke off. Its reasoning is billed, shown or not."""
 _PASSED_HEADERS = ("retry-after", "retry-after-ms", "x-should-retry")
 _MENDABLE = (400, 404, 422)
 """An agent reads the words of such an error, and may ask again without what they name."""
@@ -75,12 +78,18 @@ class Relay:
         else:
             self.error = self._reading.error or self.error or ProviderError("the reply ended before it was whole")
 
-    def bill(self, price: Price | None) -> Bill | None:
+    def bill(self, price: Price | None, seconds: float) -> Bill | None:
         """None if the provider turned the request down, or never got it."""
         draft = self._reading.draft
         has_begun = draft.chars or (draft.usage and draft.usage.input_tokens)
-        is_billed = has_begun or (self._may_be_billed and self._reading.error is None)
-        return bill(self._call, draft, price) if is_billed else None
+        if not (has_begun or (self._may_be_billed and self._reading.error is None)):
+            return None
+        seen = bill(self._call, draft, price)
+        if self._reading.is_over:
+            return seen
+        chars = max(draft.chars, int(seconds) * TOKENS_PER_SECOND * CHARS_PER_TOKEN)
+        likely = bill(self._call, replace(draft, chars=chars), price)
+        return seen | {"assumed_usd": (likely["cost_usd"] or 0) - (seen["cost_usd"] or 0) + likely["assumed_usd"]}
 
     async def finish(self, stop_status: int) -> None:
         """Gives the agent what was held back."""

@@ -21,7 +21,7 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.outside import MODEL_PATH, OutsideAgent
 from wakeline.contracts.settings import Limits, Models, Price, Settings
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.coder.outside.proxy import exchange
+from wakeline.services.coder.outside.proxy import exchange, model_proxy
 from wakeline.services.coder.outside.proxy.model_proxy import CALLS_AT_ONCE, ModelProxy
 from wakeline.services.kit.models.parameters import ModelParameters
 from wakeline.services.kit.service import Context
@@ -121,7 +121,7 @@ async def test_a_call_gets_the_key_and_is_charged_once_before_its_reply_ends(pro
     assert (sent.session, sent.role, sent.task) == ("s1", "coder", "T1")
     assert sent.headers["anthropic-beta"] == ("effort-2025-11-24" if kind is Anthropic else None)
     assert not [each for each in ("its-own", "dummy", TOKEN) if each in f"{sent.headers}{sent.path}{sent.body}"]
-    assert sent.body.get("store") is (False if MODELS[kind] == GPT else None)
+    assert sent.body.get("store") is (None if kind is Anthropic else False)
 
 
 async def test_masking_keeps_signatures_and_the_cache_and_the_listed_price_is_used(proxied):
@@ -179,6 +179,14 @@ async def test_a_call_whose_client_leaves_is_ended_and_charged(proxied):
     await it.proxy.app(scope, receive, lambda _: asyncio.sleep(0))
     released.set()
     assert [event.assumed_usd for event in it.events] == [pytest.approx(0.001, rel=0.1)]
+
+
+async def test_a_reply_that_breaks_off_is_assumed_to_have_reasoned_until_then(proxied, monkeypatch):
+    monkeypatch.setattr(model_proxy, "time", SimpleNamespace(monotonic=iter([0, 100]).__next__))
+    it = proxied(Anthropic, replace(COUNTED, interruption="cut"))
+    await it.ask()
+    (event,) = it.events
+    assert event.usage.output_tokens < 10 and event.cost_usd + event.assumed_usd == pytest.approx(0.001 + 0.05)
 
 
 async def test_a_silent_provider_is_cut(proxied):

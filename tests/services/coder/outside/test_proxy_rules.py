@@ -57,7 +57,7 @@ def test_the_provider_runs_fetches_and_keeps_nothing(format, body):
 )
 def test_an_agents_own_tools_pass_and_other_options_are_dropped(format, body):
     options = {"store": True, "service_tier": "priority", "speed": "fast", "fallbacks": ["other"], "metadata": {}}
-    assert admitted(format, body | options) == body | ({"store": False} if format == "responses" else {})
+    assert admitted(format, body | options) == body | ({"store": False} if format in ("responses", "gemini") else {})
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,8 @@ def test_other_endpoints_have_no_route(provider, path):
     ],
 )
 def test_a_result_is_masked_and_says_how_to_edit_around_the_mask(holding):
-    assert masked(holding(f"a {TOKEN}"), Secrets()) == holding(Secrets().mask(f"a {TOKEN}") + MASKS_NOTE)
+    stored = Secrets().mask(f"a {TOKEN}")
+    assert masked(holding(f"a {TOKEN}"), Secrets()) == masked(holding(stored), Secrets()) == holding(stored + MASKS_NOTE)
 
 
 def test_what_is_signed_or_encoded_stays_but_for_the_users_own_values():
