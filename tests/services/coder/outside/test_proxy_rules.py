@@ -84,7 +84,9 @@ def test_other_endpoints_have_no_route(provider, path):
 )
 def test_a_result_is_masked_and_says_how_to_edit_around_the_mask(holding):
     stored = Secrets().mask(f"a {TOKEN}")
-    assert masked(holding(f"a {TOKEN}"), Secrets()) == masked(holding(stored), Secrets()) == holding(stored + MASKS_NOTE)
+    assert (
+        masked(holding(f"a {TOKEN}"), Secrets()) == masked(holding(stored), Secrets()) == holding(stored + MASKS_NOTE)
+    )
 
 
 def test_what_is_signed_or_encoded_stays_but_for_the_users_own_values():
