@@ -18,6 +18,7 @@ from wakeline.services.kit.background import stop
 from wakeline.services.kit.service import Context
 
 TICK_SECONDS = 0.25
+LATE_SECONDS = 0.25
 MAX_BACKLOG = 1000
 """Results that wait for their snapshots. Past this, updates are dropped, or a flood would keep its turn from ending."""
 
@@ -54,7 +55,7 @@ class Recorder:
 
     @property
     def is_running_a_call(self) -> bool:
-        return self._transcript.is_running_a_call
+        return bool(self._transcript.running)
 
     def update(self, update: Mapping[str, Any]) -> None:
         if not self._is_over and self._backlog < MAX_BACKLOG:
@@ -63,12 +64,14 @@ class Recorder:
 
     async def settled(self) -> None:
         """For an agent that waits to be allowed a call. Returns once that call and all before it are recorded."""
-        self._transcript.permit()
+        await self._late_results(but_for=(key := self._transcript.latest))
+        self._transcript.permit(key)
         await self._recorded()
 
     @asynccontextmanager
     async def model_call(self) -> AsyncIterator[int]:
         """Gives the call's step. The call waits for the last step's snapshot, so the two steps' files stay apart."""
+        await self._late_results()
         step = self._transcript.begin_model_call()
         try:
             await self._recorded()
@@ -78,6 +81,7 @@ class Recorder:
 
     async def next_call_id(self) -> str:
         """For a call of one of Wakeline's tools. What came before it is recorded first."""
+        await self._late_results()
         call_id = self._transcript.own_call()
         await self._recorded()
         return call_id
@@ -92,6 +96,12 @@ class Recorder:
         await self._recorded()
         error = (transcript.last_words or "it gave no reason") if transcript.has_failed else None
         return TurnReport(transcript.last_words, transcript.calls, error)
+
+    async def _late_results(self, but_for: str | None = None) -> None:
+        """An agent may ask to go on just before it reports its last call's end. Or that call may still be running."""
+        deadline = time.monotonic() + LATE_SECONDS
+        while self._transcript.running - {but_for} and time.monotonic() < deadline:
+            await asyncio.sleep(LATE_SECONDS / 25)
 
     async def _recorded(self) -> None:
         self._send()

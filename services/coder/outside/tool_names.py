@@ -34,7 +34,7 @@ def is_of_our_tools(call: ReportedCall, offered: Collection[str]) -> bool:
 
 def named(call: ReportedCall, folder: str) -> NamedCall:
     """Paths start at `folder`, as those of our own tools do."""
-    given, paths = call.arguments, [relative(path, folder) for path in call.paths]
+    given, paths = call.arguments, list(dict.fromkeys(relative(path, folder) for path in call.paths))
     match call.text("kind"):
         case "execute" | "other" | "" if command := _command(call):
             return NamedCall("Bash", {"command": command})

@@ -70,6 +70,8 @@ class Transcript:
         self.last_words = ""
         self.has_failed = False
         self.calls = 0
+        self.latest = ""
+        """The agent's id for the call that it last spoke of."""
         self._start, self._folder, self._storable, self._is_proxied = start, folder, storable, is_proxied
         self._who: dict[str, Any] = {"agent_id": start.agent_id, "task_id": start.task_id}
         self._last_step = self._answered = after[0]
@@ -80,12 +82,12 @@ class Transcript:
         self._message_id: object = None
         self._open: dict[str, _OpenCall] = {}
         self._closed: dict[str, int | None] = {}
-        self._latest = ""
         self._plan: object = None
 
     @property
-    def is_running_a_call(self) -> bool:
-        return any(call.use or call.report.text("status") == "in_progress" for call in self._open.values())
+    def running(self) -> set[str]:
+        """By the agent's own ids."""
+        return {key for key, call in self._open.items() if call.use or call.report.text("status") == "in_progress"}
 
     def update(self, update: Mapping[str, Any], now: float) -> None:
         match update:
@@ -101,14 +103,14 @@ class Transcript:
     def tick(self) -> None:
         """Not every agent says when a call starts, so the first that waits counts as started once it stays the same."""
         for call in self._open.values():
-            is_next = not (call.is_changing or self._in_flight or self.is_running_a_call)
+            is_next = not (call.is_changing or self._in_flight or self.running)
             if is_next or call.report.text("status") == "in_progress":
                 self._begin(call)
             call.is_changing = False
 
-    def permit(self) -> None:
-        """The call that the agent last spoke of is about to run."""
-        if call := self._open.get(self._latest):
+    def permit(self, key: str) -> None:
+        """This call is about to run."""
+        if call := self._open.get(key):
             self._begin(call)
 
     def begin_model_call(self) -> int:
@@ -173,6 +175,7 @@ class Transcript:
 
     def _follow(self, key: str, update: Mapping[str, Any], now: float) -> None:
         announcement = _hash_of(update) if update["sessionUpdate"] == "tool_call" else None
+        self.latest = key
         if key in self._closed:
             earlier = self._closed[key]
             is_repeat = announcement == earlier and update.get("status") in FINAL
@@ -185,7 +188,6 @@ class Transcript:
         call = self._open.setdefault(key, _OpenCall(self._step, now))
         call.announcement, call.is_changing = call.announcement or announcement, True
         call.report.merge(update)
-        self._latest = key
         if is_of_our_tools(call.report, self._start.tool_names):
             self._closed[key] = self._open.pop(key).announcement
         elif call.report.is_over and call.report.is_described:
@@ -229,7 +231,7 @@ class Transcript:
 
     def _look_for_changes(self) -> None:
         self._store_words()
-        if not self.is_running_a_call:
+        if not self.running:
             step = self._step if self._is_proxied else self._last_step
             use = self._reported(
                 NamedCall(UNREPORTED, {}), f"{step}.{self._next_index(step)}", self._start.workspace_id

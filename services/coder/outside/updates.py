@@ -24,7 +24,7 @@ _FIELD_TYPES = {
     "_meta": dict,
 }
 _FENCED = re.compile(r"(`{3,9})\w{0,20}\n(.*)\n\1", re.DOTALL)
-_EXIT_CODE = re.compile(r"(?:Exit code|Command exited with code:) (\d{1,3})(?:\n|$)")
+_EXIT_CODE = re.compile(r"^(?:Exit code|Command exited with code:) (\d{1,3})(?:\n|$)")
 """How Claude's agent and Gemini CLI begin the output of a command that failed."""
 
 
@@ -62,9 +62,12 @@ class ReportedCall:
     _terminal_code: int | None = None
 
     def merge(self, update: Mapping[str, Any]) -> None:
-        given = {key: update[key] for key, kind in _FIELD_TYPES.items() if isinstance(update.get(key), kind)}
-        if self.is_over:
+        given = {key: update.get(key) for key, kind in _FIELD_TYPES.items() if isinstance(update.get(key), kind)}
+        if self.is_over or (given.get("status"), self.text("status")) == ("pending", "in_progress"):
             given.pop("status", None)
+        # opencode asks permission with other arguments than those of its call, or with none.
+        if isinstance(arguments := given["rawInput"], dict):
+            given["rawInput"] = self.arguments | arguments
         self.fields |= {key: value for key, value in given.items() if value is not None}
         self.first_title = self.first_title or self.text("title")
         match update.get("_meta"):
@@ -88,7 +91,7 @@ class ReportedCall:
     @property
     def lacks_input(self) -> bool:
         """Claude's agent and opencode announce a call while the model is still writing its arguments."""
-        return self.text("status") == "pending" and self.fields.get("rawInput") == {}
+        return self.text("status") == "pending" and "rawInput" in self.fields and self.arguments.keys() <= {"cwd"}
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -107,6 +110,10 @@ class ReportedCall:
 
     @property
     def output(self) -> str:
+        return _EXIT_CODE.sub("", self._whole_output, count=1)
+
+    @property
+    def _whole_output(self) -> str:
         shown = "\n".join(_unfenced(text_of(each.get("content", each))) for each in self._items("content")).strip("\n")
         return str(self._printed) or shown or _raw_output(self.fields.get("rawOutput"))
 
@@ -117,7 +124,7 @@ class ReportedCall:
         match self.fields.get("rawOutput"):
             case {"exit_code": int(code)} | {"exitCode": int(code)} | {"metadata": {"exit": int(code)}}:
                 pass
-        if code is None and (said := _EXIT_CODE.match(self.output)):
+        if code is None and (said := _EXIT_CODE.match(self._whole_output)):
             code = int(said[1])
         return int(code) if code is not None and abs(code) < 2**32 else None
 
