@@ -5,10 +5,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue, PositiveInt, StringConstraints, field_validator, model_validator
 
-from wakeline.contracts.agent import AgentEvent
+from wakeline.contracts.agent import AgentEvent, WorkspaceResult
+from wakeline.contracts.base import Digest, Message
 from wakeline.contracts.mcp import Variable
 from wakeline.contracts.models import provider_of
 from wakeline.contracts.settings import Section
+from wakeline.contracts.workspace import CopiedRange
 
 MODEL_PATH = "/model"
 TOOLS_PATH = "/mcp"
@@ -26,6 +28,8 @@ class OutsideAgent(Section):
     """An `[agents.NAME]` table, or a built-in agent. No session records it, so a record can never start a command."""
 
     command: tuple[Text, ...] = Field(min_length=1)
+    reads: tuple[Text, ...] = ()
+    """Other files and folders of this machine that it needs, by their full paths. It sees them read-only."""
     provider: Literal["anthropic", "openai", "gemini"] | None = None
     """Whose API the proxy admits. With None, it reaches no model."""
     model: str | None = Field(default=None, min_length=1)
@@ -116,3 +120,27 @@ class ConversationOpened(AgentEvent, wire="agent.conversation_opened"):
     reason: str = ""
     """Why not."""
     summary: str = ""
+
+
+class ConversationFile(Message):
+    """A new version of one of the files in an agent's home folder that hold its conversation."""
+
+    path: str
+    content: Digest
+    """A blob with the bytes that `borrowed` does not give."""
+    borrowed: tuple[CopiedRange, ...] = ()
+    checksum: int
+    """The CRC-32 of the whole, by which a restore notices a purge."""
+    is_database: bool = False
+    """The file is SQLite's, and is stored as lines of JSON, so that it can be masked."""
+
+
+class ConversationStored(WorkspaceResult, wire="agent.conversation_stored"):
+    """What is new in the files that hold an outside agent's conversation, with secrets masked."""
+
+    builds_on: str | None
+    """The agent, usually this one, whose stored files these changes apply to. With None, they start from nothing."""
+    files: tuple[ConversationFile, ...] = ()
+    removed: tuple[str, ...] = ()
+    too_large: tuple[str, ...] = ()
+    """Some of the files that have outgrown the limits, and are no longer stored."""

@@ -75,6 +75,10 @@ def _describe_turns(event: agent.AgentEvent) -> Entry | None:
             return TRACE, "", f"{who} ended turn {event.turn} ({event.cause})", ""
         case outside.TurnFailed():
             return PROGRESS, "bad", f"{who} {TURN_FAILURES[event.kind]}", event.error
+        case outside.ConversationStored() if event.too_large:
+            return PROGRESS, "warn", f"{who} has files that are too large to store", "\n".join(event.too_large)
+        case outside.ConversationStored():
+            return TRACE, "", f"{who} had its conversation stored", "\n".join(file.path for file in event.files)
         case outside.ConversationOpened(how="afresh"):
             return HEADLINE, "warn", f"{who} starts afresh on its files, with a summary: {event.reason}", ""
         case outside.ConversationOpened(how="loaded"):

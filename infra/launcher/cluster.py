@@ -207,8 +207,9 @@ class ServiceProcess:
         async def answer(_: FindWorkspace) -> Done:
             return Done()
 
+        service = workspace_service(self.home.cache, os.environ, confinement, self.config.outside_agents)
         async with (
-            self._serve(workspace_service(self.home.cache, os.environ, confinement), log, wants, calls_models=False),
+            self._serve(service, log, wants, calls_models=False),
             serve_history(log, self.home.cache),
             log.bus.serve(FindWorkspace, answer, pool=FindWorkspace.labelled(label).pool),
         ):

@@ -79,7 +79,7 @@ class Worker:
         workspace = []
         if settings.sandbox != "remote":
             confinement = with_secrets(self._home, Confinement(settings.sandbox, settings.limits, settings.containers))
-            workspace.append(workspace_service(self._home.cache, os.environ, confinement))
+            workspace.append(workspace_service(self._home.cache, os.environ, confinement, self._agents))
         if is_cancelled:
             return [CONDUCTOR, *workspace]
         memory = [memory_service(self._memory)] if settings.memory else []

@@ -20,7 +20,7 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.findings import FindingsShared
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.model.session import UNOPENED, Session
-from wakeline.contracts.outside import TurnStarted
+from wakeline.contracts.outside import ConversationStored, TurnStarted
 from wakeline.contracts.pairing import Work, requested
 from wakeline.contracts.progress import CommandUnderway
 from wakeline.contracts.repository import Repository
@@ -84,6 +84,12 @@ class State:
     """How many of the approved host gates are from before the latest claim."""
     seated: bool = False
     """A workspace process has taken its seat under the latest claim."""
+    coders: int = 0
+    """How many coder processes have taken the seat. An outside agent ends with the one that started it."""
+    reported: frozenset[tuple[str, str]] = frozenset()
+    """The agent and the id of each open call that an outside agent runs itself."""
+    conversations: Mapping[str, tuple[ConversationStored, ...]] = field(default_factory=dict)
+    """By outside agent: the events that make its stored conversation."""
 
     def can_restore(self, tree: str) -> bool:
         bases = (self.session.start.repository, *self.earlier)
@@ -139,7 +145,19 @@ def _evolve(state: State, envelope: Envelope) -> State:
             return _with_snapshot(state, event.snapshot) if isinstance(event, FilesEdited) else state
         case SandboxSpawned():
             return _spawned(state, event)
-    return _evolve_requests(state, envelope)
+    return _evolve_outside(state, event) or _evolve_requests(state, envelope)
+
+
+def _evolve_outside(state: State, event: Event) -> State | None:
+    match event:
+        case ToolUse(reported=True):
+            return replace(state, reported=state.reported | {(event.agent_id, event.call_id)})
+        case SeatTaken(service="coder"):
+            return replace(state, coders=state.coders + 1)
+        case ConversationStored():
+            stores = (*state.conversations.get(event.builds_on or "", ()), event)
+            return replace(state, conversations={**state.conversations, event.agent_id: stores})
+    return None
 
 
 def _evolve_requests(state: State, envelope: Envelope) -> State:
@@ -227,6 +245,8 @@ def _completed(state: State, event: ToolCompleted) -> State:
     call = state.calls.get(event.agent_id)
     if call and call.use.call_id == event.call_id:
         state = replace(state, calls=_without(state.calls, event.agent_id))
+    if (key := (event.agent_id, event.call_id)) in state.reported:
+        state = replace(state, reported=state.reported - {key})
     if event.folder is not None and event.folder != state.folders.get(event.agent_id):
         state = replace(state, folders={**state.folders, event.agent_id: event.folder})
     if event.unsettled:
@@ -257,7 +277,7 @@ def work_of(item: Effect | Event) -> Work | str | None:
             return Work("sandbox", item.workspace_id, tree=item.tree)
         case ChecksUnderway():
             return Work("checks", item.check_id)
-        case CommandUnderway() | GateOpened(kind="host"):
+        case CommandUnderway() | GateOpened(kind="host") | ConversationStored():
             return UNPAIRED
     return None
 

@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, assert_never
+from typing import TYPE_CHECKING, Any, assert_never
 
 from wakeline.contracts.agent import FileEdited, ToolCompleted, ToolUse
 from wakeline.contracts.base import Event, Message, Request
+from wakeline.contracts.outside import Agents
 from wakeline.contracts.preview import FetchPreview, ListPorts, ReadPreviewBody
 from wakeline.contracts.progress import CommandUnderway
 from wakeline.contracts.settings import Containers, Limits
@@ -28,6 +29,7 @@ from wakeline.services.workspace.environments.setup_commands import NotReady
 from wakeline.services.workspace.git.delivery import deliver, pack_delivery
 from wakeline.services.workspace.git.merges import merge
 from wakeline.services.workspace.network.previews import PreviewRelay
+from wakeline.services.workspace.outside.installation import AgentCommand
 from wakeline.services.workspace.reads import Reads
 from wakeline.services.workspace.sandboxes.confinement import DEFAULT_KIND, Confinement
 from wakeline.services.workspace.sandboxes.progress import report_slow_commands
@@ -37,18 +39,22 @@ from wakeline.services.workspace.tools import calls, web_fetch
 from wakeline.services.workspace.tools.throwaway_calls import ThrowawayCalls
 from wakeline.services.workspace.workspace import Workspace
 
+if TYPE_CHECKING:
+    from wakeline.services.workspace.outside.serving import OutsideAgents
+
 
 def workspace_service(
-    cache: Path, environ: Mapping[str, str], own: Confinement | None = None
+    cache: Path, environ: Mapping[str, str], own: Confinement | None = None, agents: Agents = dict
 ) -> Service[State, Effect]:
     """`own` is this machine's sandbox, for sessions that leave the choice to a remote workspace."""
     own = own or Confinement(DEFAULT_KIND, Limits(), Containers())
-    return Service("workspace", DECIDER, partial(_open_handler, cache.resolve(), cache.parent.resolve(), environ, own))
+    places = cache.resolve(), cache.parent.resolve()
+    return Service("workspace", DECIDER, partial(_open_handler, *places, environ, own, agents))
 
 
 @asynccontextmanager
 async def _open_handler(
-    cache: Path, home: Path, environ: Mapping[str, str], own: Confinement, context: Context[State]
+    cache: Path, home: Path, environ: Mapping[str, str], own: Confinement, agents: Agents, context: Context[State]
 ) -> AsyncIterator[Perform[Effect]]:
     resources = SessionResources(cache, home, environ, own, context)
     check_cache = CheckCache(context.log, cache / "passes")
@@ -78,7 +84,10 @@ async def _open_handler(
         stack.push_async_callback(resources.close)
         for kind in answers:
             await stack.enter_async_context(context.log.bus.serve(kind, answer, session_id=context.session_id))
-        yield _Handler(context, resources, ChecksHandler(context, resources, check_cache, reads)).perform
+        handler = _Handler(context, resources, ChecksHandler(context, resources, check_cache, reads))
+        if resources.settings.agents:
+            await stack.enter_async_context(handler.serving_outside_agents(agents))
+        yield handler.perform
         await resources.store_base()
 
 
@@ -93,6 +102,13 @@ class _Handler:
         self._start_failures: dict[Workspace, str] = {}
         self._begun: set[int] = set()
         self._pages: web_fetch.KeptPages = {}
+        self._outside: OutsideAgents | None = None
+
+    def serving_outside_agents(self, agents: Agents) -> AbstractAsyncContextManager[None]:
+        from wakeline.services.workspace.outside.serving import OutsideAgents
+
+        self._outside = OutsideAgents(self._context, self._resources, agents, self)
+        return self._outside.serving()
 
     async def perform(self, effect: Effect) -> Sequence[Event]:
         with self._resources.repairing_on_failure():
@@ -137,7 +153,9 @@ class _Handler:
     async def _report_underway(self, work_id: str, command: str, seconds: float) -> None:
         await self._context.record([CommandUnderway(work_id=work_id, command=clip(command, 2000), seconds=seconds)])
 
-    async def _reset(self, name: str, tree: str, ask: AskForHosts | None = None) -> None:
+    async def reset(
+        self, name: str, tree: str, ask: AskForHosts | None = None, *, agent: AgentCommand | None = None
+    ) -> None:
         """A set-up or a service that fails does not stop an agent, since its task may be to fix that."""
         state = self._context.state()
         environments = await self._resources.restore(tree)
@@ -148,7 +166,7 @@ class _Handler:
             await workspace.reset(tree)
             return
         try:
-            await environments.open(workspace, tree, state.session.commands, for_agent=True, ask=ask)
+            await environments.open(workspace, tree, state.session.commands, for_agent=True, ask=ask, agent=agent)
             if (before := state.session.workspaces[name].tree) != tree:
                 await self._resources.restore(before)
                 await environments.catch_up(workspace, before, tree, state.session.commands)
@@ -158,7 +176,7 @@ class _Handler:
     async def _prepare(self, effect: Prepare) -> SandboxSpawned:
         workspace = await self._resources.workspace(effect.workspace_id)
         async with workspace.lock:
-            await self._reset(effect.workspace_id, effect.tree, self._resources.permissions.ask_for_setup)
+            await self.reset(effect.workspace_id, effect.tree, self._resources.permissions.ask_for_setup)
         return SandboxSpawned(
             workspace_id=effect.workspace_id,
             task_id=self._context.state().session.workspaces[effect.workspace_id].task_id,
@@ -181,10 +199,12 @@ class _Handler:
             recorded = state.session.workspaces[call.workspace_id]
             if objection := calls.objection(call.use, recorded):
                 return [call.use.result(objection, is_error=True, tree=recorded.tree)]
+            if self._outside:
+                await self._outside.before_call(call.use)
             # The runner tries again when an effect fails, but a command that has begun must not run twice.
             retried = call.seq in self._begun
             if retried or not workspace.holds(recorded.tree):
-                await self._reset(call.workspace_id, recorded.tree)
+                await self.reset(call.workspace_id, recorded.tree)
             if call.cut_off or (retried and call.use.tool == "Bash"):
                 return [call.use.result(calls.INTERRUPTED, is_error=True, interrupted=True, tree=recorded.tree)]
             self._begun.add(call.seq)
@@ -192,9 +212,11 @@ class _Handler:
             use = calls.with_current_root(call.use, state.former_roots, self._clone.repository.root)
             result, edits = await calls.run_call(use, state, workspace, self._clone, limits, workspace.environ(env))
             self._begun.remove(call.seq)
-            return await self._with_notes(use, result, edits, workspace, state)
+            if self._outside:
+                self._outside.after_call(result)
+            return await self.with_notes(use, result, edits, workspace, state)
 
-    async def _with_notes(
+    async def with_notes(
         self, use: ToolUse, result: ToolCompleted, edits: list[FileEdited], workspace: Workspace, state: State
     ) -> list[Event]:
         """Tell the agent what its sandbox lacks, and ask a person about the hosts that it was refused."""

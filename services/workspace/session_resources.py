@@ -32,6 +32,7 @@ class SessionResources:
         state = context.state()
         self._context = context
         self._log = context.log
+        self.home, self.environ = home, environ
         self.folder = cache / "sessions" / context.session_id
         self.clone = Clone(cache, state.session.start.repository, state.earlier)
         self.permissions = HostPermissions(context, self.folder / ".gates")

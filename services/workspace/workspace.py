@@ -107,6 +107,11 @@ class Workspace:
         await self._restore_files(change.path for change in await self._changes() if change.path in self.entries)
         await self._restore_files(change.path for change in await self._changes())
 
+    async def roll_back(self) -> None:
+        """Undoes what no snapshot holds. As in a new sandbox, a file that was left out then counts as lost."""
+        await self.undo_changes()
+        self.omissions = Omissions(self.sandbox, self.launch.root, self.entries)
+
     def _contents(self, tree: str) -> Contents:
         self.entries = self._clone.entries_with_submodules(tree)
         self._submodules = [path for path, entry in self.entries.items() if entry.mode == SUBMODULE]

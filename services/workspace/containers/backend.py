@@ -13,6 +13,7 @@ from pathlib import Path
 
 from wakeline.contracts.settings import Limits
 from wakeline.services.kit.paths import parent, upwards
+from wakeline.services.workspace.containers import agent_copy
 from wakeline.services.workspace.containers.engine import (
     HOME,
     LAYER_DIR,
@@ -30,15 +31,17 @@ from wakeline.services.workspace.folders import remove_folder, require_room, run
 from wakeline.services.workspace.git.clone import ONLY_LINE_ENDINGS, RAW_BYTES, SUBMODULE, Clone, Entry, index_info
 from wakeline.services.workspace.git.extras import GitExtras, recent_history
 from wakeline.services.workspace.network import proxy
+from wakeline.services.workspace.outside.installation import AgentCommand
 from wakeline.services.workspace.sandboxes import activation, defaults
 from wakeline.services.workspace.sandboxes.activation import Activation
-from wakeline.services.workspace.sandboxes.protocols import Backend, Contents, Launch, SandboxOptions
+from wakeline.services.workspace.sandboxes.protocols import Backend, Contents, Launch, PlacedAgent, SandboxOptions
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox, SandboxLost
 
 ARCHIVE = "layer.tar"
 CHUNK_BYTES = 4 * 2**20
 CHECKOUT_SECONDS = 600
 _WRAPPERS = ".wakeline/bin"
+_AGENT_HOME = RUNTIME_DIR / "agent-home"
 _UPLOAD = str(RUNTIME_DIR / "arrival.tar")
 _CHECK_OUT = """set -e; cd "$ROOT"; export GIT_INDEX_FILE=.git/all
 git update-index -z --index-info <.git/entries; git checkout-index --all; rm .git/all .git/entries"""
@@ -98,13 +101,30 @@ class ContainerBackend(Backend):
             await self._check_out(sandbox, bundle, contents, environ)
             if layer:
                 await self._attach(sandbox, layer, contents.entries)
-            places = map(str, ("/tmp", "/var/tmp", HOME, image.root))
+            agent = await self._bring(options.agent, sandbox, inside, environ["PATH"]) if options.agent else None
+            places = map(str, ("/tmp", "/var/tmp", HOME, image.root, *([agent.home] if agent else [])))
             await sandbox.ask("cap_files", places={each: each for each in places}, disk_mb=self._shared.limits.disk_mb)
         except BaseException:
             await sandbox.close()
             raise
         notes = ["The image has the tools, and the set-up installs the packages: nothing comes from your machine."]
-        return Launch(sandbox, environ, image.root, inside["python"], is_fresh=True, notes=notes)
+        return Launch(sandbox, environ, image.root, inside["python"], is_fresh=True, notes=notes, agent=agent)
+
+    async def _bring(
+        self, command: AgentCommand, sandbox: Sandbox, inside: Mapping[str, str], path: str
+    ) -> PlacedAgent:
+        wanted, archive = await asyncio.to_thread(agent_copy.wanted_programs, command), self.path / "agent.tar"
+        programs = json.loads(await sandbox.ask("find_programs", names=wanted, path=path))
+        checkout, python = Path(self._clone.repository.root), (inside["python"], inside["version"])
+        copy = await asyncio.to_thread(agent_copy.AgentCopy, command, checkout, programs, python)
+        try:
+            await run_uncancelled(lambda: copy.pack(archive))
+            await _send(sandbox, archive)
+        finally:
+            archive.unlink(missing_ok=True)
+        await sandbox.ask("unpack", archive=_UPLOAD, places={"agent": str(agent_copy.PLACE)}, leave_out=[], keep=False)
+        await sandbox.ask("empty_folder", path=str(_AGENT_HOME))
+        return PlacedAgent(copy.argv, _AGENT_HOME)
 
     def is_generated(self, path: str) -> bool:
         return defaults.is_within(path, self._products)

@@ -24,6 +24,7 @@ from wakeline.services.workspace.network import hosts
 from wakeline.services.workspace.network.access import NetworkAccess
 from wakeline.services.workspace.network.hosts import Host
 from wakeline.services.workspace.network.registries import Registries
+from wakeline.services.workspace.outside.installation import AgentCommand
 from wakeline.services.workspace.sandboxes.confinement import Confinement, PassedSecrets
 from wakeline.services.workspace.sandboxes.factory import open_provider
 from wakeline.services.workspace.sandboxes.protocols import Provider, SandboxOptions
@@ -88,16 +89,23 @@ class Environments:
         await self._with_gates(attempt, ask, "(the build of the image)")
 
     async def open(
-        self, workspace: Workspace, tree: str, commands: Commands, *, for_agent: bool, ask: AskForHosts | None = None
+        self,
+        workspace: Workspace,
+        tree: str,
+        commands: Commands,
+        *,
+        for_agent: bool,
+        ask: AskForHosts | None = None,
+        agent: AgentCommand | None = None,
     ) -> None:
         """Call `prepare` first. A failed set-up or service raises `NotReady`, with the tree still checked out."""
         try:
             layer = await self.layer(tree, commands, ask)
         except NotReady:
             with suppress(NotReady):
-                await self.start(workspace, tree, commands, None, for_agent=for_agent)
+                await self.start(workspace, tree, commands, None, for_agent=for_agent, agent=agent)
             raise
-        await self.start(workspace, tree, commands, layer, for_agent=for_agent)
+        await self.start(workspace, tree, commands, layer, for_agent=for_agent, agent=agent)
 
     async def start(
         self,
@@ -108,12 +116,15 @@ class Environments:
         *,
         for_agent: bool,
         is_mixed: bool = False,
+        agent: AgentCommand | None = None,
     ) -> None:
         """Starts the sandbox and services. A sandbox without an agent gets a proxy only if some host is allowed."""
         confined = self.provider.confined
         online = confined and (for_agent or self._access.checks_need_proxy(commands))
         for_setup = bool(commands.setup) and not confined
-        options = SandboxOptions(layer, for_setup, bool(commands.services), online, not for_agent, for_agent=for_agent)
+        options = SandboxOptions(
+            layer, for_setup, bool(commands.services), online, not for_agent, for_agent, agent=agent
+        )
         await self._reset(workspace, tree, commands, options)
         if commands.services and not confined:
             raise NotReady("services need the sandbox, which gives each of them ports of its own", "")

@@ -138,9 +138,9 @@ class TreeFiles:
             if os.path.islink(full) or not os.path.isdir(full):
                 if mode == DELETED:
                     return
-                _remove(full)
+                remove(full)
                 os.mkdir(full)
-        _remove(full := f"{self.root}/{path}")
+        remove(full := f"{self.root}/{path}")
         if mode == LINK:
             os.symlink(content, os.fsencode(full))
         elif mode != DELETED:
@@ -181,10 +181,10 @@ def _regular_only(path: str, flags: int) -> int:
     return descriptor
 
 
-def _remove(path: str) -> None:
+def remove(path: str) -> None:
     if os.path.isdir(path) and not os.path.islink(path):
         for name in os.listdir(path):
-            _remove(f"{path}/{name}")
+            remove(f"{path}/{name}")
         os.rmdir(path)
     elif os.path.lexists(path):
         os.unlink(path)

@@ -23,16 +23,18 @@ MARKER = "WAKELINE_JOB"
 
 
 class Job:
-    """A command that was started."""
+    """A command that was started. With `stdio`, those are its stdin and stdout, and `output` has only its stderr."""
 
-    def __init__(self, argv: list[str], environ: dict[str, str], output: Capture, stderr: bool) -> None:
+    def __init__(
+        self, argv: list[str], environ: dict[str, str], output: Capture, stderr: bool, stdio: tuple[int, int] | None
+    ) -> None:
         self.started, self.started_ns = time.monotonic(), time.time_ns()
         self.tick = int(time.clock_gettime(time.CLOCK_BOOTTIME) * os.sysconf("SC_CLK_TCK"))
         self.marker = os.urandom(8).hex()
         self.pipe, writer = os.pipe()
         os.set_blocking(self.pipe, False)
         try:
-            self.pid = _spawn(argv, {**environ, MARKER: self.marker}, writer, writer if stderr else 0)
+            self.pid = _spawn(argv, {**environ, MARKER: self.marker}, *(stdio or (0, writer)), writer if stderr else 0)
         except (OSError, ValueError):
             os.close(self.pipe)
             raise
@@ -63,6 +65,9 @@ class Jobs:
         self.notices: list[str] = []
         """What was done to enforce a limit. These are added to the output of the next job that is waited for."""
         self.lasting: list[Job] = []
+        self.spared: set[int] = set()
+        """An outside agent's own processes, which outlive its commands."""
+        self._frozen: set[int] = set()
         self._running: dict[int, Job] = {}
         self._pipes: dict[int, Job] = {}
         self._signals, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -71,9 +76,17 @@ class Jobs:
         self.was_frozen = False
         signal.signal(signal.SIGCONT, lambda *_: setattr(self, "was_frozen", True))
 
-    def start(self, argv: list[str], environ: dict[str, str], output: Capture, *, stderr: bool = True) -> Job:
+    def start(
+        self,
+        argv: list[str],
+        environ: dict[str, str],
+        output: Capture,
+        *,
+        stderr: bool = True,
+        stdio: tuple[int, int] | None = None,
+    ) -> Job:
         with self.disk_limit.file_size_cap() if self.disk_limit else nullcontext():
-            job = Job(argv, environ, output, stderr)
+            job = Job(argv, environ, output, stderr, stdio)
         self._running[job.pid] = self._pipes[job.pipe] = job
         return job
 
@@ -88,6 +101,26 @@ class Jobs:
     def commands(self) -> set[int]:
         """Every process but those of lasting jobs."""
         return _process_tree(None, self.lasting)
+
+    def spare(self, pids: set[int]) -> None:
+        """Adds these processes to `spared`, with those that started them."""
+        parents = {pid: parent for pid, parent, _ in _processes()}
+        spared = self.spared & parents.keys()
+        for pid in pids:
+            while pid in parents and pid != os.getpid():
+                spared.add(pid)
+                pid = parents[pid]
+        self.spared = spared
+
+    def freeze(self) -> None:
+        """Stops the spared processes, and ends all other commands."""
+        self._frozen = self.spared & self.commands()
+        _signal(self._frozen, signal.SIGSTOP)
+        self.kill()
+
+    def thaw(self) -> None:
+        _signal(self._frozen & self.commands(), signal.SIGCONT)
+        self._frozen = set()
 
     def pump(self, seconds: float | None) -> None:
         """Waits up to `seconds` for output, an exit or the host's input, handles it, and enforces the limits."""
@@ -114,7 +147,7 @@ class Jobs:
             halted |= running
         if disk_limit.is_over(halted):
             # With no command to blame, it was a service.
-            victims = self.commands() if began_ns else self.commands() or halted
+            victims = self.commands() - self.spared or self.commands() or (set() if began_ns else halted)
             _signal(victims, signal.SIGKILL)
             deadline = time.monotonic() + KILL_SECONDS
             while victims & _process_tree(None, []) and time.monotonic() < deadline:
@@ -125,7 +158,7 @@ class Jobs:
                 self.notices.append(disk_limit.make_room(began_ns - CLOCK_TICK_NS))
             finally:
                 self.disk_limit = disk_limit
-        _signal(halted, signal.SIGCONT)
+        _signal(halted - self._frozen, signal.SIGCONT)
         self._reap()
         self.was_frozen = was_frozen
 
@@ -155,13 +188,13 @@ class Jobs:
         return 0 in ready
 
     def kill(self, job: Job | None = None) -> None:
-        """End a job with all that it started, or with None every process but those of lasting jobs."""
+        """End a job with all that it started, or with None every process that is not lasting or spared."""
         for each in [job] if job else self._running.values():
-            each.killed = each not in self.lasting
+            each.killed = each not in self.lasting and each.pid not in self.spared
         # A process can fork while its siblings are being killed.
         deadline = time.monotonic() + KILL_SECONDS
         spared = [each for each in self._running.values() if each is not job] if job else self.lasting
-        while (victims := _process_tree(job, spared)) and time.monotonic() < deadline:
+        while (victims := _process_tree(job, spared) - self.spared) and time.monotonic() < deadline:
             _signal(victims, signal.SIGKILL)
             time.sleep(0.001)
         self._collect(0)
@@ -179,10 +212,11 @@ class Jobs:
                     job.exit_code, job.ended = code if code >= 0 else 128 - code, time.monotonic()
 
 
-def _spawn(argv: list[str], environ: dict[str, str], stdout: int, stderr: int) -> int:
+def _spawn(argv: list[str], environ: dict[str, str], stdin: int, stdout: int, stderr: int) -> int:
     """Starts a process in a session of its own, and returns its id."""
     actions = [
         (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDWR, 0),
+        *([(os.POSIX_SPAWN_DUP2, stdin, 0)] if stdin else []),
         (os.POSIX_SPAWN_DUP2, stdout, 1),
         (os.POSIX_SPAWN_DUP2, stderr, 2),
     ]

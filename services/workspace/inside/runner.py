@@ -1,6 +1,6 @@
 """Answers the host's requests, one at a time, and ends with all that it started as soon as the host has gone.
 
-A request's `do` names a method of `Runner`. The frames of streams can come at any time.
+A request's `do` names a method of `Runner` or of `AgentRequests`. The frames of streams can come at any time.
 """
 
 import ctypes
@@ -24,6 +24,7 @@ from wakeline.services.workspace.inside.last_folder import LastFolder
 from wakeline.services.workspace.inside.resource_limits import DiskLimit
 
 if TYPE_CHECKING:
+    from wakeline.services.workspace.inside.agent import AgentRequests
     from wakeline.services.workspace.inside.streams import Bridge
 
 SEARCH_SECONDS = 30
@@ -43,6 +44,7 @@ class Runner:
         self._folder = os.path.join(root, folder)
         self._last_folder, self._followed = LastFolder(self._folder), ""
         self._max_bytes = max_bytes
+        self._places = [root, os.environ["TMPDIR"]]
 
     def serve(self) -> None:
         try:
@@ -54,6 +56,7 @@ class Runner:
                 frames.send(*self._answer(*request))
         finally:
             self._jobs.lasting.clear()
+            self._jobs.spared = set()
             self._jobs.kill()
 
     def _receive(self) -> None:
@@ -73,11 +76,18 @@ class Runner:
 
         return Bridge(frames.send, self._jobs)
 
+    @cached_property
+    def _agent(self) -> "AgentRequests":
+        from wakeline.services.workspace.inside.agent import AgentRequests
+
+        return AgentRequests(self._jobs, self._bridge, self._named, self._places)
+
     def _answer(self, request: dict[str, object], payload: bytes) -> Reply:
         try:
             # A command may have removed the working directory, or put another in its place.
             os.chdir(self._folder if os.path.isdir(self._folder) else self._files.root)
-            reply: Reply | None = getattr(self, str(request.pop("do")))(payload, **request)
+            do = str(request.pop("do"))
+            reply: Reply | None = getattr(self if hasattr(self, do) else self._agent, do)(payload, **request)
         except OSError as error:
             return {"error": error.strerror or str(error), "errno": error.errno}, b""
         except re.error as error:
@@ -155,7 +165,9 @@ class Runner:
         return {}, os.fsencode(self._last_folder.nearest(folder))
 
     def stop_all(self, _: bytes) -> None:
-        self._jobs.kill()
+        """An outside agent's commands end when it rests, since one may be waiting for the result of `finish`."""
+        if not self._jobs.spared:
+            self._jobs.kill()
 
     def write(self, content: bytes, path: str) -> None:
         files.write(self._within(path), content)
@@ -202,7 +214,8 @@ class Runner:
         self._files.put(path, mode, content)
 
     def describe(self, _: bytes) -> Reply:
-        return {}, json.dumps({"python": sys.executable, "environ": dict(os.environ)}).encode()
+        version = "{}.{}".format(*sys.version_info)
+        return {}, json.dumps({"python": sys.executable, "version": version, "environ": dict(os.environ)}).encode()
 
     def cap_tasks(self, _: bytes, count: int) -> None:
         allowed = resource.getrlimit(resource.RLIMIT_NPROC)[1]
@@ -255,7 +268,7 @@ class Runner:
 
     def _within(self, path: str) -> str:
         real = os.path.realpath(path)
-        if not any(f"{real}/".startswith(f"{place}/") for place in (self._files.root, os.environ["TMPDIR"])):
+        if not any(f"{real}/".startswith(f"{place}/") for place in self._places):
             raise ValueError("It is outside the repository")
         return real
 

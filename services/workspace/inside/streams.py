@@ -133,8 +133,10 @@ class Bridge:
         self.streams = Streams(send, self._connect, inside=True)
         self._jobs = jobs
 
-    def listen(self, address: int | str, purpose: str) -> None:
-        """Each connection to this port, or to a socket with this path, becomes a stream."""
+    def listen(
+        self, address: int | str, purpose: str, notice: Callable[[socket.socket], None] = lambda _: None
+    ) -> socket.socket:
+        """Each connection to this port, or to a socket with this path, is shown to `notice` and becomes a stream."""
         if isinstance(address, int):
             server = socket.create_server(("127.0.0.1", address))
         else:
@@ -143,12 +145,14 @@ class Bridge:
             place = os.open(folder, os.O_PATH)
             server = socket.create_server(f"/proc/self/fd/{place}/{name}", family=socket.AF_UNIX)
             os.close(place)
-        Thread(target=self._accept, args=(server, purpose), daemon=True).start()
+        Thread(target=self._accept, args=(server, purpose, notice), daemon=True).start()
+        return server
 
-    def _accept(self, server: socket.socket, purpose: str) -> None:
+    def _accept(self, server: socket.socket, purpose: str, notice: Callable[[socket.socket], None]) -> None:
         while True:
             with suppress(OSError, RuntimeError):
-                self.streams.offer(server.accept()[0], purpose)
+                notice(connection := server.accept()[0])
+                self.streams.offer(connection, purpose)
 
     def _connect(self, purpose: str) -> socket.socket:
         servers = self._servers()
@@ -165,6 +169,15 @@ class Bridge:
         """The address of each port that a command listens on. The runner's and the services' are left out."""
         held = {target for pid in self._jobs.commands() for target in _open_files(pid)}
         return {port: address for address, port, inode in _listeners() if f"socket:[{inode}]" in held}
+
+
+def holder_of(port: int, pids: set[int]) -> set[int]:
+    """Those of the processes that have a connection from this port."""
+    sockets = set()
+    for name in ("tcp", "tcp6"):
+        with suppress(FileNotFoundError), open(f"/proc/net/{name}") as table:
+            sockets |= {f"socket:[{row[9]}]" for row in map(str.split, table) if row[1].endswith(f":{port:04X}")}
+    return {pid for pid in pids if not sockets.isdisjoint(_open_files(pid))}
 
 
 def _open_files(pid: int) -> Iterator[str]:

@@ -19,6 +19,7 @@ from wakeline.services.workspace.folders import TEMPORARY_PARTS, prune, remove_f
 from wakeline.services.workspace.git.clone import Entry
 from wakeline.services.workspace.inside.setup_changes import survey
 from wakeline.services.workspace.local import dependencies, mounts
+from wakeline.services.workspace.local.agent_mounts import LocalAgent
 from wakeline.services.workspace.local.bubblewrap import ROOT, Mount, bubblewrap
 from wakeline.services.workspace.local.build_caches import GO
 from wakeline.services.workspace.local.caches import PRE_COMMIT_INDEX, write_pre_commit_index
@@ -87,6 +88,7 @@ class LocalBackend(Backend):
         self._installations = Installations(path, self.files, host.checkout.owner)
         self._adds = False
         self._warms_caches = False
+        self._agent: LocalAgent | None = None
 
     async def open(self, contents: Contents, options: SandboxOptions) -> Launch:
         is_fresh = not self.files.exists()
@@ -96,7 +98,8 @@ class LocalBackend(Backend):
             if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= _TASKS_COUNTED_BY_NAMESPACE:
                 await sandbox.ask("cap_tasks", count=self._limits.processes)
             await sandbox.ask("cap_files", places=places, disk_mb=self._limits.disk_mb)
-        return Launch(sandbox, environ, self._root, str(PYTHON), is_fresh, notes, self._untracked.renewal(self._root))
+        renewal, agent = self._untracked.renewal(self._root), self._agent.placed(self._runtime) if self._agent else None
+        return Launch(sandbox, environ, self._root, str(PYTHON), is_fresh, notes, renewal, agent)
 
     async def close(self) -> None:
         if self._warms_caches:
@@ -115,6 +118,9 @@ class LocalBackend(Backend):
         self, contents: Contents, options: SandboxOptions
     ) -> tuple[_Command, dict[str, str], list[str]]:
         """Rebuilds the workspace's folder, keeping the tree if it is there. No sandbox may be running in it."""
+        self._agent = (
+            LocalAgent(options.agent, self._host.root, confined=self._host.confined) if options.agent else None
+        )
         is_fresh = not self.files.exists()
         if is_fresh:
             self._check_out(contents, options)
@@ -191,12 +197,15 @@ class LocalBackend(Backend):
             Mount(self.path, _WORKSPACE_DIR),
             Mount(_RUNNER, _RUNTIME_DIR / _PACKAGE),
         ]
+        hidden: mounts.Hidden = self._host.hidden_files
         shown[2:2] = self._installations.with_kept_writes([self._home_folder(options.layer, shown)], SandboxOptions())
         # PostgreSQL, for one, refuses to run as root, or as a user that /etc/passwd lacks.
         uid = (os.getuid() or _UID_IN_PLACE_OF_ROOT) if options.for_services else None
         if uid:
             shown += self._account(uid, environ)
-        shown = list(mounts.with_files_hidden(shown, self._host.hidden_files, self.path / "hiding"))
+        if self._agent:
+            shown, hidden = self._agent.added_to(shown, hidden)
+        shown = list(mounts.with_files_hidden(shown, hidden, self.path / "hiding"))
         environ |= {"TMPDIR": "/tmp", **(proxy.VARIABLES if options.online else {})}
         shared_bytes = self._limits.memory_mb * 2**20 // 2 if self._limits else None
         command = [*bubblewrap(shown, uid, shared_bytes), *self._runner(_RUNTIME_DIR)]

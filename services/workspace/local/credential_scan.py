@@ -89,11 +89,22 @@ class CredentialScan:
         """Scans an environment or a `node_modules`, down to the top level of each package."""
         if dependencies.is_environment(folder):
             self._of_environment(folder)
-            for packages in folder.resolve().glob("lib/*/site-packages"):
-                self._of_packages(packages.resolve(), 1)
+            self.of_packages_in(folder.resolve() / "lib")
         else:
             self._of_packages(folder.resolve(), 1)
             self.of_programs(folder / ".bin")
+
+    def of_packages_in(self, lib: Path) -> None:
+        for packages in lib.glob("*/site-packages"):
+            self._of_packages(packages.resolve(), 1)
+
+    @staticmethod
+    def is_a_credential(path: Path) -> bool:
+        """By its name, or by that of a folder such as `.ssh` above it."""
+        is_data = _DATA.fullmatch(path.name) and is_secret_name(path.name)
+        is_key = path.suffix in (".pem", ".key") and "PRIVATE KEY" in read_text(path)
+        is_named = any(map(_CREDENTIALS.fullmatch, path.parts)) or _LIKELY_CREDENTIALS.fullmatch(path.name)
+        return bool(is_data or is_key or is_named)
 
     def of_toolchain(self, folder: Path, depth: int = DEPTH) -> None:
         in_a_checkout = folder.name in ("lib", "share") and os.path.lexists(folder.parent / ".git")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from wakeline.contracts.settings import Commands
 from wakeline.services.workspace.environments.layers import Layer
@@ -11,6 +11,9 @@ from wakeline.services.workspace.git.clone import Entry, File
 from wakeline.services.workspace.git.extras import GitExtras
 from wakeline.services.workspace.git.lfs import LargeFile
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox
+
+if TYPE_CHECKING:
+    from wakeline.services.workspace.outside.installation import AgentCommand
 
 Allowed = Callable[[], Sequence[str]]
 """Gives the allow-list as it is now."""
@@ -44,11 +47,23 @@ class SandboxOptions:
     """An agent works in the sandbox, so what it installs is kept for this workspace's next sandbox."""
     adds: bool = False
     """With `for_setup`: the set-up is an inferred one, which adds to what the user has installed."""
+    agent: "AgentCommand | None" = None
+    """The outside agent that is to run in the sandbox. No other sandbox is shown its installation."""
 
     @property
     def replaces_installed(self) -> bool:
         """Whether a set-up's environment takes the place of the user's."""
         return not self.layer.adds if self.layer else self.for_setup and not self.adds
+
+
+@dataclass(frozen=True)
+class PlacedAgent:
+    """An outside agent's command and home folder, as seen from inside."""
+
+    argv: Sequence[str]
+    home: Path
+    linked: Sequence[str] | None = None
+    """The entries of the usual home folder that its own links to. None is all of them."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +80,7 @@ class Launch:
     """Which environment each folder has and why, and what was copied from the user's builds: sentences for a person."""
     renewal: str | None = None
     """A script to run before any check. It builds again what was copied from an older build."""
+    agent: PlacedAgent | None = None
 
 
 class Backend(Protocol):

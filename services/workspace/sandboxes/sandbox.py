@@ -145,8 +145,12 @@ class Sandbox:
 
     async def listen(self, address: int | str, accept: Callable[[socket.socket], None]) -> None:
         """`accept` gets each connection that is made inside to this port, or to the socket at this path."""
-        self._listeners[str(address)] = accept
+        self.accept(str(address), accept)
         await self.ask("listen", address=address, purpose=str(address))
+
+    def accept(self, purpose: str, accept: Callable[[socket.socket], None]) -> None:
+        """`accept` gets each stream that the runner opens for this purpose."""
+        self._listeners[purpose] = accept
 
     async def ask(self, do: str, payload: bytes = b"", **arguments: object) -> bytes:
         """Call a method of `Runner`. One call at a time: a call that is cancelled ends the sandbox."""

@@ -88,6 +88,12 @@ class Omissions:
         elif path not in self._watched and len(self._watched) < MAX_WATCHED:
             self._watched[path] = _Watched(await self._state_of(path), is_scratch)
 
+    def wrote(self, path: str, *, is_scratch: bool) -> None:
+        """Like `watch`, for a path that an outside agent has already written."""
+        if path in self._watched or len(self._watched) < MAX_WATCHED:
+            self._watched[path] = _Watched(_UNKNOWN, is_scratch and path not in self._tracked)
+        self.rewritten([path])
+
     def rewritten(self, paths: Iterable[str]) -> None:
         """The coder has written or deleted these, so what was lost of them before no longer matters."""
         for path in paths:

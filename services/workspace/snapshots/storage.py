@@ -29,6 +29,12 @@ class Delta:
     own: bytes
     borrowed: tuple[CopiedRange, ...] = ()
 
+    @classmethod
+    def of(cls, content: bytes, borrowed: Sequence[CopiedRange]) -> "Delta":
+        starts, ends = [0, *(span.offset + span.length for span in borrowed)], [span.offset for span in borrowed]
+        own = (content[start:end] for start, end in zip(starts, [*ends, None], strict=True))
+        return cls(b"".join(own), tuple(borrowed))
+
 
 def to_delta(content: bytes, read_previous: Callable[[], bytes], secrets: Secrets) -> Delta | None:
     """Secrets are always borrowed, so that none is stored. None if the file has one that is new."""
@@ -43,8 +49,7 @@ def to_delta(content: bytes, read_previous: Callable[[], bytes], secrets: Secret
         ]
     else:
         borrowed = _same_ends(content, read_previous()) if len(content) > WHOLE_BYTES else []
-    starts, ends = [0, *(each.offset + each.length for each in borrowed)], [*(each.offset for each in borrowed), None]
-    return Delta(b"".join(content[start:end] for start, end in zip(starts, ends, strict=True)), tuple(borrowed))
+    return Delta.of(content, borrowed)
 
 
 def apply_delta(content: bytes, borrowed: Iterable[CopiedRange], previous: bytes) -> bytes:

@@ -142,16 +142,14 @@ async def run_call(
         left_out=changes.left_out if TOOLS[use.tool].is_final else (),
         unsettled=None if unsettled == before else unsettled,
     )
-    return result, _edits(use, changes.diffs)
+    return result, edit_events(use, changes.diffs)
 
 
 async def _change_files(
     tool: Tool, toolbox: Toolbox, workspace: Workspace, session: model.Session, task_id: str | None
 ) -> tuple[ToolOutput, StepChanges]:
     omissions, is_an_edit = workspace.omissions, isinstance(tool, Write | Edit)
-    written, wanted = _written_paths(tool, toolbox, workspace), session.start.goal
-    if task := session.tasks.get(task_id or ""):
-        wanted = "\n".join([wanted, task.spec.title, task.spec.description, *task.spec.acceptance, *task.spec.files])
+    written, wanted = _written_paths(tool, toolbox, workspace), wanted_of(session, task_id)
     for path, is_forced in written:
         if is_an_edit or is_forced or not has_a_byproducts_name(path):
             await omissions.watch(path, is_forced=is_forced, is_scratch=not is_forced and is_scratch(path, wanted))
@@ -165,9 +163,20 @@ async def _change_files(
         await workspace.check_submodules()
     changes = await workspace.snapshot(toolbox.secrets, toolbox.placeholders, is_last=isinstance(tool, Finish))
     is_lost = is_an_edit and changes.snapshot is None and any(each.reason != IGNORED for each in changes.left_out)
+    return replace(answer, text=with_notes_on(changes, answer.text), is_error=answer.is_error or is_lost), changes
+
+
+def wanted_of(session: model.Session, task_id: str | None) -> str:
+    """The goal and the task, whose words say which files are part of the work."""
+    if (task := session.tasks.get(task_id or "")) is None:
+        return session.start.goal
+    spec = task.spec
+    return "\n".join([session.start.goal, spec.title, spec.description, *spec.acceptance, *spec.files])
+
+
+def with_notes_on(changes: StepChanges, output: str) -> str:
     notes = [describe(changes.left_out), *(f"[{each.path} is now {each.fault}. Mend it.]" for each in changes.broken)]
-    text = "\n".join(filter(None, [answer.text, clip("\n".join(filter(None, notes)), MAX_NOTE_CHARS)]))
-    return replace(answer, text=text, is_error=answer.is_error or is_lost), changes
+    return "\n".join(filter(None, [output, clip("\n".join(filter(None, notes)), MAX_NOTE_CHARS)]))
 
 
 def _written_paths(tool: Tool, toolbox: Toolbox, workspace: Workspace) -> list[Target]:
@@ -182,7 +191,7 @@ def _written_paths(tool: Tool, toolbox: Toolbox, workspace: Workspace) -> list[T
     return [each for each in found if each.path.partition("/")[0] not in (".", "..")]
 
 
-def _edits(use: ToolUse, diffs: Sequence[tuple[FileDiff, str]]) -> list[FileEdited]:
+def edit_events(use: ToolUse, diffs: Sequence[tuple[FileDiff, str]]) -> list[FileEdited]:
     edits, room = [], MAX_DIFFS_BYTES
     for file, patch in diffs[:MAX_EDIT_EVENTS]:
         edit = FileEdited(

@@ -12,7 +12,7 @@ from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.conductor import WorkspaceRequested
 from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.session import ServiceFailed, SessionResumed, SessionStarted
-from wakeline.contracts.settings import Commands, Containers, Limits, Models, Settings
+from wakeline.contracts.settings import Commands, Containers, Limits, Models, OutsideCoder, Settings
 from wakeline.contracts.store import Lease
 from wakeline.contracts.trees import ReadFiles
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, SandboxSpawned
@@ -34,6 +34,7 @@ class Bench:
         self.containers = Containers()
         self.include_uncommitted = False
         self.visible_files = ()
+        self.agents = {}
         self.epoch = 0
         self.running = None
         self.steps = itertools.count(1)
@@ -44,7 +45,7 @@ class Bench:
         self.repository = await self.take_in(inspect_repository(self.repo / folder, None))
         self.base = self.repository.base_tree
         self.settings = Settings(
-            models=Models(default="m"),
+            models=Models(default="m", agents=dict.fromkeys(self.agents, OutsideCoder(model="openai/agents"))),
             sandbox=sandbox,
             limits=limits or Limits(),
             allowed_hosts=allowed,
@@ -67,7 +68,8 @@ class Bench:
         self.epoch += 1
         await self.say(kind(worker="worker", epoch=self.epoch, settings=self.settings, **fields))
         lease = Lease(name=self.id, epoch=self.epoch, worker="worker")
-        self.running = asyncio.create_task(run_session(self.log, lease, [workspace_service(self.cache, self.environ)]))
+        service = workspace_service(self.cache, self.environ, agents=lambda: self.agents)
+        self.running = asyncio.create_task(run_session(self.log, lease, [service]))
 
     async def stop(self):
         if self.running:

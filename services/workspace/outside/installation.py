@@ -1,0 +1,203 @@
+"""The files of this machine that an outside agent's command needs, without the credentials beside them. It blocks."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from wakeline.contracts.base import Refused
+from wakeline.event_store.secrets import Secrets
+from wakeline.services.workspace.local import dependencies, distributions, toolchains
+from wakeline.services.workspace.local.credential_scan import CredentialScan
+from wakeline.services.workspace.local.user_checkout import children, read_text
+from wakeline.services.workspace.outside import scripts
+
+MAX_PATHS = 500
+_LIBRARIES = ("lib", "lib64", "libexec")
+_SIGN_INS = (
+    *(".claude/.credentials.json", ".claude.json", ".codex/auth.json", ".gemini/oauth_creds.json"),
+    ".local/share/opencode/auth.json",
+)
+_ABSOLUTE = re.compile(r"(--[\w-]+=)?(~?/[^\0]*)")
+_PATH_IN_SHELL = re.compile(r"""(?<![\w/$})])/[^\s"'`;|&<>()$]+""")
+_SHELLS = ("sh", "bash", "dash", "zsh")
+
+
+@dataclass(frozen=True)
+class Word:
+    """A word of a command that names a file or a folder of this machine, after `start`."""
+
+    path: Path
+    start: str = ""
+
+
+@dataclass(frozen=True)
+class AgentCommand:
+    """An agent's command and what else it reads, as the user wrote them, with the user's own environment."""
+
+    words: Sequence[str]
+    reads: Sequence[str]
+    environ: Mapping[str, str]
+    secrets: Secrets
+    wakeline_home: Path
+
+    def launcher(self) -> list[Word | str]:
+        """The program, after the interpreter that its first line names. Empty if this machine lacks it."""
+        name = self._expanded(self.words[0])
+        if "/" in name and not name.startswith("/"):
+            raise Refused("setup", f"{name} would be looked for in the repository; give its full path")
+        if not (program := self._which(name)):
+            return []
+        interpreter, *options = _interpreter(program) or [""]
+        # A program from npm runs on the Node that installed it.
+        beside = [each.parent / "bin" for each in program.resolve().parents if each.name == "lib"]
+        if not (interpreter and (found := self._which(interpreter, *beside))):
+            return [*filter(None, [interpreter]), *options, Word(program)]
+        return [Word(found), *options, Word(program)]
+
+    def arguments(self) -> list[Word | str]:
+        return [self._word(each) or each for each in self.words[1:]]
+
+    def others(self) -> list[Path]:
+        """What `reads` names, and the programs that a shell's command line does."""
+        paths = [word.path for word in map(self._word, self.reads) if word]
+        is_shell = Path(self.words[0]).name in _SHELLS
+        return paths + (_programs_named_in(" ".join(self.words[1:])) if is_shell else [])
+
+    def _word(self, text: str) -> Word | None:
+        if (found := _ABSOLUTE.fullmatch(text)) and os.access(path := self._expanded(found[2]), os.R_OK):
+            return Word(Path(os.path.normpath(path)), found[1] or "")
+        return None
+
+    def _expanded(self, path: str) -> str:
+        return str(toolchains.user_home(self.environ) / path[2:]) if path.startswith("~/") else path
+
+    def _which(self, name: str, *first: Path) -> Path | None:
+        found = shutil.which(name, path=os.pathsep.join(map(str, [*first, *toolchains.search_path(self.environ)])))
+        return Path(os.path.normpath(found)) if found else None
+
+
+@dataclass
+class Installation:
+    """Collects what a sandbox has to show. The system's own folders are left to the sandbox."""
+
+    command: AgentCommand
+    checkout: Path
+    paths: dict[Path, Path] = field(default_factory=dict)
+    """The files and folders to show, each with its real path."""
+    links: dict[Path, Path] = field(default_factory=dict)
+    _masked: dict[Path, str] = field(default_factory=dict)
+    _seen: set[Path] = field(default_factory=set)
+
+    def add(self, path: Path) -> None:
+        """Shows a file or a folder at the path by which it is named, with all that it loads."""
+        if path in self._seen or not os.access(path, os.R_OK):
+            return
+        self._seen.add(path)
+        if (real := path.resolve()) != path and not is_the_systems(path):
+            self.links[path] = real
+        if virtualenv := virtualenv_of(path):
+            self._add_virtualenv(virtualenv)
+        if "node_modules" in real.parts:
+            self._show(Path(*real.parts[: real.parts.index("node_modules") + 1]))
+        elif real.is_dir():
+            if not real.is_relative_to(self.checkout):
+                self._show(real)
+        elif real.is_file() and self._show(real):
+            self._add_what_it_loads(real)
+
+    def add_packages(self, virtualenv: Path) -> None:
+        """Shows a virtualenv's packages, also those that are installed as links to their sources."""
+        self._show(virtualenv / "lib")
+        for packages in distributions.site_packages(virtualenv):
+            lines = [line for file in packages.glob("*.pth") for line in read_text(file).splitlines()]
+            for folder in (Path(line) for line in lines if line.startswith("/")):
+                for package in filter(scripts.is_package, children(folder)):
+                    if not package.is_relative_to(self.checkout):
+                        self._show(package)
+
+    def hidden(self) -> dict[Path, str]:
+        """By real path, the text that replaces each file among `paths` that may hold a credential."""
+        if len(self.paths) > MAX_PATHS:
+            raise Refused("setup", f"its command needs over {MAX_PATHS} files; name their folder in `reads`")
+        scan = CredentialScan([])
+        for real in self.paths.values():
+            if real.name == "node_modules":
+                scan.of_dependencies(real)
+            elif real.name in _LIBRARIES and dependencies.is_virtualenv(real.parent):
+                scan.of_packages_in(real)
+            elif real.name in _LIBRARIES:
+                scan.of_toolchain(real)
+            elif real.is_dir():
+                scan.of_sources(real, but=self.checkout)
+        return self._masked | scan.hidden | dict.fromkeys(self._private(), "")
+
+    def _private(self) -> list[Path]:
+        home, own = toolchains.user_home(self.command.environ).resolve(), self.command.wakeline_home
+        return [*(home / name for name in _SIGN_INS), own, own / "config.toml", own / "store", own / "cache"]
+
+    def _show(self, path: Path) -> bool:
+        real, home = path.resolve(), toolchains.user_home(self.command.environ)
+        if is_the_systems(real) or toolchains.is_too_wide(real, home) or real in self._private():
+            return False
+        if not os.access(real, os.R_OK) or real.is_relative_to("/proc") or CredentialScan.is_a_credential(real):
+            return False
+        self.paths[path] = real
+        return True
+
+    def _add_virtualenv(self, virtualenv: Path) -> None:
+        self.add_packages(virtualenv)
+        for name in ("pyvenv.cfg", "lib64"):
+            self._show(virtualenv / name)
+        # Python looks for its standard library from this folder, which may be named through a link.
+        for programs in re.findall(r"(?m)^\s*home *= *(/.*/bin) *$", read_text(virtualenv / "pyvenv.cfg")):
+            self._show(Path(programs).parent / "lib")
+
+    def _add_what_it_loads(self, file: Path) -> None:
+        home = toolchains.user_home(self.command.environ).resolve()
+        if not scripts.is_script(file):
+            if file.parent.name == "bin" and file.parent.parent != home and toolchains.is_program(file):
+                for name in _LIBRARIES:
+                    self._show(file.parent.parent / name)
+            return
+        for path in scripts.loaded_by(file):
+            if path.is_dir():
+                self._show(path)
+            elif path not in self._seen:
+                if (masked := self.command.secrets.mask(text := read_text(path))) != text:
+                    self._masked[path.resolve()] = masked
+                self.add(path)
+        interpreter = next(iter(_interpreter(file)), "")
+        if Path(interpreter).name in _SHELLS or file.suffix == ".sh":
+            for path in _programs_named_in(read_text(file)):
+                self.add(path)
+
+
+def virtualenv_of(program: Path) -> Path | None:
+    is_python = program.name.startswith("python") and program.parent.name == "bin"
+    return program.parent.parent if is_python and dependencies.is_virtualenv(program.parent.parent) else None
+
+
+def is_the_systems(path: Path) -> bool:
+    return any(toolchains.is_under(path, folder) for folder in toolchains.SYSTEM)
+
+
+def _interpreter(program: Path) -> list[str]:
+    """The words of a script's first line, without `env`."""
+    with suppress(OSError, ValueError), program.open("rb") as file:
+        if (line := file.readline(1000)).startswith(b"#!"):
+            words = shlex.split(os.fsdecode(line[2:]))
+            if words and Path(words[0]).name == "env":
+                words = [word for word in words[1:] if word != "-S"]
+            return [] if words and ("=" in words[0] or words[0].startswith("-")) else words
+    return []
+
+
+def _programs_named_in(shell_text: str) -> list[Path]:
+    paths: Iterator[Path] = (Path(os.path.normpath(each)) for each in _PATH_IN_SHELL.findall(shell_text))
+    readable = (path for path in paths if os.access(path, os.R_OK) and not toolchains.sets_variables(path.name))
+    return [path for path in readable if toolchains.is_program(path) or scripts.is_script(path)]

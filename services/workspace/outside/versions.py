@@ -1,0 +1,114 @@
+"""Masks a version of a conversation's file, and says what is new in it."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+from wakeline.contracts.workspace import CopiedRange
+from wakeline.event_store.secrets import Secrets, each_text
+from wakeline.services.workspace.snapshots.storage import Delta
+
+MIN_BORROWED_BYTES = 200
+MAX_RANGES = 50
+_SIGNED = ("signature", "thinking", "encrypted_content", "thoughtSignature")
+"""A provider refuses these if they, or the reply that they sign, differ at all. Only known secrets are masked in them,
+since no model has seen a secret.
+"""
+_PIECE_END = re.compile(rb"(?<=\n)|(?<=\},)")
+
+
+class FileMask:
+    """Masks one version after another of a file, and searches only the text that is new."""
+
+    def __init__(self, path: str, secrets: Secrets) -> None:
+        self._is_json = path.endswith(".json")
+        self._secrets = secrets
+        self._known = 0
+        self._earlier: dict[str, str] = {}
+        self._masks: dict[str, str] = {}
+
+    def masked(self, content: bytes) -> bytes | None:
+        """None for what cannot be masked: a binary file, which may be compressed, or JSON that is half written."""
+        known = len(list(self._secrets.hidden))
+        self._earlier, self._masks, self._known = self._masks if known == self._known else {}, {}, known
+        try:
+            text = content.decode() if b"\0" not in content else None
+        except UnicodeDecodeError as error:
+            text = content[: error.start].decode() if error.reason == "unexpected end of data" else None
+        if text is None:
+            return None
+        if (whole := self._json(text)) is None and not self._is_json:
+            whole = self._json_lines(text)
+            whole = self._secrets.mask(text) if whole is None else whole
+        return None if whole is None else whole.encode(errors="replace")
+
+    def _json_lines(self, text: str) -> str | None:
+        """A last line that is half written could hold half of a secret, so it is left for the next version."""
+        *lines, last = text.split("\n")
+        if not lines or self._json(lines[0]) is None:
+            return None
+        masked = [self._once(line, lambda each: self._json(each) or self._secrets.mask(each)) for line in lines]
+        return "\n".join([*masked, self._json(last) or ""])
+
+    def _json(self, text: str) -> str | None:
+        """JSON escapes some characters of a secret, so its strings are masked as they read."""
+        if not text.lstrip().startswith(("{", "[")):
+            return None
+        try:
+            masked = self._data(data := json.loads(text), is_signed=False)
+            return text if masked == data else json.dumps(masked) + "\n" * text.endswith("\n")
+        except (ValueError, RecursionError):
+            return None
+
+    def _data(self, data: Any, *, is_signed: bool) -> Any:
+        if is_signed:
+            return each_text(data, self._secrets.mask_known)
+        match data:
+            case {"role": "assistant", "model": str(), "usage": dict()} | {"type": "function_call", "call_id": str()}:
+                return self._data(data, is_signed=True)
+            case str():
+                return self._once(data, self._string)
+            case list():
+                return [self._data(item, is_signed=False) for item in data]
+            case dict():
+                return {
+                    self._once(key, self._string): self._data(
+                        value, is_signed=key in _SIGNED and isinstance(value, str)
+                    )
+                    for key, value in data.items()
+                }
+        return data
+
+    def _string(self, text: str) -> str:
+        """A string may be JSON in turn, as a tool's arguments or a database's column is."""
+        inner = self._json(text)
+        if inner is not None and any(f'"{key}"' in text for key in _SIGNED):
+            return inner
+        return self._secrets.mask(inner or text)
+
+    def _once(self, text: str, mask: Callable[[str], str]) -> str:
+        if text not in self._masks:
+            self._masks[text] = self._earlier[text] if text in self._earlier else mask(text)
+        return self._masks[text]
+
+
+def difference(content: bytes, previous: bytes) -> Delta:
+    """Borrows the runs of lines, or of JSON objects, that the previous version has anywhere."""
+    if len(previous) >= MIN_BORROWED_BYTES and content.startswith(previous):
+        return Delta(content[len(previous) :], (CopiedRange(offset=0, source_offset=0, length=len(previous)),))
+    places, offset = dict[bytes, int](), 0
+    for piece in _PIECE_END.split(previous):
+        places.setdefault(piece, offset)
+        offset += len(piece)
+    runs, offset = list[list[int]](), 0
+    for piece in _PIECE_END.split(content):
+        start, source, length = runs[-1] if runs else (-1, 0, 0)
+        if start + length == offset and previous.startswith(piece, source + length):
+            runs[-1][2] += len(piece)
+        elif piece in places:
+            runs.append([offset, places[piece], len(piece)])
+        offset += len(piece)
+    longest = sorted((run for run in runs if run[2] >= MIN_BORROWED_BYTES), key=lambda run: -run[2])[:MAX_RANGES]
+    borrowed = [CopiedRange(offset=at, source_offset=source, length=length) for at, source, length in sorted(longest)]
+    return Delta.of(content, borrowed)
