@@ -3,6 +3,7 @@
 No value is put back into a reply. If the agent writes a mask to a file, the workspace restores it from that file.
 """
 
+import json
 from typing import Any
 
 from wakeline.contracts.agent import SYSTEM_LABEL
@@ -22,7 +23,12 @@ _SEALED = ("signature", "thoughtsignature", "encryptedcontent")
 
 
 def masked(body: Json, secrets: Secrets) -> Json:
-    return {name: _masked(body, name, secrets) for name in body}
+    """Some agents give a tool's result as JSON in a string, where a value has escapes."""
+    return _masked_fields(body, secrets.including(json.dumps(value)[1:-1] for value in secrets.values))
+
+
+def _masked_fields(holder: Json, secrets: Secrets) -> Json:
+    return {name: _masked(holder, name, secrets) for name in holder}
 
 
 def _masked(holder: Json, name: str, secrets: Secrets) -> Any:
@@ -30,7 +36,7 @@ def _masked(holder: Json, name: str, secrets: Secrets) -> Any:
         if isinstance(value, list):
             return [change(item) for item in value]
         if isinstance(value, dict):
-            return each_text(value, secrets.mask_known) if _is_a_models(value) else masked(value, secrets)
+            return each_text(value, secrets.mask_known) if _is_a_models(value) else _masked_fields(value, secrets)
         if not isinstance(value, str) or _is_media(holder, name) or plain(name) in _SEALED:
             return value
         return secrets.mask_known(value) if plain(name) in _NAMES else _shown(name, value, secrets)

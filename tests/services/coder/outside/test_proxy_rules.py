@@ -95,4 +95,4 @@ def test_what_is_signed_or_encoded_stays_but_for_the_users_own_values():
         made = {"type": "function_call", "call_id": TOKEN, "arguments": f'{{"a": "{TOKEN}", "b": "{value}"}}'}
         return {"input": [made, {"type": "compaction", "encrypted_content": TOKEN}, image]}
 
-    assert masked(body("the users own"), Secrets(["the users own"])) == body("[secret]")
+    assert masked(body(r"the user\"s own"), Secrets(['the user"s own'])) == body("[secret]")
