@@ -103,9 +103,26 @@ def admitted(format: Format, body: Json) -> Json:
             f"does not admit {faults[0][:80]!r}. The provider may run no tool, fetch nothing and keep nothing for an "
             "agent: turn that feature off in the agent's settings"
         )
+    if format == "responses" and isinstance(passed.get("input"), list):
+        passed["input"] = _without_lone_reasoning(passed["input"])
     if format == "chat" and passed.get("stream"):
         return passed | {"stream_options": {"include_usage": True}}
     return passed | {"store": False} if format in ("responses", "gemini") else passed  # Both store by default.
+
+
+def is_a_models(item: Json) -> bool:
+    kind = str(item.get("type"))
+    return item.get("role") in ("assistant", "model") or kind == "reasoning" or kind.endswith("_call")
+
+
+def _without_lone_reasoning(items: list[Any]) -> list[Any]:
+    """A reply that was cut off leaves reasoning, which the server takes back only with the item that it led to."""
+    kept: list[Any] = []
+    for item in reversed(items):
+        is_followed = kept and isinstance(kept[-1], dict) and is_a_models(kept[-1])
+        if is_followed or not (isinstance(item, dict) and item.get("type") == "reasoning"):
+            kept.append(item)
+    return kept[::-1]
 
 
 def plain(name: str) -> str:

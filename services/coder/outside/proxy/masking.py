@@ -9,7 +9,7 @@ from typing import Any
 from wakeline.contracts.agent import SYSTEM_LABEL
 from wakeline.contracts.masks import MASKS
 from wakeline.event_store.secrets import Secrets, each_text
-from wakeline.services.coder.outside.proxy.admission import is_a_link, plain
+from wakeline.services.coder.outside.proxy.admission import is_a_link, is_a_models, plain
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN, IMAGE_TOKENS
 from wakeline.services.kit.models.call import Json
 
@@ -36,7 +36,8 @@ def _masked(holder: Json, name: str, secrets: Secrets) -> Any:
         if isinstance(value, list):
             return [change(item) for item in value]
         if isinstance(value, dict):
-            return each_text(value, secrets.mask_known) if _is_a_models(value) else _masked_fields(value, secrets)
+            # What a model wrote is signed, and a token in it is a dummy, since the model was shown no real one.
+            return each_text(value, secrets.mask_known) if is_a_models(value) else _masked_fields(value, secrets)
         if not isinstance(value, str) or _is_media(holder, name) or plain(name) in _SEALED:
             return value
         return secrets.mask_known(value) if plain(name) in _NAMES else _shown(name, value, secrets)
@@ -51,12 +52,6 @@ def _shown(name: str, text: str, secrets: Secrets) -> str:
     """A conversation that is loaded again is masked already, and must come out as it did before."""
     shown = secrets.mask(text)
     return shown + MASKS_NOTE if name in _PROSE and MASKS.search(shown) else shown
-
-
-def _is_a_models(item: Json) -> bool:
-    """What a model wrote is signed, and a token in it is a dummy, since the model was shown no real one."""
-    kind = str(item.get("type"))
-    return item.get("role") in ("assistant", "model") or kind == "reasoning" or kind.endswith("_call")
 
 
 def _is_media(holder: Json, name: str) -> bool:

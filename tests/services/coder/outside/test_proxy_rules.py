@@ -96,3 +96,9 @@ def test_what_is_signed_or_encoded_stays_but_for_the_users_own_values():
         return {"input": [made, {"type": "compaction", "encrypted_content": TOKEN}, image]}
 
     assert masked(body(r"the user\"s own"), Secrets(['the user"s own'])) == body("[secret]")
+
+
+def test_reasoning_goes_back_only_with_the_item_that_it_led_to():
+    thought, made, told = {"type": "reasoning"}, {"type": "function_call"}, {"role": "user"}
+    items = [thought, thought, told, thought, thought, made, thought]
+    assert admitted("responses", {"input": items})["input"] == [told, thought, thought, made]
