@@ -116,12 +116,19 @@ def is_a_models(item: Json) -> bool:
 
 
 def _without_lone_reasoning(items: list[Any]) -> list[Any]:
-    """A reply that was cut off leaves reasoning, which the server takes back only with the item that it led to."""
+    """A reply that was cut off leaves reasoning, which the server takes back only with the item that it led to.
+
+    If the agent asked again, that reply's reasoning follows it. Without its id, it is not taken for the wrong item.
+    """
     kept: list[Any] = []
     for item in reversed(items):
-        is_followed = kept and isinstance(kept[-1], dict) and is_a_models(kept[-1])
-        if is_followed or not (isinstance(item, dict) and item.get("type") == "reasoning"):
-            kept.append(item)
+        following = kept[-1] if kept and isinstance(kept[-1], dict) else {}
+        if isinstance(item, dict) and item.get("type") == "reasoning":
+            if not is_a_models(following):
+                continue
+            if following.get("type") == "reasoning" and following.get("encrypted_content"):
+                kept[-1] = {name: value for name, value in following.items() if name != "id"}
+        kept.append(item)
     return kept[::-1]
 
 

@@ -99,6 +99,6 @@ def test_what_is_signed_or_encoded_stays_but_for_the_users_own_values():
 
 
 def test_reasoning_goes_back_only_with_the_item_that_it_led_to():
-    thought, made, told = {"type": "reasoning"}, {"type": "function_call"}, {"role": "user"}
-    items = [thought, thought, told, thought, thought, made, thought]
+    thought, made, told = {"type": "reasoning", "encrypted_content": "x"}, {"type": "function_call"}, {"role": "user"}
+    items = [thought, thought, told, thought, thought | {"id": "rs_2"}, made, thought]
     assert admitted("responses", {"input": items})["input"] == [told, thought, thought, made]
