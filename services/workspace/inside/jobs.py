@@ -4,6 +4,7 @@ import os
 import select
 import signal
 import time
+from _thread import allocate_lock
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext, suppress
 
@@ -67,6 +68,7 @@ class Jobs:
         self.lasting: list[Job] = []
         self.spared: set[int] = set()
         """An outside agent's own processes, which outlive its commands."""
+        self._sparing = allocate_lock()
         self._frozen: set[int] = set()
         self._running: dict[int, Job] = {}
         self._pipes: dict[int, Job] = {}
@@ -103,14 +105,15 @@ class Jobs:
         return _process_tree(None, self.lasting)
 
     def spare(self, pids: set[int]) -> None:
-        """Adds these processes to `spared`, with those that started them."""
-        parents = {pid: parent for pid, parent, _ in _processes()}
-        spared = self.spared & parents.keys()
-        for pid in pids:
-            while pid in parents and pid != os.getpid():
-                spared.add(pid)
-                pid = parents[pid]
-        self.spared = spared
+        """Adds these processes to `spared`, with those that started them. Any thread may call it."""
+        with self._sparing:
+            parents = {pid: parent for pid, parent, _ in _processes()}
+            spared = self.spared & parents.keys()
+            for pid in pids:
+                while pid in parents and pid != os.getpid():
+                    spared.add(pid)
+                    pid = parents[pid]
+            self.spared = spared
 
     def freeze(self) -> None:
         """Stops the spared processes, and ends all other commands."""

@@ -11,6 +11,7 @@ from wakeline.contracts.base import Event, Refused, digest_of
 from wakeline.contracts.outside import ConversationFile, ConversationStored
 from wakeline.event_store.client import Log
 from wakeline.services.workspace.outside.versions import FileMask, difference
+from wakeline.services.workspace.sandboxes.defaults import is_within
 from wakeline.services.workspace.sandboxes.sandbox import Declined, Sandbox
 from wakeline.services.workspace.snapshots.storage import apply_delta, store_blobs
 
@@ -79,7 +80,7 @@ class Conversation:
         files = await stored_files(self._log, stores)
         try:
             for path, version in files.items():
-                if path not in self._given:
+                if self._may_be_stored(path):
                     do = "load_database" if version.is_database else "create"
                     await self._sandbox.ask(do, version.content, path=f"{self._home}/{path}")
         except Declined:
@@ -114,7 +115,8 @@ class Conversation:
         self._builds_on = agent_id if is_new else self._builds_on
 
     def _may_be_stored(self, path: str) -> bool:
-        return is_plain_path(path) and path not in self._given and self._log.secrets.mask(path) == path
+        is_in_the_way = any(is_within(path, [each]) or is_within(each, [path]) for each in self._given)
+        return is_plain_path(path) and not is_in_the_way and self._log.secrets.mask(path) == path
 
     async def _current(self, stamps: dict[str, list[int]]) -> tuple[Files, set[str]]:
         """The files as they are to be stored, and those that there is no room for. The newest come first."""

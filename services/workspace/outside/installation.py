@@ -98,12 +98,15 @@ class Installation:
         if path in self._seen or not os.access(path, os.R_OK):
             return
         self._seen.add(path)
-        if (real := path.resolve()) != path and not is_the_systems(path):
+        if (real := path.resolve()) != path and not _is_the_systems(path):
             self.links[path] = real
         if virtualenv := virtualenv_of(path):
             self._add_virtualenv(virtualenv)
-        if "node_modules" in real.parts:
-            self._show(Path(*real.parts[: real.parts.index("node_modules") + 1]))
+        if packages := _node_modules_of(real):
+            # A global package holds all that it depends on.
+            inside = real.relative_to(packages).parts
+            name = inside[: 2 if inside and inside[0].startswith("@") else 1]
+            self._show(packages.joinpath(*name) if packages.parent.name == "lib" else packages)
         elif real.is_dir():
             if not real.is_relative_to(self.checkout):
                 self._show(real)
@@ -126,8 +129,8 @@ class Installation:
             raise Refused("setup", f"its command needs over {MAX_PATHS} files; name their folder in `reads`")
         scan = CredentialScan([])
         for real in self.paths.values():
-            if real.name == "node_modules":
-                scan.of_dependencies(real)
+            if packages := _node_modules_of(real):
+                scan.of_dependencies(packages)
             elif real.name in _LIBRARIES and dependencies.is_virtualenv(real.parent):
                 scan.of_packages_in(real)
             elif real.name in _LIBRARIES:
@@ -142,7 +145,7 @@ class Installation:
 
     def _show(self, path: Path) -> bool:
         real, home = path.resolve(), toolchains.user_home(self.command.environ)
-        if is_the_systems(real) or toolchains.is_too_wide(real, home) or real in self._private():
+        if _is_the_systems(real) or toolchains.is_too_wide(real, home) or real in self._private():
             return False
         if not os.access(real, os.R_OK) or real.is_relative_to("/proc") or CredentialScan.is_a_credential(real):
             return False
@@ -182,8 +185,14 @@ def virtualenv_of(program: Path) -> Path | None:
     return program.parent.parent if is_python and dependencies.is_virtualenv(program.parent.parent) else None
 
 
-def is_the_systems(path: Path) -> bool:
-    return any(toolchains.is_under(path, folder) for folder in toolchains.SYSTEM)
+def _node_modules_of(path: Path) -> Path | None:
+    return Path(*path.parts[: path.parts.index("node_modules") + 1]) if "node_modules" in path.parts else None
+
+
+def _is_the_systems(path: Path) -> bool:
+    """People also install agents among the system's folders, where a container would lack them."""
+    is_added = "node_modules" in path.parts or (path.is_relative_to("/usr/local") and path.name not in _LIBRARIES)
+    return not is_added and any(toolchains.is_under(path, folder) for folder in toolchains.SYSTEM)
 
 
 def _interpreter(program: Path) -> list[str]:

@@ -77,7 +77,8 @@ class OutsideAgents:
     async def before_call(self, use: ToolUse) -> None:
         """An agent that has been left or replaced must not share a sandbox with a later call, or add to its files."""
         process = self._processes.get(use.workspace_id or "")
-        if process and (self._is_left(process) or (use.tool == "finish" and use.agent_id != process.agent_id)):
+        is_replaced = process and use.agent_id != process.agent_id and not tool_spec(use.tool).read_only
+        if process and (is_replaced or self._is_left(process)):
             await self._close(process)
 
     def after_call(self, result: ToolCompleted) -> None:

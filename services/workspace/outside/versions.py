@@ -10,7 +10,7 @@ from wakeline.event_store.secrets import Secrets, each_text
 from wakeline.services.workspace.snapshots.storage import Delta
 
 MIN_BORROWED_BYTES = 200
-MAX_RANGES = 50
+MAX_RANGES = 20
 _SIGNED = ("signature", "thinking", "encrypted_content", "thoughtSignature")
 """A provider refuses these if they, or the reply that they sign, differ at all. Only known secrets are masked in them,
 since no model has seen a secret.
