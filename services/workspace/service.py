@@ -29,7 +29,6 @@ from wakeline.services.workspace.environments.setup_commands import NotReady
 from wakeline.services.workspace.git.delivery import deliver, pack_delivery
 from wakeline.services.workspace.git.merges import merge
 from wakeline.services.workspace.network.previews import PreviewRelay
-from wakeline.services.workspace.outside.installation import AgentCommand
 from wakeline.services.workspace.reads import Reads
 from wakeline.services.workspace.sandboxes.confinement import DEFAULT_KIND, Confinement
 from wakeline.services.workspace.sandboxes.progress import report_slow_commands
@@ -40,6 +39,7 @@ from wakeline.services.workspace.tools.throwaway_calls import ThrowawayCalls
 from wakeline.services.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
+    from wakeline.services.workspace.outside.installation import AgentCommand
     from wakeline.services.workspace.outside.serving import OutsideAgents
 
 
@@ -154,7 +154,7 @@ class _Handler:
         await self._context.record([CommandUnderway(work_id=work_id, command=clip(command, 2000), seconds=seconds)])
 
     async def reset(
-        self, name: str, tree: str, ask: AskForHosts | None = None, *, agent: AgentCommand | None = None
+        self, name: str, tree: str, ask: AskForHosts | None = None, *, agent: "AgentCommand | None" = None
     ) -> None:
         """A set-up or a service that fails does not stop an agent, since its task may be to fix that."""
         state = self._context.state()

@@ -10,10 +10,10 @@ import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wakeline.contracts.settings import Limits
 from wakeline.services.kit.paths import parent, upwards
-from wakeline.services.workspace.containers import agent_copy
 from wakeline.services.workspace.containers.engine import (
     HOME,
     LAYER_DIR,
@@ -31,12 +31,13 @@ from wakeline.services.workspace.folders import remove_folder, require_room, run
 from wakeline.services.workspace.git.clone import ONLY_LINE_ENDINGS, RAW_BYTES, SUBMODULE, Clone, Entry, index_info
 from wakeline.services.workspace.git.extras import GitExtras, recent_history
 from wakeline.services.workspace.network import proxy
-from wakeline.services.workspace.outside.installation import AgentCommand
 from wakeline.services.workspace.sandboxes import activation, defaults
 from wakeline.services.workspace.sandboxes.activation import Activation
 from wakeline.services.workspace.sandboxes.protocols import Backend, Contents, Launch, PlacedAgent, SandboxOptions
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox, SandboxLost
 
+if TYPE_CHECKING:
+    from wakeline.services.workspace.outside.installation import AgentCommand
 ARCHIVE = "layer.tar"
 CHUNK_BYTES = 4 * 2**20
 CHECKOUT_SECONDS = 600
@@ -111,8 +112,10 @@ class ContainerBackend(Backend):
         return Launch(sandbox, environ, image.root, inside["python"], is_fresh=True, notes=notes, agent=agent)
 
     async def _bring(
-        self, command: AgentCommand, sandbox: Sandbox, inside: Mapping[str, str], path: str
+        self, command: "AgentCommand", sandbox: Sandbox, inside: Mapping[str, str], path: str
     ) -> PlacedAgent:
+        from wakeline.services.workspace.containers import agent_copy
+
         wanted, archive = await asyncio.to_thread(agent_copy.wanted_programs, command), self.path / "agent.tar"
         programs = json.loads(await sandbox.ask("find_programs", names=wanted, path=path))
         checkout, python = Path(self._clone.repository.root), (inside["python"], inside["version"])

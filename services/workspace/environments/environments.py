@@ -9,7 +9,7 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.settings import Commands, Limits
@@ -24,13 +24,14 @@ from wakeline.services.workspace.network import hosts
 from wakeline.services.workspace.network.access import NetworkAccess
 from wakeline.services.workspace.network.hosts import Host
 from wakeline.services.workspace.network.registries import Registries
-from wakeline.services.workspace.outside.installation import AgentCommand
 from wakeline.services.workspace.sandboxes.confinement import Confinement, PassedSecrets
 from wakeline.services.workspace.sandboxes.factory import open_provider
 from wakeline.services.workspace.sandboxes.protocols import Provider, SandboxOptions
 from wakeline.services.workspace.sandboxes.sandbox import Declined, SandboxLost
 from wakeline.services.workspace.workspace import Workspace
 
+if TYPE_CHECKING:
+    from wakeline.services.workspace.outside.installation import AgentCommand
 Made = TypeVar("Made")
 AskForHosts = Callable[[Iterable[Host], str], Awaitable[None]]
 """Asks a person about the hosts that a set-up command was refused, and returns after their answer."""
@@ -96,7 +97,7 @@ class Environments:
         *,
         for_agent: bool,
         ask: AskForHosts | None = None,
-        agent: AgentCommand | None = None,
+        agent: "AgentCommand | None" = None,
     ) -> None:
         """Call `prepare` first. A failed set-up or service raises `NotReady`, with the tree still checked out."""
         try:
@@ -116,7 +117,7 @@ class Environments:
         *,
         for_agent: bool,
         is_mixed: bool = False,
-        agent: AgentCommand | None = None,
+        agent: "AgentCommand | None" = None,
     ) -> None:
         """Starts the sandbox and services. A sandbox without an agent gets a proxy only if some host is allowed."""
         confined = self.provider.confined

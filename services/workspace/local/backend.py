@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wakeline.contracts.settings import Limits
 from wakeline.services.kit.git import printable
@@ -19,7 +20,6 @@ from wakeline.services.workspace.folders import TEMPORARY_PARTS, prune, remove_f
 from wakeline.services.workspace.git.clone import Entry
 from wakeline.services.workspace.inside.setup_changes import survey
 from wakeline.services.workspace.local import dependencies, mounts
-from wakeline.services.workspace.local.agent_mounts import LocalAgent
 from wakeline.services.workspace.local.bubblewrap import ROOT, Mount, bubblewrap
 from wakeline.services.workspace.local.build_caches import GO
 from wakeline.services.workspace.local.caches import PRE_COMMIT_INDEX, write_pre_commit_index
@@ -35,6 +35,8 @@ from wakeline.services.workspace.sandboxes import activation, defaults
 from wakeline.services.workspace.sandboxes.protocols import Backend, Contents, Launch, Provider, SandboxOptions
 from wakeline.services.workspace.sandboxes.sandbox import ProcessTransport, Sandbox
 
+if TYPE_CHECKING:
+    from wakeline.services.workspace.local.agent_mounts import LocalAgent
 _RUNTIME_DIR = Path("/run/wakeline")
 _WORKSPACE_DIR = _RUNTIME_DIR / "site"
 _RUNNER = Path(inside.__file__).parent
@@ -118,9 +120,7 @@ class LocalBackend(Backend):
         self, contents: Contents, options: SandboxOptions
     ) -> tuple[_Command, dict[str, str], list[str]]:
         """Rebuilds the workspace's folder, keeping the tree if it is there. No sandbox may be running in it."""
-        self._agent = (
-            LocalAgent(options.agent, self._host.root, confined=self._host.confined) if options.agent else None
-        )
+        self._agent = self._find_agent(options)
         is_fresh = not self.files.exists()
         if is_fresh:
             self._check_out(contents, options)
@@ -149,6 +149,13 @@ class LocalBackend(Backend):
         activations = {folder: selected.activation for folder, selected in selections.items()}
         notes = activation.explain_all(activations, self._clone.repository.folder)
         return command, environ, [printable(note) for note in (*notes, *self._untracked.notes)]
+
+    def _find_agent(self, options: SandboxOptions) -> "LocalAgent | None":
+        if options.agent is None:
+            return None
+        from wakeline.services.workspace.local.agent_mounts import LocalAgent
+
+        return LocalAgent(options.agent, self._host.root, confined=self._host.confined)
 
     def _check_out(self, contents: Contents, options: SandboxOptions) -> None:
         caches, has_caches = self._host.build_caches, self._host.confined and not options.for_setup

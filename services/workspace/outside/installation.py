@@ -64,6 +64,8 @@ class AgentCommand:
 
     def others(self) -> list[Path]:
         """What `reads` names, and the programs that a shell's command line does."""
+        if missing := [each for each in self.reads if self._word(each) is None]:
+            raise Refused("setup", f"`reads` names {missing[0]}, which is not the full path of anything readable")
         paths = [word.path for word in map(self._word, self.reads) if word]
         is_shell = Path(self.words[0]).name in _SHELLS
         return paths + (_programs_named_in(" ".join(self.words[1:])) if is_shell else [])

@@ -11,6 +11,8 @@ from wakeline.services.workspace.snapshots.storage import Delta
 
 MIN_BORROWED_BYTES = 200
 MAX_RANGES = 20
+OVERLAP_CHARS = 20_000
+"""How much old text is searched again with the new, since a private key spans many lines."""
 _SIGNED = ("signature", "thinking", "encrypted_content", "thoughtSignature")
 """A provider refuses these if they, or the reply that they sign, differ at all. Only known secrets are masked in them,
 since no model has seen a secret.
@@ -27,11 +29,14 @@ class FileMask:
         self._known = 0
         self._earlier: dict[str, str] = {}
         self._masks: dict[str, str] = {}
+        self._lines = "", ""
+        """The whole lines of the last version that was plain text, as they were and masked."""
 
     def masked(self, content: bytes) -> bytes | None:
         """None for what cannot be masked: a binary file, which may be compressed, or JSON that is half written."""
-        known = len(list(self._secrets.hidden))
-        self._earlier, self._masks, self._known = self._masks if known == self._known else {}, {}, known
+        if (known := len(list(self._secrets.hidden))) != self._known:
+            self._known, self._masks, self._lines = known, {}, ("", "")
+        self._earlier, self._masks = self._masks, {}
         try:
             text = content.decode() if b"\0" not in content else None
         except UnicodeDecodeError as error:
@@ -40,8 +45,15 @@ class FileMask:
             return None
         if (whole := self._json(text)) is None and not self._is_json:
             whole = self._json_lines(text)
-            whole = self._secrets.mask(text) if whole is None else whole
+            whole = self._plain(text) if whole is None else whole
         return None if whole is None else whole.encode(errors="replace")
+
+    def _plain(self, text: str) -> str:
+        old, masked = self._lines if text.startswith(self._lines[0]) else ("", "")
+        start = text.rfind("\n", 0, max(len(old) - OVERLAP_CHARS, 0)) + 1
+        masked += self._secrets.mask(text[start:]).split("\n", old.count("\n", start))[-1]
+        self._lines = text[: text.rfind("\n") + 1], masked[: masked.rfind("\n") + 1]
+        return masked
 
     def _json_lines(self, text: str) -> str | None:
         """A last line that is half written could hold half of a secret, so it is left for the next version."""

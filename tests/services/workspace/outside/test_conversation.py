@@ -40,6 +40,14 @@ def test_secrets_are_masked_however_a_file_spells_them(path, text):
     assert stored.count("\n") == text.count("\n") or json.loads(stored)
 
 
+def test_a_growing_log_is_masked_as_if_it_were_new():
+    text, mask = "a line\n" * 4000 + "\n".join(SECRETS) + "\nthe end", FileMask("a.log", Secrets([KNOWN]))
+    for size in (25_000, 28_000 + len(KNOWN) + 20, 28_000 + len(KNOWN) + len(TOKEN) + 40, len(text)):
+        stored = mask.masked(text[:size].encode()).decode()
+    assert stored.endswith("the end") and stored.count("\n") == text.count("\n")
+    assert not any(part in stored for part in (KNOWN[-20:], TOKEN[:15], KEY_LINE))
+
+
 def test_what_a_provider_has_signed_stays_exact_but_for_known_secrets():
     reply = {"role": "assistant", "model": "m", "usage": {}, "content": [TOKEN]}
     text = f'{json.dumps({"message": reply})}\n{{"signature":  "{TOKEN}"}}\n'

@@ -105,7 +105,9 @@ def test_only_what_the_command_needs_is_shown(tmp_path, words, needed, others):
 
 def test_more_can_be_named(tmp_path):
     write(tmp_path, {"skills/a.md": "x", "skills/.env": "x"})
-    assert seen(tmp_path, "/bin/true", reads=["~/skills", "~/missing"]) == {"skills/a.md"}
+    assert seen(tmp_path, "/bin/true", reads=["~/skills"]) == {"skills/a.md"}
+    with pytest.raises(Refused, match="`reads` names skills"):
+        seen(tmp_path, "/bin/true", reads=["skills"])
 
 
 async def test_a_virtualenv_runs_a_script_of_the_checkout_and_no_other_sandbox_sees_them(bench, coder, tmp_path):
