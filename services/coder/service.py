@@ -1,13 +1,14 @@
 """Performs the coder's effects, and says which of its agents are alive."""
 
 import asyncio
+import importlib
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wakeline.contracts.agent import SYSTEM_LABEL, ModelFailed, UserMessage
 from wakeline.contracts.base import Event, Refused, Unavailable
@@ -38,6 +39,9 @@ from wakeline.services.kit.paths import PathClassifier
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.trees import Tree
 
+if TYPE_CHECKING:
+    from wakeline.services.coder.outside.runs import OutsideAgents
+
 TOOLS_MISSING = f"{SYSTEM_LABEL} Some tools are missing. Work without them, and say so if it matters."
 MAX_WHOLE_CHARS = 60_000
 
@@ -49,18 +53,19 @@ Servers = Callable[[], Mapping[str, McpServer]]
 async def open_handler(
     servers: Servers, environ: Mapping[str, str], agents: Agents, context: Context[State]
 ) -> AsyncIterator[Perform[Effect]]:
-    coder = _Coder(servers, environ, context)
+    coder = _Coder(servers, environ, agents, context)
     context.live_agents.append(coder.alive)
-    async with aclosing(coder.mcp_tools):
+    async with aclosing(coder.mcp_tools), aclosing(coder):
         yield coder.perform
 
 
 class _Coder:
-    def __init__(self, servers: Servers, environ: Mapping[str, str], context: Context[State]) -> None:
+    def __init__(self, servers: Servers, environ: Mapping[str, str], agents: Agents, context: Context[State]) -> None:
         state = context.state()
         open_calls = filter(None, (agent.open_call for agent in state.agents.values()))
         self.mcp_tools = McpTools(servers(), environ, context.log, begun=open_calls)
-        self._context = context
+        self._context, self._environ, self._agents = context, environ, agents
+        self._outside: OutsideAgents | None = None
         self._effects = AgentEffects(context, Path(__file__).parent / "prompts")
         limits = state.session.settings.limits
         self._longest_silence = limits.outage_seconds + limits.model_seconds
@@ -82,6 +87,8 @@ class _Coder:
                 use = state.agents[agent_id].open_call
                 assert use, "a server is called only for a recorded call"
                 return [await self.mcp_tools.call(use)]
+            case RunTurn():
+                return await self._run_turn(effect)
             case StartWholeFiles(task_id):
                 return await _start_whole(self._context, self._effects, state.jobs[task_id])
             case StartSubagent(task_id, agent_id, prompt):
@@ -96,9 +103,17 @@ class _Coder:
                 return [UserMessage(agent_id=job.agent_id, task_id=task_id, origin="feedback", text=text)]
             case ReadWholeFiles(task_id):
                 return [await _read_whole(self._context, state.jobs[task_id])]
-            case RunTurn():
-                raise NotImplementedError
         return await self._effects.call(effect)
+
+    async def aclose(self) -> None:
+        if self._outside:
+            await self._outside.aclose()
+
+    async def _run_turn(self, turn: RunTurn) -> list[Event]:
+        # The SDKs take two seconds to import, which must not hold up the session's other work.
+        module = await asyncio.to_thread(importlib.import_module, "wakeline.services.coder.outside.runs")
+        self._outside = self._outside or module.OutsideAgents(self._context, self._agents, self._environ)
+        return await self._outside.run_turn(turn)
 
     async def _call_model(self, call: CallModel) -> list[Event]:
         def extend_deadline() -> None:

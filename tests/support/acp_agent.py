@@ -52,7 +52,7 @@ class Peer:
     def _answer(self, handle, message):
         try:
             reply = {"result": handle(message["method"], message.get("params"))}
-        except (OSError, LookupError) as error:
+        except (OSError, LookupError, TypeError, ValueError) as error:
             reply = {"error": {"code": -32603, "message": repr(error)}}
         if "id" in message:
             self.send(id=message["id"], **reply)
@@ -66,7 +66,7 @@ class Steps:
         self.file = Path.home() / ".scripted" / f"{session_id}.jsonl"
         self.cancelled = threading.Event()
 
-    def update(self, kind, **fields):
+    def update(self, kind, /, **fields):
         self.peer.send(
             method="session/update", params={"sessionId": self.id, "update": {"sessionUpdate": kind, **fields}}
         )

@@ -11,7 +11,9 @@ from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.text import clip
 
 MAX_WORDS_CHARS = 4000
-_AN_ERROR = re.compile(r"""\W*(api error|error\b|unexpected status|stream (error|disconnected)|type": ?"error)""", re.I)
+_AN_ERROR = re.compile(
+    r"""\W*(api error|error( \d|:)|unexpected status|stream (error|disconnected)|type": ?"error)""", re.I
+)
 
 
 class Stopped(NamedTuple):

@@ -17,7 +17,7 @@ def prompt(agent: Agent, turns: Turns, system: str) -> list[ContextEntry]:
     if not turns.is_blank:
         return list(entries[turns.sent :])
     earlier = [entry for entry in entries[: turns.sent] if entry.step is None]
-    recap = [user_entry(None, turns.opened.summary)] if turns.opened and turns.opened.summary else []
+    recap = [user_entry(None, turns.recap)] if turns.recap else []
     return [user_entry(None, system), *earlier, *recap, *entries[turns.sent :]]
 
 

@@ -14,7 +14,14 @@ from wakeline.contracts.agent import (
     UserMessage,
 )
 from wakeline.contracts.frozen import replace
-from wakeline.contracts.outside import ConversationOpened, TurnEnded, TurnFailed, TurnOver, TurnStarted
+from wakeline.contracts.outside import (
+    ConversationOpened,
+    ConversationStored,
+    TurnEnded,
+    TurnFailed,
+    TurnOver,
+    TurnStarted,
+)
 from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.text import one_line
 
@@ -40,7 +47,10 @@ class Turns:
     opened: ConversationOpened | None = None
     """Its latest conversation, which an earlier agent opened if this one continues it."""
     is_blank: bool = True
-    """That conversation has had no prompt yet."""
+    """No prompt is known to have reached that conversation."""
+    is_stored: bool = False
+    recap: str = ""
+    """The summary that goes with its first prompt, if it was started afresh."""
     notes: tuple[str, ...] = ()
     """A line for each of the last things that it said and did, in case it has to start afresh."""
     place: tuple[int, int] = (0, 0)
@@ -54,6 +64,10 @@ class Turns:
     def next_call_id(self) -> str:
         step, index = self.place
         return f"{step}.{index + 1}"
+
+    @property
+    def loadable(self) -> ConversationOpened | None:
+        return self.opened if self.is_stored or not self.is_blank else None
 
     def continued(self) -> "Turns":
         """For a later agent that goes on with this conversation."""
@@ -70,8 +84,12 @@ def evolve_turns(turns: Turns, event: AgentEvent, agent: Agent) -> Turns:
             return replace(turns, count=event.turn, is_open=True, has_worked=False, ending=None, sending=sending)
         case TurnOver():
             return _over(turns, event)
+        case ConversationOpened(how="loaded"):
+            return replace(turns, opened=event)
         case ConversationOpened():
-            return replace(turns, opened=event, is_blank=event.how != "loaded")
+            return replace(turns, opened=event, is_blank=True, is_stored=False, recap=event.summary)
+        case ConversationStored():
+            return replace(turns, is_stored=True)
         case UserMessage():
             return replace(turns, ending=None)
         case ModelReplied() | ModelFailed() | Thinking():
