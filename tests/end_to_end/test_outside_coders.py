@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support.acp_agent import install
+from tests.support.chaos import processes_of
 from tests.support.crew import APPROVE, Crew, plan, rework, task
 from tests.support.scripted_model import Answer
 from tests.support.waiting import until
@@ -126,6 +127,7 @@ def test_a_message_reaches_an_agent_and_it_goes_on_in_its_conversation_after_a_k
     until(lambda: len(commands()) == 3)
     process.kill()
     process.wait()
+    until(lambda: not processes_of(world.folder / "agent"))
     result = world.cli("resume", "--yes", "--json")
 
     assert result.ending == (0, "verified") and world.delivered(result, "calc.py") == CALC
