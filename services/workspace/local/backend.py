@@ -205,13 +205,13 @@ class LocalBackend(Backend):
             Mount(_RUNNER, _RUNTIME_DIR / _PACKAGE),
         ]
         hidden: mounts.Hidden = self._host.hidden_files
+        if self._agent:
+            shown, hidden = self._agent.added_to(shown, hidden)
         shown[2:2] = self._installations.with_kept_writes([self._home_folder(options.layer, shown)], SandboxOptions())
         # PostgreSQL, for one, refuses to run as root, or as a user that /etc/passwd lacks.
         uid = (os.getuid() or _UID_IN_PLACE_OF_ROOT) if options.for_services else None
         if uid:
             shown += self._account(uid, environ)
-        if self._agent:
-            shown, hidden = self._agent.added_to(shown, hidden)
         shown = list(mounts.with_files_hidden(shown, hidden, self.path / "hiding"))
         environ |= {"TMPDIR": "/tmp", **(proxy.VARIABLES if options.online else {})}
         shared_bytes = self._limits.memory_mb * 2**20 // 2 if self._limits else None
@@ -231,7 +231,7 @@ class LocalBackend(Backend):
         kept = layer.path / "home"
         below = [kept / each.target.relative_to(self._home) for each in shown if self._home in each.target.parents]
         if any(place.resolve() != place for place in below):
-            raise OSError("the set-up put a link in the place of a toolchain or a cache")
+            raise OSError("the set-up put a link in the place of a toolchain, a cache or an agent")
         if self._host.has_overlays:
             return Mount(kept, self._home, "copy")
         own.rmdir()
