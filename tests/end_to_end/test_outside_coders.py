@@ -71,7 +71,7 @@ def test_an_agent_is_confined_recorded_sent_back_forked_and_followed_up(world):
     log = json.dumps(world.events(result.session))
     assert API_KEY not in log and API_KEY[::-1] not in log
     assert result.final["spend_by_role"]["coder"]["model_calls"] == 1 and world.data(result.session, "MEMORY_SAVED")
-    assert "sed -i" in world.cli("blame", "calc.py:2", "--repo", world.repo, "--ref", result.final["branch"]).stdout
+    assert "sed -i" in world.cli("blame", "calc.py:2", "--repo", world.repo, "--rev", result.final["branch"]).stdout
 
     returned = world.events(result.session, "TASK_RETURNED")[0]["append_end"]
     fork = world.cli("fork", result.session, "--at", returned, "--yes", "--json")
