@@ -20,7 +20,7 @@ from wakeline.contracts.tools import AgentKind
 from wakeline.services.coder import follow_ups, whole_files
 from wakeline.services.coder.decisions import DECIDER
 from wakeline.services.coder.findings.message import Sharing
-from wakeline.services.coder.mcp.toolbox import McpTools
+from wakeline.services.coder.mcp.toolbox import McpOffer, McpTools
 from wakeline.services.coder.state import (
     CodingTask,
     Effect,
@@ -130,7 +130,8 @@ class _Coder:
                 self._deadlines.pop(call.agent_id, None)
 
     async def _start(self, state: State, job: CodingTask) -> list[Event]:
-        offer = await self.mcp_tools.offer()
+        is_outside = state.session.settings.outside_coder(job.assigned.model)
+        offer = McpOffer() if is_outside else await self.mcp_tools.offer()
         spec = _spec(job, "coder", topic=topic_of(state.task_of(job).spec), mcp_tools=offer.schemas)
         spec = replace(spec, works_on=[from_root(path, state.session) for path in state.task_of(job).spec.files])
         values = _prompt_values(state, job) | {"checks": state.checks.get(job.tree)}

@@ -41,6 +41,7 @@ def test_an_agent_is_confined_recorded_sent_back_forked_and_followed_up(world):
             FIX,
             ("quietly", "(sleep 200; :) >/dev/null 2>&1 &"),
             ("tool", "save_memory", {"content": "add once multiplied.", "memory_type": "error_fix"}),
+            ("tool", "report_discovery", {"type": "technical_debt", "title": "Tidy sub", "description": "It is far."}),
             FINISH,
             ("bash", "echo late >late.txt"),
         ],
@@ -71,6 +72,7 @@ def test_an_agent_is_confined_recorded_sent_back_forked_and_followed_up(world):
     log = json.dumps(world.events(result.session))
     assert API_KEY not in log and API_KEY[::-1] not in log
     assert result.final["spend_by_role"]["coder"]["model_calls"] == 1 and world.data(result.session, "MEMORY_SAVED")
+    assert "It is proposed to the developer" in str(world.data(result.session, "agent.thinking"))
     assert "sed -i" in world.cli("blame", "calc.py:2", "--repo", world.repo, "--rev", result.final["branch"]).stdout
 
     returned = world.events(result.session, "TASK_RETURNED")[0]["append_end"]

@@ -106,7 +106,7 @@ def evolve_turns(turns: Turns, event: AgentEvent, agent: Agent) -> Turns:
 
 
 def _over(turns: Turns, ending: TurnOver) -> Turns:
-    turns = replace(turns, is_open=False, is_cut_off=False, ending=ending)
+    turns = replace(turns, is_open=False, is_cut_off=False, ending=ending, reported={})
     match ending:
         case TurnFailed():
             return replace(turns, strikes=turns.strikes + 1)

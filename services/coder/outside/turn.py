@@ -140,6 +140,8 @@ class Turn:
     async def _cancel(self, prompting: asyncio.Task[str], cancel: Callable[[], Awaitable[None]]) -> Outcome:
         self._is_ending = True
         await cancel()
+        await asyncio.wait([prompting], timeout=IDLE_SECONDS)
+        self.end()  # An agent with one thread reads no cancel while its model request is held.
         ended, _ = await asyncio.wait([prompting], timeout=CANCEL_SECONDS)
         return "cancelled" if ended else "deaf"
 
