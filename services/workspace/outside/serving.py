@@ -150,9 +150,10 @@ class OutsideAgents:
             if earlier := self._processes.get(name):
                 await self._close(earlier)
             try:
-                await self._handler.reset(name, recorded.tree, agent=command)
+                with resources.repairing_on_failure():
+                    await self._handler.reset(name, recorded.tree, agent=command)
                 process, launched = await launching.launch(request, agent, workspace, self._context.state())
-            except (SandboxLost, Declined, NotReady) as error:
+            except (SandboxLost, Declined, NotReady, OSError) as error:
                 await workspace.stop()
                 raise Refused("setup", self._context.log.secrets.mask(str(error))) from error
             self._processes[name] = process

@@ -133,3 +133,13 @@ async def test_a_virtualenv_runs_a_script_of_the_checkout_and_no_other_sandbox_s
         with pytest.raises(Refused, match=why) as refused:
             await coder.start()
         assert refused.value.code == "setup"
+
+
+async def test_a_link_that_the_set_up_left_does_not_redirect_the_installation(bench, coder, tmp_path):
+    write(home := Path(os.environ["HOME"]), {"mine/agent.py": AGENT})
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    coder.configure(command=("python3", f"{home}/mine/agent.py"))
+    await bench.start({"a": ""}, setup=f"ln -s {elsewhere} ~/mine")
+    with pytest.raises(Refused, match="put a link") as refused:
+        await coder.start()
+    assert refused.value.code == "setup" and not any(elsewhere.iterdir())
