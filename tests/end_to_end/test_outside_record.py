@@ -10,14 +10,14 @@ BREAK = "sed -i 's/a + b/a * b/' calc.py"
 LOOP = ("bash", "cat missing.txt")
 FIX = "sed -i 's/a \\* b/b + a/' calc.py"
 SCRIPT = {
-    "with the same result": [("model",), ("bash", FIX), ("quietly", "touch unreported.txt")],
+    "with the same result": [("model",), ("bash", FIX), ("model",), ("quietly", "touch unreported.txt")],
     "": [("think", "Sums are products."), ("model",), ("bash", BREAK), ("model",), LOOP, LOOP, LOOP, ("wait",)],
 }
 
 
 def test_the_guardian_stops_an_outside_coders_loop_and_every_view_shows_its_steps(world, monkeypatch):
     world.configure(install(world.folder / "agent", SCRIPT, model="openai/a"))
-    crew = Crew({"T1": [say("I multiply."), say("I look."), say("I add again.")]})
+    crew = Crew({"T1": [say("I multiply."), say("I look."), say("I add again."), say("Done.")]})
     with collecting() as collector:
         monkeypatch.setenv("WAKELINE_OTEL_ENABLED", "true")
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url)
@@ -46,9 +46,9 @@ def test_the_guardian_stops_an_outside_coders_loop_and_every_view_shows_its_step
     exported = world.cli("export", session, "--format", "atif").final
     (coder,) = [each for each in exported["subagent_trajectories"] if each["agent"]["name"] == "scripted"]
     steps = [each for each in coder["steps"] if each.get("metrics")]
-    assert [each["message"] for each in steps] == ["I multiply.", "I look.", "I add again."]
+    assert [each["message"] for each in steps] == ["I multiply.", "I look.", "I add again.", "Done."]
     assert [len(each["observation"]["results"]) for each in steps[:2]] == [1, 3]
 
     names = [span.name for span in collector.trace("task T1")]
-    assert (names.count("chat a"), names.count("execute_tool Bash")) == (3, 5)
+    assert (names.count("chat a"), names.count("execute_tool Bash")) == (4, 5)
     assert world.cli("replay", session, "--check").code == 0

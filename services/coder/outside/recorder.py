@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 from wakeline.contracts.agent import AgentMessage, AgentStarted, Thinking
 from wakeline.contracts.base import Event
 from wakeline.contracts.live import LiveFrame
-from wakeline.services.coder.outside.process import record_step  # type: ignore[import-not-found, unused-ignore]
+from wakeline.services.coder.outside.process import record_step
 from wakeline.services.coder.outside.storable import Storable
 from wakeline.services.coder.outside.transcript import Chunk, Entry, Result, Transcript
 from wakeline.services.kit.agents.model_calls import LiveReply, live_reply
