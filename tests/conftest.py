@@ -1,5 +1,6 @@
 import asyncio
 import os
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -14,6 +15,8 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.event_store.service import serve_store
 from wakeline.launcher.garbage_collector import collect_less_often
 
+# A shell ignores SIGINT in what it starts in the background, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 collect_less_often()
 steady_checks.share_steady_checks()
 

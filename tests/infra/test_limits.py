@@ -32,7 +32,7 @@ from wakeline.launcher import config
 from wakeline.services.planner import brief, skills
 from wakeline.services.workspace.sandboxes import defaults
 from wakeline.services.workspace.snapshots import changes
-from wakeline.services.workspace.tools import toolbox
+from wakeline.services.workspace.tools import shell
 
 
 def longest(model, field):
@@ -58,7 +58,7 @@ LIMITS = {
     "Plan": planner.MAX_PLAN_TASKS,
     "Task's title": longest(planner.TaskSpec, "title"),
     "Model's reply": agent.MAX_REPLY_BYTES,
-    "Agent's shell": toolbox.MAX_COMMAND_BYTES,
+    "Agent's shell": shell.MAX_COMMAND_BYTES,
     "File that": defaults.MAX_FILE_BYTES,
     "File that is only": changes.MAX_MOVED_BYTES,
     "New files": changes.MAX_STEP_FILES,
