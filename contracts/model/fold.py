@@ -110,7 +110,7 @@ def _lifecycle(session: Session, envelope: Envelope) -> Session:
             return replace(session, opened=opened, base_result=None)
         case planner.RequestRouted():
             return replace(session, routing=event)
-        case life.FollowUpRequested():
+        case life.FollowUpRequested(text=str()):  # Reading a field refuses a newer version now, and not in a view.
             return replace(session, follow_ups=(*session.follow_ups, event))
         case life.SessionSuspended() if session.ending is None:
             return replace(session, suspension=event)
