@@ -104,7 +104,8 @@ class ContextQuery(Scoped):
 
 
 class ContextToApply(ContextQuery, Signed):
-    pass
+    memory_id: str | None = None
+    """Send this one memory, and not the suggested context."""
 
 
 class SimilarTask(Message):

@@ -127,7 +127,11 @@ def test_only_the_questions_own_box_answers_it(served, page, tmp_path):
     page.keyboard.press("Enter")
 
     expect(page.locator(".gate")).to_have_count(0)
-    assert recorded(served, "comment") == [*[("MESSAGE_SENT", None)] * 3, ("GATE_ANSWERED", "No")]
+    assert recorded(served, "comment") == [
+        ("MESSAGE_SENT", None),
+        *[("NOTICE_ISSUED", None)] * 2,
+        ("GATE_ANSWERED", "No"),
+    ]
 
 
 def test_a_rejection_needs_a_reason_and_giving_up_is_confirmed_and_says_where_the_work_is(served, page):
