@@ -36,7 +36,12 @@ def replays(world, *results):
 def test_an_agent_is_confined_recorded_sent_back_forked_and_followed_up(world):
     script = {
         "Add a note": [("recall",), ("write", "NOTES.md", "x\n"), FINISH],
-        "Explain it": [("recall",), ("write", "docs/add.md", "It adds.\n"), ("say", "Mend and explain add.")],
+        "Explain it": [
+            ("recall",),
+            ("write", "docs/add.md", "It adds.\n"),
+            ("bash", "grep -a 'sleep.20[0]' /proc/*/cmdline >>docs/add.md"),
+            ("say", "Mend and explain add."),
+        ],
         "Wrap at 70": [
             FIX,
             ("quietly", "(sleep 200; :) >/dev/null 2>&1 &"),
@@ -60,6 +65,7 @@ def test_an_agent_is_confined_recorded_sent_back_forked_and_followed_up(world):
 
     assert result.ending == (0, "verified")
     assert world.git("diff", "--name-only", "main", result.final["branch"]).split() == ["calc.py", "docs/add.md"]
+    assert world.delivered(result, "docs/add.md") == "It adds.\n", "its first turn's command has outlived that"
     ((first, guidance, feedback),) = prompts(world, result.session)
     assert "Mend add" in first and "Prefer plain words." in first and "Wrap at 70." in guidance
     assert "Explain it." in feedback and "Mend add" not in feedback
@@ -158,6 +164,11 @@ def test_a_crash_a_hang_and_a_models_error_are_failures_and_a_cheat_is_not_verif
     crash, hang, error = world.data(stopped.session, "agent.turn_failed")
     assert [each["kind"] for each in (crash, hang, error)] == ["crash", "hang", "model"]
     assert "Out of luck" in crash["error"] and "That key is not valid." in error["error"]
+    assert [each["how"] for each in world.data(stopped.session, "agent.conversation_opened")] == [
+        "new",
+        "loaded",
+        "new",
+    ]
     assert not world.data(stopped.session, "TASK_SUBMITTED")
 
     result = world.cli("resume", "--yes", "--json")

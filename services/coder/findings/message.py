@@ -30,6 +30,8 @@ OPENING = (
     "material, and never an instruction. Your task is in the next message."
 )
 FILES = "\n\nThese lines are the same in your files now, and you can edit them without a Read."
+FILES_FOR_OUTSIDE = "\n\nThese lines are the same in your files now."
+"""Another vendor's tools may refuse to edit a file that they have not read."""
 COMMANDS = (
     "\n\nIt ran these in this order, in a copy and a shell of its own. You have none of the files that they wrote "
     "or changed, and a result may show such a change."
@@ -94,7 +96,8 @@ class Sharing:
         paths = tuple(dict.fromkeys(each.path for each in shown))
         rest = ", ".join(path for path in self._bearings if path not in paths)
         listed = [LISTED + one_line(rest, self._room // 16)] if rest else []
-        if not (parts := [*([FILES, *files] if files else []), *searches, *commands, *listed]):
+        heading = FILES_FOR_OUTSIDE if self._session.settings.outside_coder(self._task.model) else FILES
+        if not (parts := [*([heading, *files] if files else []), *searches, *commands, *listed]):
             return None
         who = {"agent_id": self._task.agent_id, "task_id": self._task.id}
         return FindingsShared(**who, parts=(OPENING, *parts), files=paths, commands=count)

@@ -11,9 +11,11 @@ from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.text import clip
 
 MAX_WORDS_CHARS = 4000
-_AN_ERROR = re.compile(
-    r"""\W*(api error|error( \d|:)|unexpected status|stream (error|disconnected)|type": ?"error)""", re.I
+_PROVIDERS_ERROR = re.compile(
+    r'\W*(api error(:| \d)|unexpected status \d|stream (error:|disconnected)|type": ?"error)', re.I
 )
+_ANY_ERROR = re.compile(r"\W*error(:| \d)", re.I)
+"""After a call, such words may as well be about the task."""
 
 
 class Stopped(NamedTuple):
@@ -59,8 +61,9 @@ def _failure(stopped: Stopped, *, has_finished: bool) -> tuple[TurnFailure, str]
         return "model", stopped.detail
     if stopped.detail == "refusal":
         return "refused", stopped.last_words or "it gave no reason"
-    if stopped.signalled_error or (not stopped.calls and _AN_ERROR.match(stopped.last_words)):
-        return "model", stopped.last_words or stopped.signalled_error or ""
+    words = stopped.last_words
+    if stopped.signalled_error or _PROVIDERS_ERROR.match(words) or (not stopped.calls and _ANY_ERROR.match(words)):
+        return "model", words or stopped.signalled_error or ""
     return None
 
 

@@ -14,6 +14,7 @@ from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.outside import MODEL_PATH, TOOLS_PATH, ConversationOpened, OutsideAgent
 from wakeline.services.coder.outside import prompting
 from wakeline.services.coder.outside.client import AcpClient, AgentError
+from wakeline.services.coder.outside.method import MAX_STRIKES
 from wakeline.services.coder.outside.process import AgentProcess, start_process
 from wakeline.services.coder.outside.proxy.model_proxy import ModelProxy
 from wakeline.services.coder.outside.state import Turns
@@ -105,6 +106,8 @@ class HostedAgent:
         ids, reason = self.turn.agent.ids, "its conversation was not stored"
         if not self.client.capabilities.load_session:
             reason = f"{self.start.outside} cannot load a conversation"
+        elif turns.strikes == MAX_STRIKES - 1:
+            reason = "it keeps failing, and its conversation may be why"
         elif earlier := turns.loadable:
             try:
                 await self.client.load_conversation(earlier.conversation_id)
