@@ -145,6 +145,8 @@ class ModelReplied(AgentEvent, wire="agent.model_replied"):
     seconds: float
     declined: tuple[Option, ...] = ()
     """The parts of the request that the server would not take, and that the call went without."""
+    no_call: bool = False
+    """It only marks a step of an outside agent that has no model."""
 
 
 class ModelFailed(AgentEvent, wire="agent.model_failed"):
@@ -324,6 +326,8 @@ class Charge(NamedTuple):
 
 def charge_of(event: Event) -> Charge | None:
     """What a reply cost, or a failed call that may have been billed. None for any other event."""
+    if isinstance(event, ModelReplied) and event.no_call:
+        return None
     if isinstance(event, (ModelReplied, ModelFailed)) and event.usage is not None:
         return Charge(event.model, event.usage, event.cost_usd, event.assumed_usd)
     return None

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import Literal, NamedTuple, get_args
 
-from wakeline.contracts import agent, coder, conductor, guardian, reviewer, session, workspace
+from wakeline.contracts import agent, outside, coder, conductor, guardian, reviewer, session, workspace
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionView
@@ -136,6 +136,8 @@ def _mark(event: Event) -> Mark | None:
         case conductor.TaskCompleted() | workspace.BranchDelivered():
             return "passed"
         case conductor.TaskFailed() | coder.TaskAbandoned() | agent.ModelFailed() | session.ServiceFailed():
+            return "failed"
+        case outside.TurnFailed():
             return "failed"
         case reviewer.ReviewSubmitted():
             return "review"

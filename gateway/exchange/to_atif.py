@@ -170,7 +170,7 @@ def _transcribe_outside(draft: _Draft, envelope: Envelope) -> None:
     match event := envelope.event:
         case agent.ModelFailed():
             _transcribe(draft, envelope)
-        case agent.ModelReplied():
+        case agent.ModelReplied(no_call=False):
             is_paid_here = not draft.turn_to(envelope, event.step).is_copied_context
             metrics = _metrics(event.usage, event.cost_usd, seconds=event.seconds) if is_paid_here else None
             draft.amend(model_name=event.model, metrics=metrics)

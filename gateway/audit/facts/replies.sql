@@ -7,4 +7,5 @@ SELECT seq, time, session_id, unnest(from_json(data, '{
     "cost_usd": "DOUBLE", "seconds": "DOUBLE", "cut_off": "BOOLEAN", "assumed_usd": "DOUBLE"
 }'), recursive := true), data ->> 'kind' AS failure
 FROM batch
-WHERE type = 'agent.model_replied' OR (type = 'agent.model_failed' AND (data ->> 'usage') IS NOT NULL)
+WHERE (type = 'agent.model_replied' AND (data ->> 'no_call') IS DISTINCT FROM 'true')
+    OR (type = 'agent.model_failed' AND (data ->> 'usage') IS NOT NULL)

@@ -90,8 +90,7 @@ class Spans:
             self._outside.add(event.agent_id)
         if event.agent_id not in self._outside:
             return False
-        # An agent that has no model counts its steps with replies that took no time.
-        if isinstance(event, agent.ModelFailed) or (isinstance(event, agent.ModelReplied) and event.seconds):
+        if isinstance(event, agent.ModelFailed) or (isinstance(event, agent.ModelReplied) and not event.no_call):
             self._begin(Work("model", event.agent_id), *_describe_chat(event.model, "coder"), envelope)
         return True
 

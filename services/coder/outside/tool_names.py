@@ -102,7 +102,7 @@ def _any_other(call: ReportedCall, paths: list[str]) -> NamedCall:
     # Services act on calls of our tools, and trust their arguments.
     if (name in TOOLS and name not in ("Read", "Edit")) or name.startswith(MCP_PREFIX):
         name = f"own_{name}"
-    described = {"description": title} if title and title != _own_name(call) else {}
+    described = {"description": title.removeprefix(f"{name} ")} if title and title != _own_name(call) else {}
     return NamedCall(name, {**described, **({"file_path": paths[0]} if paths else {}), **call.arguments})
 
 

@@ -151,7 +151,7 @@ class Transcript:
     def _enter(self, step: int) -> None:
         """Limits and the guardian count an agent's steps by its model's replies."""
         if step > self._last_step:
-            free = {"usage": Usage(), "cost_usd": 0, "seconds": 0, "text": "", "tool_calls": ()}
+            free = {"usage": Usage(), "cost_usd": 0, "seconds": 0, "text": "", "tool_calls": (), "no_call": True}
             self.entries.append(ModelReplied(**self._who, **free, step=step, role="coder", model=self._start.model))
             self._last_step, self._is_step_over = step, False
 

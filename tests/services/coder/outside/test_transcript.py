@@ -83,7 +83,7 @@ def outline(made):
     ("agent", "exit_code", "others"),
     [
         ("claude", 3, [("Bash", {"command": "true"})]),
-        ("codex", 3, [("Search", {"description": "Search for 'one' in a.txt"})]),
+        ("codex", 3, [("Search", {"description": "for 'one' in a.txt"})]),
         ("gemini", None, []),
         ("opencode", 3, []),
     ],
