@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import Literal, NamedTuple, get_args
 
-from wakeline.contracts import agent, outside, coder, conductor, guardian, reviewer, session, workspace
+from wakeline.contracts import agent, coder, conductor, guardian, outside, reviewer, session, workspace
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionView

@@ -1,6 +1,7 @@
 """`updates/` holds what each real agent sent for one script, with shorter ids and paths."""
 
 import json
+from functools import reduce
 from pathlib import Path
 
 import pytest
@@ -8,10 +9,13 @@ import pytest
 from tests.support.folding import DIGEST
 from wakeline.contracts.agent import AgentMessage, AgentStarted, ModelReplied, Thinking, ToolUse
 from wakeline.contracts.base import Event
+from wakeline.contracts.model.spend import NO_SPEND, add_charge
 from wakeline.contracts.store import MAX_APPEND_BYTES
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.coder.outside.storable import Storable
-from wakeline.services.coder.outside.transcript import Result, Transcript
+from wakeline.services.coder.outside.transcript import Chunk, Result, Transcript
+from wakeline.services.guardian import trajectory
+from wakeline.services.guardian.signals.steps import Assignment
 
 SECRET = "known-" + "7f3a9c1e5b2d8f40"
 START = AgentStarted(
@@ -186,6 +190,23 @@ def test_a_proxied_agents_steps_are_its_model_calls_and_a_side_call_takes_none_o
 def test_names(report, tool, given):
     ((use, _, _),) = results(transcript(call(**report, status="completed")))
     assert (use.tool, use.input) == (tool, given or {"description": "Remove it", "file_path": "a"})
+
+
+def test_the_guardian_pairs_overlapping_calls_and_steps_without_a_model_count_as_no_model_call():
+    made = transcript(say("Both."), run("a", "a", "in_progress"), run("b", "b", "in_progress"))
+    feed(made, more("a", status="failed"), more("b", status="completed"))
+    events = [each.result if isinstance(each, Result) else each for each in made.entries if not isinstance(each, Chunk)]
+
+    steps = trajectory.TaskSteps()
+    for event in (START, *events):
+        steps = trajectory.follow(steps, event)
+        steps = trajectory.check(steps, Assignment())[0] if steps.unchecked else steps
+
+    assert [(each.input["command"], each.failed, each.said) for each in steps.recent] == [
+        ("a", True, "Both."),
+        ("b", False, ""),
+    ]
+    assert (steps.replies, reduce(add_charge, events, NO_SPEND)) == (1, NO_SPEND)
 
 
 def test_a_file_written_through_the_client_is_a_call_unless_one_covers_it():
