@@ -88,6 +88,12 @@ class TurnStarted(AgentEvent, wire="agent.turn_started"):
         return (f"steering/{self.task_id}",)
 
 
+class ModelCallStarted(AgentEvent, wire="agent.model_call_started"):
+    """The proxy passes a request on. If a crash leaves it with no reply or failure, the next call pays for it too."""
+
+    step: int
+
+
 class TurnOver(AgentEvent):
     turn: int
 

@@ -1,6 +1,6 @@
 """What a session and its tasks have spent (`Spend`), and what counts against their limits (`Meter`)."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
@@ -100,6 +100,11 @@ class Meter:
         """The first limit that the session or the task has reached. A task's limit on steps applies only to coders."""
         found = (each for scope in dict.fromkeys((None, task_id)) for each in self._excesses(settings, scope))
         return next((each for each in found if is_coder or not (each.task_id and each.measure == "steps")), None)
+
+    def after(self, more: Sequence[Counts], task_id: str | None) -> "Meter":
+        """As it would be if the task used that much more."""
+        uses = {scope: Counts._make(map(sum, zip(self.of(scope), *more, strict=True))) for scope in (None, task_id)}
+        return replace(self, uses={**self.uses, **uses})
 
     def renewed(self, settings: Settings, task_id: str | None) -> "Meter":
         """Resets each count that has reached its limit, except the session's money, which only `--budget` raises."""

@@ -71,6 +71,8 @@ def _describe_turns(event: agent.AgentEvent) -> Entry | None:
     match event:
         case outside.TurnStarted():
             return TRACE, "", f"{who} began turn {event.turn}", ""
+        case outside.ModelCallStarted():
+            return TRACE, "", f"Step {event.step}, request through the proxy", ""
         case outside.TurnEnded():
             return TRACE, "", f"{who} ended turn {event.turn} ({event.cause})", ""
         case outside.TurnFailed():

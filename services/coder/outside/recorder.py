@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 from wakeline.contracts.agent import AgentMessage, AgentStarted, Thinking
 from wakeline.contracts.base import Event
 from wakeline.contracts.live import LiveFrame
+from wakeline.contracts.outside import ModelCallStarted
 from wakeline.services.coder.outside.process import record_step
 from wakeline.services.coder.outside.storable import Storable
 from wakeline.services.coder.outside.transcript import Chunk, Entry, Result, Transcript
@@ -74,7 +75,7 @@ class Recorder:
         await self._late_results()
         step = self._transcript.begin_model_call()
         try:
-            await self._recorded()
+            await self._recorded(ModelCallStarted(agent_id=self._start.agent_id, task_id=self._start.task_id, step=step))
             yield step
         finally:
             self._transcript.end_model_call(step)
@@ -103,7 +104,8 @@ class Recorder:
         while self._transcript.running - {but_for} and time.monotonic() < deadline:
             await asyncio.sleep(LATE_SECONDS / 25)
 
-    async def _recorded(self) -> None:
+    async def _recorded(self, *last: Event) -> None:
+        self._transcript.entries += last
         self._send()
         reached = asyncio.get_running_loop().create_future()
         self._queue.put_nowait(reached)

@@ -17,6 +17,7 @@ from wakeline.contracts.frozen import replace
 from wakeline.contracts.outside import (
     ConversationOpened,
     ConversationStored,
+    ModelCallStarted,
     TurnEnded,
     TurnFailed,
     TurnOver,
@@ -92,7 +93,7 @@ def evolve_turns(turns: Turns, event: AgentEvent, agent: Agent) -> Turns:
             return replace(turns, is_stored=True)
         case UserMessage():
             return replace(turns, ending=None)
-        case ModelReplied() | ModelFailed() | Thinking():
+        case ModelCallStarted() | ModelReplied() | ModelFailed() | Thinking():
             return _at(turns, event.step)
         case AgentMessage():
             return _noting(_at(turns, event.step), f"You said: {one_line(event.text, 300)}")

@@ -8,6 +8,7 @@ from wakeline.contracts import agent as transcript
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.guardian import SteeringAcknowledged
 from wakeline.contracts.images import Image
+from wakeline.contracts.outside import ModelCallStarted, TurnOver
 from wakeline.contracts.settings import Settings
 from wakeline.contracts.tools import Todo, TodoWrite, tool_spec
 from wakeline.services.kit.agents.conversation import Conversation, portable_id, reply_entry, result_entry, user_entry
@@ -44,6 +45,8 @@ class Agent:
     """The last of `calls` is an intervention's, and not the model's."""
     requests: int = 0
     request: transcript.ModelRequested | None = None
+    proxied_calls: frozenset[int] = frozenset()
+    """The steps of an outside agent's model calls that are in flight."""
     lost_calls: int = 0
     """Model calls that a stop or a crash cut short. The next call that is charged for pays for them too."""
     failure: transcript.ModelFailed | None = None
@@ -90,10 +93,10 @@ class Agent:
 
 
 def evolve_agent(agent: Agent, event: transcript.AgentEvent) -> Agent:
-    if agent.start.outside:
-        return _evolve_outside(agent, event)
     if agent.lost_calls and transcript.charge_of(event):
         agent = replace(agent, lost_calls=0)
+    if agent.start.outside:
+        return _evolve_outside(agent, event)
     match event:
         case transcript.UserMessage():
             return _told(agent, event)
@@ -134,6 +137,12 @@ def _evolve_outside(agent: Agent, event: transcript.AgentEvent) -> Agent:
             return _steered(agent, event)
         case transcript.ModelFailed(kind="outage" | "setup"):
             return replace(agent, failure=event)
+        case ModelCallStarted():
+            return replace(agent, proxied_calls=agent.proxied_calls | {event.step})
+        case transcript.ModelReplied() | transcript.ModelFailed():
+            return replace(agent, proxied_calls=agent.proxied_calls - {event.step})
+        case TurnOver():  # A call that was cancelled before it was sent has no result.
+            return replace(agent, proxied_calls=frozenset())
         case transcript.ToolUse(reported=False):
             return replace(agent, open_call=event)
         case transcript.ToolCompleted() if agent.is_injected:
@@ -173,7 +182,8 @@ def continuing(fresh: Agent, earlier: Agent, settings: Settings) -> Agent:
 
 
 def cut_short(agent: Agent) -> Agent:
-    return replace(agent, lost_calls=agent.lost_calls + 1) if agent.request else agent
+    lost = 1 if agent.request else len(agent.proxied_calls)
+    return replace(agent, lost_calls=agent.lost_calls + lost, proxied_calls=frozenset()) if lost else agent
 
 
 def _with_model(agent: Agent, model: str, settings: Settings) -> Agent:

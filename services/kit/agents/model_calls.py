@@ -59,7 +59,7 @@ class ModelCaller:
             await asyncio.sleep(interruptions.pause_seconds)
         interruptions = interruptions or Interruptions(time.monotonic())
         completion = await self._complete(session, agent, request, on_progress)
-        result = _with_lost_calls(completion.result, agent.lost_calls)
+        result = with_lost_calls(completion.result, agent.lost_calls)
         if not isinstance(result, ModelFailed):
             said = ((Thinking, completion.thinking), (AgentMessage, result.text))
             return [
@@ -101,7 +101,7 @@ class ModelCaller:
         return self._blobs[digest]
 
 
-def _with_lost_calls(result: ModelReplied | ModelFailed, count: int) -> ModelReplied | ModelFailed:
+def with_lost_calls(result: ModelReplied | ModelFailed, count: int) -> ModelReplied | ModelFailed:
     """Nothing says what a call cost that was cut short, so each counts as much as the one that is made in its place."""
     lost_usd = count * ((result.cost_usd or 0) + result.assumed_usd)
     return result.model_copy(update={"assumed_usd": result.assumed_usd + lost_usd}) if lost_usd else result

@@ -22,6 +22,7 @@ _BASE_URLS = {
     "vertex_ai": ("VERTEXAI_API_BASE",),
 }
 NO_KEY = "no-key"
+_SUBSCRIPTION_PREFIX = "sk-ant-oat"
 
 
 @dataclass(frozen=True)
@@ -105,9 +106,10 @@ class ModelEndpoint:
         usual = f"{self.provider.upper()}_API_KEY"
         if missing := self.missing_variable:
             return missing
-        # litellm would take a header that it cannot send for an outage.
-        key = {self.parameters.api_key_env or usual: self.api_key or os.environ.get(usual, "")}
-        for name, value in (key | self.parameters.filled_headers(os.environ)).items():
+        for name, value in self._credentials(usual).items():
+            if _SUBSCRIPTION_PREFIX in value:
+                return f"{name} holds a subscription's token, which Wakeline does not pass on: set it to an API key"
+            # litellm would take a header that it cannot send for an outage.
             if not (value.isascii() and value.isprintable()):
                 return f"{name} holds a character that no key has, such as a curly quote or a line break: set it again"
         if self.parameters.base_model and self.listing.key is None:
@@ -116,6 +118,12 @@ class ModelEndpoint:
         if self.api == "ollama" or (has_key and "/" in self.model and self.provider in COMMON_PROVIDERS):
             return None
         return self._problem_for_litellm()
+
+    def _credentials(self, usual: str) -> dict[str, str]:
+        """The key and the headers that are sent, by the names that the user knows."""
+        name = "ANTHROPIC_AUTH_TOKEN" if self.provider == "anthropic" and not os.environ.get(usual, "").strip() else usual
+        key = {self.parameters.api_key_env or name: self.api_key or os.environ.get(name, "")}
+        return key | self.parameters.filled_headers(os.environ)
 
     def _problem_for_litellm(self) -> str | None:
         litellm = import_litellm()

@@ -38,9 +38,10 @@ def _masked(holder: Json, name: str, secrets: Secrets) -> Any:
         if isinstance(value, dict):
             # What a model wrote is signed, and a token in it is a dummy, since the model was shown no real one.
             return each_text(value, secrets.mask_known) if is_a_models(value) else _masked_fields(value, secrets)
-        if not isinstance(value, str) or _is_media(holder, name) or plain(name) in _SEALED:
+        if not isinstance(value, str):
             return value
-        return secrets.mask_known(value) if plain(name) in _NAMES else _shown(name, value, secrets)
+        is_opaque = _is_media(holder, name) or plain(name) in _SEALED + _NAMES
+        return secrets.mask_known(value) if is_opaque else _shown(name, value, secrets)
 
     value = holder[name]
     if name == "response" and isinstance(value, dict):  # A tool's result, whose fields mean nothing to Gemini.

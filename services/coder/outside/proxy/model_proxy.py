@@ -15,18 +15,18 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.outside import OutsideAgent
 from wakeline.services.coder.outside.proxy.admission import NotAdmitted, Route, admitted, parsed, route_of
 from wakeline.services.coder.outside.proxy.exchange import Exchange, as_json
+from wakeline.services.coder.outside.proxy.limits import Reservations, limit_output, most_used
 from wakeline.services.coder.outside.proxy.masking import estimated_tokens, masked
 from wakeline.services.coder.outside.proxy.relay import ProxiedCall, Relay
 from wakeline.services.coder.outside.proxy.upstream import Upstream
+from wakeline.services.kit.agents.model_calls import with_lost_calls
 from wakeline.services.kit.models.call import Json
 from wakeline.services.kit.models.client import attribution_headers
 from wakeline.services.kit.models.endpoint import ModelEndpoint
 from wakeline.services.kit.models.failures import ProviderError, advice_for, kind_of, words_of
-from wakeline.services.kit.models.litellm_import import import_litellm
 from wakeline.services.kit.service import Context
 
 CALLS_AT_ONCE = 3
-"""Limits are checked before a call, so they can be overrun by this many."""
 CLOSING_SECONDS = 3
 CUT_SHORT = "the call was cut short"
 
@@ -71,6 +71,7 @@ class ModelProxy:
         """The one that its clients do not retry."""
         self._client = httpx2.AsyncClient(timeout=httpx2.Timeout(None, connect=30))
         self._slots = asyncio.Semaphore(CALLS_AT_ONCE)
+        self._reservations = Reservations(lambda: context.state().session, start.task_id)
         self._work: set[_Work] = set()
         self._knows_its_model = False
 
@@ -123,7 +124,7 @@ class ModelProxy:
                 model = self._model_named(str(route.model or body.get("model")))
                 with _cut_when_gone(exchange, work):
                     call = await asyncio.to_thread(self._request_for, model, route, body, exchange.request)
-                    async with self._admit() as step:
+                    async with self._reservations.reserve(call.most_used), self._admit() as step:
                         relay = await self._call(call, step, exchange, work)
         except ClientDisconnect:
             return
@@ -159,8 +160,9 @@ class ModelProxy:
         upstream = Upstream.of(self._provider, reached_as, settings, self._environ)
         sent = masked(admitted(route.format, body), context.log.secrets.including(upstream.credentials.values))
         sent |= {"store": False} if route.format == "chat" and endpoint.listing.key else {}
-        if model not in settings.prices and endpoint.listing.is_priced:
-            import_litellm()  # For its prices. Later, the import would hold up the charge.
+        output_tokens = limit_output(route.format, sent, endpoint.parameters.max_output_tokens)
+        tokens = estimated_tokens(sent)
+        most = most_used(endpoint, settings.prices.get(model), tokens, output_tokens)
         headers = attribution_headers(context.session_id, self._start.role, self._start.task_id)
         request = self._client.build_request(
             "POST",
@@ -170,7 +172,7 @@ class ModelProxy:
         )
         options = body.get("stream_options")
         hides_usage = route.format == "chat" and not (isinstance(options, dict) and options.get("include_usage"))
-        return ProxiedCall(route.format, endpoint, request, upstream.credentials, estimated_tokens(sent), hides_usage)
+        return ProxiedCall(route.format, endpoint, request, upstream.credentials, tokens, most, hides_usage)
 
     async def _call(self, call: ProxiedCall, step: int, exchange: Exchange, work: _Work) -> Relay:
         settings, model, began = self._context.state().session.settings, call.endpoint.model, time.monotonic()
@@ -192,7 +194,8 @@ class ModelProxy:
                 self.failure = event if isinstance(event, ModelFailed) else None
             # The agent may ask again, so no failure pauses the session before the turn has ended.
             recorded = event if relay.is_whole else event.model_copy(update={"kind": "interrupted", **billed})
-            await self._context.record([recorded])
+            lost_calls = self._context.state().agents[self._start.agent_id].lost_calls
+            await self._context.record([with_lost_calls(recorded, lost_calls)])
         return relay
 
     def _failed(self, model: str, step: int, error: Exception, words: str) -> ModelFailed:

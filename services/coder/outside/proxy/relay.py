@@ -7,6 +7,7 @@ from typing import Any
 
 import httpx2
 
+from wakeline.contracts.model.spend import Counts
 from wakeline.contracts.settings import Price
 from wakeline.event_store.secrets import Secrets, each_text
 from wakeline.services.coder.outside.proxy.admission import Format, NotAdmitted
@@ -36,6 +37,7 @@ class ProxiedCall:
     request: httpx2.Request
     credentials: Secrets
     estimated_tokens: int
+    most_used: Counts
     hides_usage: bool
     """A stream of chat completions ends with a count that the agent did not ask for."""
 

@@ -14,7 +14,6 @@ from wakeline.services.kit.models.client import config_problem
 from wakeline.services.kit.models.endpoint import ModelEndpoint
 from wakeline.services.kit.models.failures import ProviderError
 
-SUBSCRIPTION_PREFIX = "sk-ant-oat"
 _BASE_URLS = {
     "anthropic": "https://api.anthropic.com",
     "openai": "https://api.openai.com/v1",
@@ -55,8 +54,6 @@ class Upstream:
         name, key = (found[0][0], endpoint.api_key) if endpoint.api_key else max(found, key=lambda each: bool(each[1]))
         headers = {name: f"Bearer {key}" if name == "authorization" else key} if key else {}
         headers |= {name.lower(): value for name, value in endpoint.parameters.filled_headers(environ).items()}
-        if any(SUBSCRIPTION_PREFIX in value for value in headers.values()):
-            raise NotAdmitted("passes on no subscription's token: set ANTHROPIC_API_KEY to an API key")
         if not all(value.isascii() and value.isprintable() for value in headers.values()):
             raise NotAdmitted("has a key with a character that no key has: set it again")
         base_url, credentials = endpoint.base_url or _BASE_URLS[provider], Secrets()

@@ -43,6 +43,8 @@ def request(call: ModelCall) -> Json:
         contents=list(_contents(call)),
         tools=[{"functionDeclarations": declarations}] if declarations else None,
         config=present(maxOutputTokens=call.max_tokens, thinkingConfig=_thinking(call)),
+        # AI Studio's newer projects log each request unless told not to. Vertex has no such field.
+        extra_body={"store": False} if call.endpoint.provider == "gemini" else None,
     )
 
 

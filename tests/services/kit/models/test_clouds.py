@@ -150,7 +150,7 @@ async def test_gemini_on_vertex(vertex):
     assert request.path.endswith("/publishers/google/models/gemini-3.1-pro-preview:streamGenerateContent")
     assert request.headers["Authorization"] == "Bearer made-up-token"
     assert body["contents"][1]["parts"] == [part] and body["systemInstruction"] and body["tools"]
-    assert body["generationConfig"]["thinking_config"]["thinkingLevel"] == "HIGH"
+    assert body["generationConfig"]["thinking_config"]["thinkingLevel"] == "HIGH" and "store" not in body
     assert reply.cost_usd == pytest.approx((100 * 2 + 900 * 0.2 + 25 * 12) / 1e6)
 
 

@@ -133,6 +133,10 @@ def test_a_missing_key_or_provider_is_named(monkeypatch):
     assert "X-Team holds a character" in endpoint(claude, headers={"X-Team": "a\nb: c"}).problem()
     monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-pasted\u200b")
     assert "ANTHROPIC_API_KEY holds a character" in endpoint(claude).problem()
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    for name in ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"):
+        monkeypatch.setenv(name, "sk-ant-" + "oat01-dummy")
+        assert f"{name} holds a subscription's token" in endpoint(claude).problem()
     assert "PROVIDER/NAME" in endpoint("mystery").problem()
     assert endpoint("ollama_chat/small").problem() is endpoint("openai/mine", **OWN).problem() is None
 

@@ -84,6 +84,7 @@ async def test_a_reply_is_heard_while_it_is_written(serve, model):
         ("openai/gpt-6.2-sol", "reviewer", {"reasoning": {"effort": "high", "summary": "auto"}, "store": False}),
         ("openai/gpt-6.2-sol", "guardian", {"reasoning": {"effort": "low", "summary": "auto"}}),
         ("openai/gpt-4.1", "coder", {"store": False, "reasoning_effort": None}),
+        ("gemini/gemini-3.1-pro-preview", "reviewer", {"store": False}),
         ("openai/unlisted", "coder", {"store": None, "max_tokens": None, "reasoning_effort": None}),
         ("deepseek/deepseek-v4-pro", "coder", {"thinking": {"type": "enabled"}, "max_tokens": 64_000}),
         (
