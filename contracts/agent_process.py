@@ -5,12 +5,13 @@ refused with `PENDING`, and is sent again. Once the process has been closed, or 
 a request for it is refused with `GONE`.
 """
 
-from typing import Generic
+from typing import Annotated, Generic
 
 from pydantic import Field
 
 from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.base import Done, Message, Reply, Request, Token
+from wakeline.contracts.masks import MASKS
 
 WAIT_SECONDS = 4
 PENDING, GONE = "pending", "gone"
@@ -59,6 +60,8 @@ class AgentLaunched(Message):
     tools_url: str
     tools_command: tuple[str, ...]
     has_conversation: bool
+    masks: dict[str, Annotated[str, Field(pattern=f"^({MASKS.pattern})$")]] = Field(repr=False)
+    """For each secret that it was given. A coder service with a process of its own knows them in no other way."""
 
 
 class LaunchAgent(ProcessRequest[AgentLaunched]):

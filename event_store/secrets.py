@@ -53,8 +53,8 @@ class Secrets:
         self._masks = dict.fromkeys(pieces, self.replacement) | self._masks
 
     @property
-    def hidden(self) -> Iterable[str]:
-        """Every text that is masked for its value."""
+    def hidden(self) -> Mapping[str, str]:
+        """Every text that is masked for its value, and its mask."""
         return self._masks
 
     def find(self, text: str) -> list[Found]:

@@ -57,7 +57,7 @@ class Workspace:
         """The user's variables that say where their package registries are."""
         self.log = log
         self._clone = clone
-        self._passed = passed
+        self.passed = passed
         self.backend = backend
         self._proxy: proxy.Proxy | None = None
         self._tree: str | None = None
@@ -93,7 +93,7 @@ class Workspace:
         await self.stop()
         self.launch = await self.backend.open(await run_uncancelled(lambda: self._contents(tree)), sandbox_options)
         self.sandbox, fresh = self.launch.sandbox, self.launch.is_fresh
-        self.sandbox.unmask = self._passed.unmasked
+        self.sandbox.unmask = self.passed.unmasked
         files = {path: entry for path, entry in self.entries.items() if entry.mode != SUBMODULE}
         large = {path: Entry(files[path].mode, file.blob) for path, file in self._large.items()}
         await self.sandbox.ask("expect", entries=files | self._with_crlf | large, whole=True, fresh=fresh)
@@ -135,7 +135,7 @@ class Workspace:
         return bool(self._proxy and self._proxy.was_used)
 
     def environ(self, extra: Mapping[str, str]) -> dict[str, str]:
-        return {**self.launch.environ, **self.variables, **self._passed.environ(extra)}
+        return {**self.launch.environ, **self.variables, **self.passed.environ(extra)}
 
     def placeholders(self, shown: Collection[str], secrets: Secrets) -> Placeholders:
         assert self._tree is not None

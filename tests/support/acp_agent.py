@@ -152,6 +152,10 @@ class Steps:
         self.say(json.loads(reply)["choices"][0]["message"]["content"] or "")
         return False
 
+    def show_model(self, command):
+        """Sends its model what a command prints."""
+        return self.model(subprocess.run(["bash", "-c", command], capture_output=True, text=True, check=True).stdout)
+
     def junk(self):
         print("Loading plugins...\n[1, 2]\n", flush=True)
         self.update("tool_call_update", toolCallId=None, content=7)

@@ -73,6 +73,7 @@ class AgentProcess:
             conversation_of=conversation_of,
         )
         launched = await ask(self._context, launch)
+        self._context.log.secrets.hide(launched.masks)
         self.folder, self.has_conversation = launched.folder, launched.has_conversation
         self.tools_url, self.tools_command = launched.tools_url, launched.tools_command
         self.reader, self.writer = await self._tunnel.open()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from wakeline.contracts.agent_process import AgentLaunched, LaunchAgent
 from wakeline.contracts.outside import MODEL_PATH, PLACEHOLDERS, TOOLS_PATH, OutsideAgent
+from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace import inside
 from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.environments import setup_commands
@@ -30,6 +31,9 @@ async def launch(
     home, stores = str(placed.home), state.conversations.get(request.conversation_of or "", ())
     conversation = Conversation(workspace.log, sandbox, home, agent.conversation, {*agent.files, _BRIDGE})
     process = Process(request, workspace, conversation, state.coders)
+    given = Secrets.from_environment(agent.env)
+    workspace.passed.mask_in(given)
+    workspace.log.secrets.hide(given.hidden)
     sandbox.accept(_PORT, process.streams.on_connection)
     sandbox.accept(_STDIO, process.streams.stdio.set_result)
     url = f"http://127.0.0.1:{int(await sandbox.ask('listen_for_agent', purpose=_PORT))}/{request.url_prefix}"
@@ -58,6 +62,7 @@ async def launch(
         tools_url=url + TOOLS_PATH,
         tools_command=(workspace.launch.python, "-I", "-S", f"{home}/{_BRIDGE}", url + TOOLS_PATH),
         has_conversation=has_conversation,
+        masks=dict(given.hidden),
     )
 
 

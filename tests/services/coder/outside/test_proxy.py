@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import json
 import os
+import re
 import threading
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
@@ -18,6 +19,7 @@ from tests.support.providers.provider import KEY, REASONING_TOKENS
 from tests.support.scripted_model import Answer, Reply, ScriptedModel, call, say
 from wakeline.contracts.agent import AgentStarted, ModelFailed, ModelReplied, Usage
 from wakeline.contracts.base import Refused
+from wakeline.contracts.model.spend import Meter
 from wakeline.contracts.outside import MODEL_PATH, OutsideAgent
 from wakeline.contracts.settings import Limits, Models, Price, Settings
 from wakeline.event_store.secrets import Secrets
@@ -50,7 +52,8 @@ class Proxied:
         self.kind, self.server, self.events, self.is_open = kind, server, [], True
         model = model or MODELS[kind]
         settings.setdefault("prices", {each: Price(input=1, output=10) for each in (model, *side_models)})
-        state = SimpleNamespace(session=SimpleNamespace(settings=Settings(models=Models(default=model), **settings)))
+        session = SimpleNamespace(settings=Settings(models=Models(default=model), **settings), meter=Meter())
+        state = SimpleNamespace(session=session, agents={"a": SimpleNamespace(lost_calls=0)})
         context = Context("s1", SimpleNamespace(secrets=Secrets()), lambda: state, self.record, parameters or {})
         start = AgentStarted.model_construct(agent_id="a", task_id="T1", role="coder", model=model, outside="x")
         agent = OutsideAgent(command=("x",), provider=model.partition("/")[0], side_models=side_models)
@@ -164,6 +167,20 @@ async def test_cutting_off_charges_the_calls_in_flight_and_makes_no_other(proxie
     assert [event.usage.input_tokens for event in it.events] == [1000] * CALLS_AT_ONCE
     assert sorted(reply.status_code for reply in await asyncio.gather(*asked)) == [200] * CALLS_AT_ONCE + [402] * 2
     assert len(it.server.requests) == CALLS_AT_ONCE and it.proxy.failure is None
+
+
+@pytest.mark.parametrize("limit", [{"budget_usd": 0.005}, {"limits": Limits(steps_per_task=1)}])
+async def test_a_call_waits_for_one_that_could_use_up_a_limit(proxied, limit):
+    it = proxied(Anthropic, COUNTED, **limit)
+    assert [reply.status_code for reply in await asyncio.gather(it.ask(), it.ask(), it.ask())] == [200] * 3
+    assert [event.step for event in it.events] == [1, 2, 3]  # Each was admitted after the last one's charge.
+
+
+@pytest.mark.parametrize("kind", MODELS)
+async def test_the_users_limit_on_a_reply_holds(proxied, kind):
+    it = proxied(kind, COUNTED, parameters={MODELS[kind]: ModelParameters(max_output_tokens=777)})
+    assert (await it.ask()).status_code == 200
+    assert re.search(r'[tT]okens": 777', json.dumps(it.server.requests[0].body))
 
 
 async def test_a_call_whose_client_leaves_is_ended_and_charged(proxied):
