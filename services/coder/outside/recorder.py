@@ -75,7 +75,9 @@ class Recorder:
         await self._late_results()
         step = self._transcript.begin_model_call()
         try:
-            await self._recorded(ModelCallStarted(agent_id=self._start.agent_id, task_id=self._start.task_id, step=step))
+            await self._recorded(
+                ModelCallStarted(agent_id=self._start.agent_id, task_id=self._start.task_id, step=step)
+            )
             yield step
         finally:
             self._transcript.end_model_call(step)

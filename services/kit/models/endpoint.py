@@ -101,15 +101,21 @@ class ModelEndpoint:
                 return f'{name} is not set, and [parameters."{self.model}"] names it: export {name}=...'
         return None
 
+    @property
+    def subscription_token(self) -> str | None:
+        """Names a variable or a header that holds one. litellm would pass it on."""
+        for name, value in self._credentials.items():
+            if _SUBSCRIPTION_PREFIX in value:
+                return f"{name} holds a subscription's token, which Wakeline does not pass on: set it to an API key"
+        return None
+
     def problem(self) -> str | None:
         """Why the model cannot be called, as far as can be told without calling it."""
         usual = f"{self.provider.upper()}_API_KEY"
-        if missing := self.missing_variable:
-            return missing
-        for name, value in self._credentials(usual).items():
-            if _SUBSCRIPTION_PREFIX in value:
-                return f"{name} holds a subscription's token, which Wakeline does not pass on: set it to an API key"
-            # litellm would take a header that it cannot send for an outage.
+        if problem := self.missing_variable or self.subscription_token:
+            return problem
+        # litellm would take a header that it cannot send for an outage.
+        for name, value in self._credentials.items():
             if not (value.isascii() and value.isprintable()):
                 return f"{name} holds a character that no key has, such as a curly quote or a line break: set it again"
         if self.parameters.base_model and self.listing.key is None:
@@ -119,9 +125,12 @@ class ModelEndpoint:
             return None
         return self._problem_for_litellm()
 
-    def _credentials(self, usual: str) -> dict[str, str]:
+    @property
+    def _credentials(self) -> dict[str, str]:
         """The key and the headers that are sent, by the names that the user knows."""
-        name = "ANTHROPIC_AUTH_TOKEN" if self.provider == "anthropic" and not os.environ.get(usual, "").strip() else usual
+        name = f"{self.provider.upper()}_API_KEY"
+        if self.provider == "anthropic" and not os.environ.get(name, "").strip():
+            name = "ANTHROPIC_AUTH_TOKEN"
         key = {self.parameters.api_key_env or name: self.api_key or os.environ.get(name, "")}
         return key | self.parameters.filled_headers(os.environ)
 
