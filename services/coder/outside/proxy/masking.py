@@ -24,7 +24,13 @@ _SEALED = ("signature", "thoughtsignature", "encryptedcontent")
 
 def masked(body: Json, secrets: Secrets) -> Json:
     """Some agents give a tool's result as JSON in a string, where a value has escapes."""
-    return _masked_fields(body, secrets.including(json.dumps(value)[1:-1] for value in secrets.values))
+    escaped = secrets.including(map(_escaped, secrets.values))
+    escaped.hide({_escaped(value): mask for value, mask in secrets.hidden.items()})
+    return _masked_fields(body, escaped)
+
+
+def _escaped(value: str) -> str:
+    return json.dumps(value)[1:-1]
 
 
 def _masked_fields(holder: Json, secrets: Secrets) -> Json:

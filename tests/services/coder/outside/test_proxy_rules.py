@@ -98,6 +98,12 @@ def test_what_is_signed_or_encoded_stays_but_for_the_users_own_values():
     assert masked(body(r"the user\"s own"), Secrets(['the user"s own'])) == body("[secret]")
 
 
+def test_a_secret_that_the_workspace_told_of_is_masked_in_json_too():
+    secrets = Secrets()
+    secrets.hide({'pass"word': "[secret]"})
+    assert masked({"input": r'{"a": "pass\"word"}'}, secrets) == {"input": '{"a": "[secret]"}'}
+
+
 def test_reasoning_goes_back_only_with_the_item_that_it_led_to():
     thought, made, told = {"type": "reasoning", "encrypted_content": "x"}, {"type": "function_call"}, {"role": "user"}
     items = [thought, thought, told, thought, thought | {"id": "rs_2"}, made, thought]
