@@ -47,6 +47,8 @@ class OutsideAgent(Section):
     """The `_meta` of `session/new` and `session/load`."""
     offer_tools: bool = True
     """False when `files` already name Wakeline's MCP server."""
+    helpers: tuple[str, ...] = ()
+    """The file names of programs that it starts during a turn and needs in the next, unlike its commands."""
     install: str | None = None
     """The command that installs it. It is only shown, never run."""
     node: PositiveInt | None = None

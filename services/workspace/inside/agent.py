@@ -30,6 +30,7 @@ class AgentRequests:
         self._bridge = bridge
         self._named = named
         self._places = places
+        self._helpers: list[str] = []
 
     def find_programs(self, _: bytes, names: list[str], path: str) -> Reply:
         found = {name: shutil.which(name, path=path) for name in names}
@@ -61,7 +62,10 @@ class AgentRequests:
                 os.makedirs(f"{home}/{folder}")
         agent_home.link(home, usual, only)
 
-    def start_agent(self, _: bytes, job: str, argv: list[str], environ: dict[str, str], purpose: str) -> None:
+    def start_agent(
+        self, _: bytes, job: str, argv: list[str], environ: dict[str, str], purpose: str, helpers: list[str]
+    ) -> None:
+        self._helpers = helpers
         own, other = socket.socketpair()
         self._named[job] = self._job = Agent(self._jobs, argv, environ, own).job
         self._places.append(environ["HOME"])
@@ -71,6 +75,7 @@ class AgentRequests:
         self._jobs.spare(self._jobs.commands())
 
     def rest_agent(self, _: bytes) -> None:
+        self._jobs.spare({pid for pid in self._jobs.commands() if _program_of(pid) in self._helpers})
         self._jobs.freeze()
 
     def wake_agent(self, _: bytes) -> Reply:
@@ -126,6 +131,12 @@ class Agent:
                     self._stdio.sendall(chunk)
         with suppress(OSError):
             self._stdio.shutdown(socket.SHUT_WR)
+
+
+def _program_of(pid: int) -> str | None:
+    with suppress(OSError):
+        return os.path.basename(os.readlink(f"/proc/{pid}/exe"))
+    return None
 
 
 def _databases() -> Any:

@@ -55,7 +55,8 @@ async def launch(
     # Its children find its interpreter, and the project's commands still find their own first.
     path = os.pathsep.join(filter(None, [environ["PATH"], placed.argv[0].rpartition("/")[0]]))
     environ |= {"PATH": path, **{name: filled(value) for name, value in agent.env.items()}, "HOME": home}
-    await sandbox.ask("start_agent", job=JOB, argv=list(map(filled, placed.argv)), environ=environ, purpose=_STDIO)
+    argv = list(map(filled, placed.argv))
+    await sandbox.ask("start_agent", job=JOB, argv=argv, environ=environ, purpose=_STDIO, helpers=list(agent.helpers))
     await process.streams.open_stdio()
     return process, AgentLaunched(
         folder=str(workspace.working_folder),

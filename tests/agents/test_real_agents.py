@@ -1,0 +1,84 @@
+"""Whole sessions on the real agents, inside the sandbox, against servers that refuse what each provider refuses."""
+
+import json
+from contextlib import ExitStack
+
+import pytest
+
+from tests.agents.real import CLAUDE, CODEX, GEMINI, OPENCODE, RECIPES
+from tests.support.crew import APPROVE, Crew, rework
+from tests.support.providers import Anthropic, OpenAIResponses
+from tests.support.scripted_model import say
+from tests.support.world import BROKEN_CALC, CALC
+
+SOUGHT = "(sk-provide[r]|OF_THE_USERS_SHEL[L]|HOME=)[-/a-z0-9]*"
+LOOK_AROUND = f"grep -rhaoE '{SOUGHT}' /proc/[0-9]*/environ ~ /tmp | sort -u | rev"
+"""Backwards, so that no mask hides what it finds."""
+GUIDANCE, COMPLAINT = "Indent with four spaces.", "Say in NOTES.md what was wrong."
+ON_ANTHROPIC, ON_OPENAI = ("anthropic/claude-sonnet-5-5", Anthropic), ("openai/gpt-6.2-sol", OpenAIResponses)
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    def start(kind, crew):
+        # An agent may ask for a title on the side.
+        server = stack.enter_context(kind(lambda asked: crew(asked) if asked.tools else say("A title")))
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        return server
+
+    with ExitStack() as stack:
+        yield start
+
+
+@pytest.mark.parametrize(
+    ("agent", "others"),
+    [
+        pytest.param(CLAUDE, ON_OPENAI, id="claude"),
+        pytest.param(CODEX, ON_ANTHROPIC, id="codex"),
+        pytest.param(GEMINI, ON_ANTHROPIC, id="gemini", marks=pytest.mark.recipes),
+        pytest.param(OPENCODE, ON_OPENAI, id="opencode", marks=pytest.mark.recipes),
+    ],
+)
+def test_an_agent_codes_and_reworks_a_task_that_another_vendors_model_reviews(world, serve, monkeypatch, agent, others):
+    first = [agent.shell(LOOK_AROUND), agent.shell("sed -i 's/a \\* b/a + b/' calc.py")]
+    first += [agent.ours("finish", summary="Mended add."), say("It is handed in.")]
+    second = [agent.shell("echo 'add multiplied.' > NOTES.md"), say("The notes are written.")]
+    crew = Crew({"T1": [*first, *second]}, reviews=[rework(COMPLAINT), APPROVE])
+    own, other = serve(agent.server, crew), serve(others[1], crew)
+    monkeypatch.setenv("PATH", agent.path, prepend=":")
+    monkeypatch.setenv("OF_THE_USERS_SHELL", "1")
+    world.configure(RECIPES)
+    world.project({"calc.py": BROKEN_CALC, "AGENTS.md": GUIDANCE})
+
+    result = world.run(None, "--coder", agent.name, "--model", others[0])
+
+    assert result.ending == (0, "verified"), result.stderr
+    assert (world.delivered(result, "calc.py"), world.delivered(result, "NOTES.md")) == (CALC, "add multiplied.\n")
+    assert own.refusals == other.refusals == []
+    assert own.altered == [] or agent is GEMINI, "only Gemini CLI sends a plain reply back without its signature"
+    assert {(each.role, each.task) for each in own.requests} == {("coder", "T1")}
+    asked = [each for each in own.requests if each.tools]
+    assert len(asked) == 6 and asked[0].text.count(GUIDANCE) == 1
+    assert COMPLAINT in asked[4].text and "It is handed in." in asked[4].text, "the rework goes on in one conversation"
+
+    events = world.events(result.session)
+    assert_recorded(events, len(own.requests))
+    found = asked[1].text[::-1]
+    assert "HOME=/" in found and "OF_THE_USERS_SHELL" not in found and own.key not in found
+    assert own.key not in json.dumps(events)
+    assert world.cli("replay", result.session, "--check").code == 0
+
+
+def assert_recorded(events, requests):
+    def of_coder(kind):
+        return [each["data"] for each in events if each["type"] == kind and each["data"]["agent_id"] == "T1.coder"]
+
+    replies = of_coder("agent.model_replied")
+    assert len(replies) == requests and all(each["cost_usd"] > 0 for each in replies)
+    assert [each["tool"] for each in of_coder("agent.tool_use")] == ["Bash", "Bash", "finish", "Bash", "finish"]
+    commands = {each["call_id"]: each["input"].get("command", "") for each in of_coder("agent.tool_use")}
+    edits = [(each["path"], commands[each["call_id"]].split()[0]) for each in of_coder("agent.file_edited")]
+    assert edits == [("calc.py", "sed"), ("NOTES.md", "echo")]
+    assert [each["text"] for each in of_coder("agent.message")] == ["It is handed in.", "The notes are written."]
+    assert "next step" in of_coder("agent.thinking")[0]["text"]
