@@ -32,7 +32,7 @@ test-engines: test-setup
 	$(if $(ONLY),,$(BIN)/pytest -p tests.engines.containers tests/event_store)
 
 # Installs Gemini CLI and opencode, and runs them as docs/agents.md configures them.
-test-recipes: test-setup
+test-recipes: agents-setup test-setup
 	@sh tests/agents/setup.sh recipes
 	$(BIN)/pytest -m recipes tests/agents
 

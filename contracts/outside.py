@@ -43,6 +43,8 @@ class OutsideAgent(Section):
     """Patterns for the files in its home folder that hold its conversation. With none, all but caches are stored."""
     settle_seconds: float = Field(default=0, ge=0, le=30)
     """How long after a turn it may still be writing those files."""
+    forgets_stopped_turns: bool = False
+    """It drops a cancelled or failed turn from its conversation, prompt and all, so it has to start afresh."""
     session_meta: dict[str, JsonValue] = Field(default_factory=dict)
     """The `_meta` of `session/new` and `session/load`."""
     offer_tools: bool = True

@@ -55,6 +55,10 @@ class HostedAgent:
         """Its process has ended between turns, as it does with the sandbox of a task that is over."""
         return self._is_resting and self.process.reader.at_eof()
 
+    @property
+    def _has_forgotten(self) -> bool:
+        return self._agent.forgets_stopped_turns and self._context.state().turns[self.start.agent_id].was_stopped
+
     async def open_conversation(self) -> None:
         """Raises `TimeoutError` if the agent does not answer."""
         async with asyncio.timeout(min(START_SECONDS, self.turn.longest_silence)):
@@ -68,7 +72,7 @@ class HostedAgent:
     async def wake(self, turn: Turn) -> bool:
         """False if the process cannot take another turn."""
         self.turn, self._is_resting = turn, False
-        return turn.agent.start == self.start and await self.process.wake()
+        return turn.agent.start == self.start and not self._has_forgotten and await self.process.wake()
 
     async def keep_storing(self) -> None:
         """A step's snapshot stores the conversation too, but an agent may write late, or be killed in a step."""
@@ -106,6 +110,8 @@ class HostedAgent:
         ids, reason = self.turn.agent.ids, "its conversation was not stored"
         if not self.client.capabilities.load_session:
             reason = f"{self.start.outside} cannot load a conversation"
+        elif self._has_forgotten:
+            reason = f"{self.start.outside} forgets a turn that is stopped"
         elif turns.strikes == MAX_STRIKES - 1:
             reason = "it keeps failing, and its conversation may be why"
         elif earlier := turns.loadable:

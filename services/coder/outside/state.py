@@ -49,6 +49,8 @@ class Turns:
     """Its latest conversation, which an earlier agent opened if this one continues it."""
     is_blank: bool = True
     """No prompt is known to have reached that conversation."""
+    was_stopped: bool = False
+    """That conversation's last prompt was cancelled, or ended in an error of the model."""
     is_stored: bool = False
     recap: str = ""
     """The summary that goes with its first prompt, if it was started afresh."""
@@ -88,7 +90,7 @@ def evolve_turns(turns: Turns, event: AgentEvent, agent: Agent) -> Turns:
         case ConversationOpened(how="loaded"):
             return replace(turns, opened=event)
         case ConversationOpened():
-            return replace(turns, opened=event, is_blank=True, is_stored=False, recap=event.summary)
+            return replace(turns, opened=event, is_blank=True, was_stopped=False, is_stored=False, recap=event.summary)
         case ConversationStored():
             return replace(turns, is_stored=True)
         case UserMessage():
@@ -110,11 +112,11 @@ def _over(turns: Turns, ending: TurnOver) -> Turns:
     turns = replace(turns, is_open=False, is_cut_off=False, ending=ending, reported={})
     match ending:
         case TurnFailed():
-            return replace(turns, strikes=turns.strikes + 1)
+            return replace(turns, strikes=turns.strikes + 1, was_stopped=turns.was_stopped or ending.kind == "model")
         case TurnEnded(cause="limit") if not turns.has_worked:
             return replace(_prompted(turns), strikes=turns.strikes + 1)
         case TurnEnded(cause="done" | "limit" | "cancelled", was_prompted=True):
-            return replace(_prompted(turns), strikes=0)
+            return replace(_prompted(turns), strikes=0, was_stopped=ending.cause == "cancelled")
     return turns
 
 
