@@ -125,8 +125,9 @@ def _passed_secrets(home: Home, repository: Repository, read: Callable[[str], by
 
 
 def users_secrets(home: Home) -> PassedSecrets:
-    own = secrets_of(load_config(home))
-    return replace(own, users_own=tuple(own.literals.values()))
+    own = secrets_of(config := load_config(home))
+    of_agents = [value for agent in config.agents.values() for value in Secrets.from_environment(agent.env).values]
+    return replace(own, users_own=(*own.literals.values(), *of_agents))
 
 
 def secrets_of(config: Config) -> PassedSecrets:

@@ -6,7 +6,7 @@ from wakeline.contracts.repository import Repository
 from wakeline.event_store.secrets import Secrets
 from wakeline.launcher.config import Config, RepositoryFile, load_config
 from wakeline.launcher.home import Home
-from wakeline.launcher.wiring import secrets_of, with_secrets
+from wakeline.launcher.wiring import secrets_of, users_secrets, with_secrets
 
 KEY = "a-models-key-17"
 THEIRS = f"""
@@ -96,6 +96,13 @@ def test_ordinary_dummies_are_recorded_as_they_are_and_garble_no_code(monkeypatc
 
     assert (config.commands(test).env, config.commands(test).test) == (env, test)
     assert secrets.mask("def test_password_reset():") == "def test_password_reset():"
+
+
+def test_a_secret_in_an_agents_env_is_masked(home):
+    (home.path / "config.toml").write_text('agents.a = {command = ["a"], env = {A_TOKEN = "blue-otter-17", B = "b"}}')
+    users_secrets(home).mask_in(secrets := Secrets())
+
+    assert secrets.mask("b blue-otter-17") == "b [secret]"
 
 
 def test_two_passwords_of_one_place_are_never_mixed_up(home):

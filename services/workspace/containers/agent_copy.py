@@ -36,8 +36,8 @@ class AgentCopy:
         else:
             raise Refused("setup", f"neither the image nor this machine has {command.words[0]}; install it in either")
         self.argv = [first, *map(self._copied, [*rest, *command.arguments()])]
-        for path in command.others():
-            self._installation.add(path)
+        self.env = command.variables(self._copied)
+        self._installation.add_others()
 
     def _program(self, word: Word | str, programs: Mapping[str, str], *, is_interpreter: bool) -> str:
         if isinstance(word, str):

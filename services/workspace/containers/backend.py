@@ -127,7 +127,7 @@ class ContainerBackend(Backend):
             archive.unlink(missing_ok=True)
         await sandbox.ask("unpack", archive=_UPLOAD, places={"agent": str(agent_copy.PLACE)}, leave_out=[], keep=False)
         await sandbox.ask("empty_folder", path=str(_AGENT_HOME))
-        return PlacedAgent(copy.argv, _AGENT_HOME)
+        return PlacedAgent(copy.argv, copy.env, _AGENT_HOME)
 
     def is_generated(self, path: str) -> bool:
         return defaults.is_within(path, self._products)

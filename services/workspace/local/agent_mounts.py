@@ -6,7 +6,7 @@ from pathlib import Path
 from wakeline.contracts.base import Refused
 from wakeline.services.workspace.local.bubblewrap import ROOT, Mount
 from wakeline.services.workspace.local.mounts import Hidden
-from wakeline.services.workspace.local.toolchains import is_under
+from wakeline.services.workspace.local.toolchains import is_under, user_home
 from wakeline.services.workspace.outside.installation import AgentCommand, Installation, Word
 from wakeline.services.workspace.sandboxes.protocols import PlacedAgent
 
@@ -20,16 +20,19 @@ class LocalAgent:
         if not (launcher := command.launcher()):
             raise Refused("setup", f"{command.words[0]} is not installed, or is not on PATH")
         self._installation = Installation(command, checkout)
-        words = [*launcher, *command.arguments()]
-        if confined:
-            for path in [*(word.path for word in words if isinstance(word, Word)), *command.others()]:
-                self._installation.add(path)
         self._confined = confined
-        self._argv = [word if isinstance(word, str) else f"{word.start}{self._place(word.path)}" for word in words]
+        if confined:
+            self._installation.add_others()
+        self._argv = [self._shown(word) for word in (*launcher, *command.arguments())]
+        self._env = command.variables(self._shown)
 
     def placed(self, runtime: Path) -> PlacedAgent:
         """With no sandbox the usual home folder is the user's own, with their sign-ins in it."""
-        return PlacedAgent(self._argv, runtime / "home", None if self._confined else _TOOLCHAINS)
+        installation, linked = self._installation, None if self._confined else _TOOLCHAINS
+        home = user_home(installation.command.environ)
+        folders = {path.parent for path in (*installation.paths, *installation.links)}
+        own = sorted(str(folder.relative_to(home)) for folder in folders if home in folder.parents)
+        return PlacedAgent(self._argv, self._env, runtime / "home", linked, own)
 
     def added_to(self, shown: Sequence[Mount], hidden: Hidden) -> tuple[list[Mount], Hidden]:
         """The sandbox's mounts and hidden files, with the agent's."""
@@ -42,6 +45,13 @@ class LocalAgent:
             if not _is_there(self._place(path), mounts, {}):
                 mounts.append(Mount(self._place(real), self._place(path), "link"))
         return mounts, {path: text for path, text in hidden.items() if path not in wanted} | installation.hidden()
+
+    def _shown(self, word: Word | str) -> str:
+        if isinstance(word, str):
+            return word
+        if self._confined:
+            self._installation.add(word.path)
+        return f"{word.start}{self._place(word.path)}"
 
     def _place(self, path: Path) -> Path:
         installation = self._installation

@@ -4,9 +4,10 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from wakeline.contracts.base import Refused
@@ -14,14 +15,13 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.local import dependencies, distributions, toolchains
 from wakeline.services.workspace.local.credential_scan import CredentialScan
 from wakeline.services.workspace.local.user_checkout import children, read_text
-from wakeline.services.workspace.outside import scripts
+from wakeline.services.workspace.outside import scripts, sign_ins
 
 MAX_PATHS = 500
 _LIBRARIES = ("lib", "lib64", "libexec")
-_SIGN_INS = (
-    *(".claude/.credentials.json", ".claude.json", ".codex/auth.json", ".gemini/oauth_creds.json"),
-    ".local/share/opencode/auth.json",
-)
+_OF_THE_MACHINE = ("/proc", "/sys", "/dev", "/run/user")
+_OF_THE_SANDBOX = re.compile(r"PATH|HOME|TMPDIR|XDG_\w+")
+"""Variables that name places in the sandbox, and not files that the agent needs."""
 _ABSOLUTE = re.compile(r"(--[\w-]+=)?(~?/[^\0]*)")
 _PATH_IN_SHELL = re.compile(r"""(?<![\w/$})])/[^\s"'`;|&<>()$]+""")
 _SHELLS = ("sh", "bash", "dash", "zsh")
@@ -41,6 +41,7 @@ class AgentCommand:
 
     words: Sequence[str]
     reads: Sequence[str]
+    env: Mapping[str, str]
     environ: Mapping[str, str]
     secrets: Secrets
     wakeline_home: Path
@@ -62,13 +63,19 @@ class AgentCommand:
     def arguments(self) -> list[Word | str]:
         return [self._word(each) or each for each in self.words[1:]]
 
-    def others(self) -> list[Path]:
-        """What `reads` names, and the programs that a shell's command line does."""
+    def variables(self, place: Callable[[Word | str], str]) -> dict[str, str]:
+        """Its `env`, with each path in a value, or in a list such as PYTHONPATH, as `place` gives it."""
+        return {
+            name: value
+            if _OF_THE_SANDBOX.fullmatch(name)
+            else os.pathsep.join(place(self._word(each) or each) for each in value.split(os.pathsep))
+            for name, value in self.env.items()
+        }
+
+    def read_paths(self) -> list[Path]:
         if missing := [each for each in self.reads if self._word(each) is None]:
             raise Refused("setup", f"`reads` names {missing[0]}, which is not the full path of anything readable")
-        paths = [word.path for word in map(self._word, self.reads) if word]
-        is_shell = Path(self.words[0]).name in _SHELLS
-        return paths + (_programs_named_in(" ".join(self.words[1:])) if is_shell else [])
+        return [word.path for word in map(self._word, self.reads) if word]
 
     def _word(self, text: str) -> Word | None:
         if (found := _ABSOLUTE.fullmatch(text)) and os.access(path := self._expanded(found[2]), os.R_OK):
@@ -115,6 +122,16 @@ class Installation:
         elif real.is_file() and self._show(real):
             self._add_what_it_loads(real)
 
+    def add_others(self) -> None:
+        """Shows what `reads` names, and the programs that a shell's command line does."""
+        for path in self.command.read_paths():
+            if self._is_private(path.resolve()):
+                raise Refused("setup", f"`reads` names {path}, which may hold a credential; name only what it needs")
+            self.add(path)
+        program, *arguments = self.command.words
+        for path in _programs_named_in(" ".join(arguments)) if Path(program).name in _SHELLS else ():
+            self.add(path)
+
     def add_packages(self, virtualenv: Path) -> None:
         """Shows a virtualenv's packages, also those that are installed as links to their sources."""
         self._show(virtualenv / "lib")
@@ -139,17 +156,22 @@ class Installation:
                 scan.of_toolchain(real)
             elif real.is_dir():
                 scan.of_sources(real, but=self.checkout)
-        return self._masked | scan.hidden | dict.fromkeys(self._private(), "")
+        installed_in = {folder for real in self.paths.values() for folder in real.parents}
+        return self._masked | scan.hidden | dict.fromkeys(self._private - installed_in, "")
 
-    def _private(self) -> list[Path]:
-        home, own = toolchains.user_home(self.command.environ).resolve(), self.command.wakeline_home
-        return [*(home / name for name in _SIGN_INS), own, own / "config.toml", own / "store", own / "cache"]
+    @cached_property
+    def _private(self) -> set[Path]:
+        own = self.command.wakeline_home.resolve()
+        return {*sign_ins.places(self.command.environ), own, own / "config.toml", own / "store", own / "cache"}
+
+    def _is_private(self, real: Path) -> bool:
+        if real in self._private or any(map(real.is_relative_to, _OF_THE_MACHINE)):
+            return True
+        home = toolchains.user_home(self.command.environ)
+        return toolchains.is_too_wide(real, home) or CredentialScan.is_a_credential(real)
 
     def _show(self, path: Path) -> bool:
-        real, home = path.resolve(), toolchains.user_home(self.command.environ)
-        if _is_the_systems(real) or toolchains.is_too_wide(real, home) or real in self._private():
-            return False
-        if not os.access(real, os.R_OK) or real.is_relative_to("/proc") or CredentialScan.is_a_credential(real):
+        if _is_the_systems(real := path.resolve()) or not os.access(real, os.R_OK) or self._is_private(real):
             return False
         self.paths[path] = real
         return True
@@ -172,7 +194,7 @@ class Installation:
         for path in scripts.loaded_by(file):
             if path.is_dir():
                 self._show(path)
-            elif path not in self._seen:
+            elif path not in self._seen and not self._is_private(path.resolve()):
                 if (masked := self.command.secrets.mask(text := read_text(path))) != text:
                     self._masked[path.resolve()] = masked
                 self.add(path)

@@ -17,7 +17,8 @@ from wakeline.services.workspace.workspace import Workspace
 
 DUMMY_KEY = "wakeline-adds-the-key"
 _BRIDGE = ".wakeline-tools.py"
-_OWN_FOLDERS = (".config", ".local/share", ".local/state")
+_OWN_FOLDERS = {"XDG_CONFIG_HOME": ".config", "XDG_DATA_HOME": ".local/share", "XDG_STATE_HOME": ".local/state"}
+"""It does not inherit these variables, which could lead to the user's sign-in."""
 _PLACEHOLDER = re.compile("|".join(map(re.escape, PLACEHOLDERS)))
 _PORT, _STDIO = "agent-port", "agent-stdio"
 
@@ -50,11 +51,13 @@ async def launch(
     files[_BRIDGE] = Path(inside.__file__).with_name("tools_bridge.py").read_text(encoding="utf-8")
     for path, text in files.items():
         await sandbox.ask("create", text.encode(), path=f"{home}/{path}")
-    environ = workspace.environ(setup_commands.variables(state.session.commands))
-    await sandbox.ask("link_home", home=home, own=list(_own_folders(agent)), usual=environ["HOME"], only=placed.linked)
+    usual = workspace.environ(setup_commands.variables(state.session.commands))
+    environ = {name: value for name, value in usual.items() if name not in _OWN_FOLDERS}
+    own = [*_own_folders(agent), *placed.installed_in]
+    await sandbox.ask("link_home", home=home, own=own, usual=environ["HOME"], only=placed.linked)
     # Its children find its interpreter, and the project's commands still find their own first.
     path = os.pathsep.join(filter(None, [environ["PATH"], placed.argv[0].rpartition("/")[0]]))
-    environ |= {"PATH": path, **{name: filled(value) for name, value in agent.env.items()}, "HOME": home}
+    environ |= {"PATH": path, **{name: filled(value) for name, value in placed.env.items()}, "HOME": home}
     argv = list(map(filled, placed.argv))
     await sandbox.ask("start_agent", job=JOB, argv=argv, environ=environ, purpose=_STDIO, helpers=list(agent.helpers))
     await process.streams.open_stdio()
@@ -69,5 +72,5 @@ async def launch(
 
 def _own_folders(agent: OutsideAgent) -> Iterator[str]:
     """Those that must be real folders in its home, since no conversation is looked for behind a link."""
-    yield from _OWN_FOLDERS
+    yield from _OWN_FOLDERS.values()
     yield from (re.split(r"[*?[]", pattern)[0].rpartition("/")[0] for pattern in agent.conversation)

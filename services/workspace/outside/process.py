@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import re
 import socket
 from contextlib import suppress
 
@@ -18,6 +19,8 @@ JOB = "agent"
 EXIT_SECONDS = 1
 """How long after its stdout has closed its exit is waited for."""
 LAST_WORDS_CHARS = 2000
+_LACKS_A_FILE = re.compile(r"No such file or directory|No module named|Cannot find (module|package)", re.IGNORECASE)
+_NAME_IT = " (if it needs a file of yours that its sandbox lacks, name that in `reads`)"
 
 
 class Streams:
@@ -96,7 +99,8 @@ class Process:
         status = await self.sandbox.wait(JOB, EXIT_SECONDS)
         ending = "it is still running" if status.exit_code is None else f"exit code {status.exit_code}"
         errors = output.text_of(status.output, self.workspace.log.secrets).strip()
-        return "\n".join(filter(None, [ending, output.last_bytes(errors, LAST_WORDS_CHARS)]))
+        errors = output.last_bytes(errors, LAST_WORDS_CHARS)
+        return "\n".join(filter(None, [ending + _NAME_IT * bool(_LACKS_A_FILE.search(errors)), errors]))
 
     async def read_file(self, path: str, offset: int) -> bytes:
         return (await self._use_file("read", path))[offset : offset + CHUNK_BYTES]

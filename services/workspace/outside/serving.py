@@ -142,8 +142,8 @@ class OutsideAgents:
     async def _launch(self, request: requests.LaunchAgent) -> requests.AgentLaunched:
         if (agent := (await asyncio.to_thread(self._agents)).get(request.name)) is None:
             raise Refused("setup", f"the workspace's config.toml has no [agents.{request.name}]")
-        name, resources = request.workspace_id, self._resources
-        command = AgentCommand(agent.command, agent.reads, resources.environ, self._context.log.secrets, resources.home)
+        name, resources, secrets = request.workspace_id, self._resources, self._context.log.secrets
+        command = AgentCommand(agent.command, agent.reads, agent.env, resources.environ, secrets, resources.home)
         async with self._between_calls(name) as workspace:
             if (recorded := self._context.state().session.workspaces[name]).released:
                 raise Refused("setup", calls.CLOSED)
@@ -155,7 +155,7 @@ class OutsideAgents:
                 process, launched = await launching.launch(request, agent, workspace, self._context.state())
             except (SandboxLost, Declined, NotReady, OSError) as error:
                 await workspace.stop()
-                raise Refused("setup", self._context.log.secrets.mask(str(error))) from error
+                raise Refused("setup", secrets.mask(str(error))) from error
             self._processes[name] = process
             return launched
 

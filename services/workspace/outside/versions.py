@@ -84,10 +84,10 @@ class FileMask:
             case list():
                 return [self._data(item, is_signed=False) for item in data]
             case dict():
+                signed = {key for key in _SIGNED if isinstance(data.get(key), str)}
+                signed -= set() if "signature" in signed else {"thinking"}
                 return {
-                    self._once(key, self._string): self._data(
-                        value, is_signed=key in _SIGNED and isinstance(value, str)
-                    )
+                    self._once(key, self._string): self._data(value, is_signed=key in signed)
                     for key, value in data.items()
                 }
         return data

@@ -58,12 +58,15 @@ class SandboxOptions:
 
 @dataclass(frozen=True)
 class PlacedAgent:
-    """An outside agent's command and home folder, as seen from inside."""
+    """An outside agent's command, variables and home folder, as seen from inside."""
 
     argv: Sequence[str]
+    env: Mapping[str, str]
     home: Path
     linked: Sequence[str] | None = None
     """The entries of the usual home folder that its own links to. None is all of them."""
+    installed_in: Sequence[str] = ()
+    """The folders of the usual home folder that hold its installation. It may keep its conversation there too."""
 
 
 @dataclass(frozen=True)

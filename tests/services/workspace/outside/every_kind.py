@@ -16,12 +16,15 @@ COUNT_WRITERS = "cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' '\\n' | grep -c
 async def lives_through_a_task(bench, coder, kind):
     (coder.script.parent / "credentials.json").write_text("{}")
     (coder.script.parent / "diary.txt").write_text("Dear diary")
-    files, env = {".config/mine/url": "{model_url} {model}"}, {"KEY": "{key}", "TOOLS": "{tools_url}"}
-    coder.configure(files=files, env=env)
+    (plan := coder.script.parent.with_name("plan.txt")).write_text("Go\n")
+    bench.environ["XDG_DATA_HOME"] = str(plan.with_name("the user's data"))
+    env = {"KEY": "{key}", "TOOLS": "{tools_url}", "PLAN": str(plan)}
+    coder.configure(files={".config/mine/url": "{model_url} {model}"}, env=env)
     await bench.start({"a.txt": "a\n"}, sandbox=kind)
     process = await coder.start()
     assert not process.has_conversation
     assert await coder.run("pwd; echo $TOOLS") == f"{process.folder}\n{process.tools_url}\n"
+    assert await coder.run('cat "$PLAN"; printf %s "$XDG_DATA_HOME"') == "Go\n"
     assert bench.environ["OPENAI_API_KEY"] not in await coder.run("env")
     if kind != "none":
         own = "$(tr '\\0' '\\n' </proc/$PPID/cmdline | tail -1)"

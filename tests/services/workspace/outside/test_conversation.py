@@ -32,6 +32,7 @@ def masked(path, text):
         ("a.jsonl", f"{json.dumps({'arguments': json.dumps(SECRETS)})}\nnot JSON: {TOKEN}\n"),
         ("a.json", json.dumps({"messages": SECRETS, TOKEN: 1}, indent=2)),
         ("a.log", "\n".join(SECRETS)),
+        ("a.json", json.dumps([{"thinking": each} for each in SECRETS])),
     ],
 )
 def test_secrets_are_masked_however_a_file_spells_them(path, text):
@@ -50,9 +51,9 @@ def test_a_growing_log_is_masked_as_if_it_were_new():
 
 def test_what_a_provider_has_signed_stays_exact_but_for_known_secrets():
     reply = {"role": "assistant", "model": "m", "usage": {}, "content": [TOKEN]}
-    text = f'{json.dumps({"message": reply})}\n{{"signature":  "{TOKEN}"}}\n'
+    text = f'{json.dumps({"message": reply})}\n{{"signature":  "{TOKEN}", "thinking": "{TOKEN}"}}\n'
     assert masked("a.jsonl", text) == text
-    assert KNOWN[-20:] not in masked("a.jsonl", json.dumps({"thinking": KNOWN}))
+    assert KNOWN[-20:] not in masked("a.jsonl", json.dumps({"thinking": KNOWN, "signature": "s"}))
 
 
 @pytest.mark.parametrize(

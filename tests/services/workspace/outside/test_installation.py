@@ -26,14 +26,17 @@ def write(folder, files):
             file.chmod(0o755 if content.startswith(("#!", PROGRAM)) else 0o644)
 
 
-def seen(home, *words, reads=()):
+def seen(home, *words, reads=(), env=None):
     """The files under the home folder that the agent could read."""
-    environ = {"HOME": str(home), "PATH": f"{home}/bin:{home}/node/bin"}
-    command = AgentCommand(words, reads, environ, Secrets(), home / ".wakeline")
+    environ = {"HOME": str(home), "PATH": f"{home}/bin:{home}/node/bin", "CODEX_HOME": f"{home}/tools/work"}
+    command = AgentCommand(words, reads, env or {}, environ, Secrets(), home / ".wakeline")
     installation = Installation(command, home / "project")
-    named = [word.path for word in (*command.launcher(), *command.arguments()) if isinstance(word, Word)]
-    for path in (*named, *command.others()):
-        installation.add(path)
+    words = [*command.launcher(), *command.arguments()]
+    command.variables(lambda word: words.append(word) or "")
+    for word in words:
+        if isinstance(word, Word):
+            installation.add(word.path)
+    installation.add_others()
     hidden = {path for path, text in installation.hidden().items() if not text}
     files = [file for real in installation.paths.values() for file in (real, *real.rglob("*")) if file.is_file()]
     return {str(file.relative_to(home)) for file in files if hidden.isdisjoint((file, *file.parents))}
@@ -48,6 +51,26 @@ CASES = {
             **dict.fromkeys(["deeper.py", "plan.json", "parts/a.py", "parts/prompt.md"], "x"),
         },
         {"other.py": "x", "parts/.env": "x", "os/notes.txt": "x", **dict.fromkeys(BESIDE, "PRIVATE KEY")},
+    ),
+    "a script's data, if all of its path is named": (
+        ["python3", "~/agent.py"],
+        {
+            "agent.py": "import code\nhere / 'prompts' / 'a.md', 'data/b.txt', me.with_suffix('.toml'), '/x/diary.txt'",
+            **dict.fromkeys(["prompts/a.md", "data/b.txt", "agent.toml"], "x"),
+        },
+        dict.fromkeys(["prompts/c.md", "other/a.md", "code/work.py", "diary.txt", "agent.log"], "x"),
+    ),
+    "an agent that is installed beside a sign-in": (
+        ["python3", "~/.gemini/agent.py", "~/.gemini/google_accounts.json.old", "~/dotfiles", "~/tools"],
+        {
+            ".gemini/agent.py": "'plan.json', 'oauth_creds.json', 'google_accounts.json', '../.codex/auth.json'",
+            **dict.fromkeys([".gemini/plan.json", "dotfiles/vimrc", "tools/a.md"], "x"),
+        },
+        {
+            **dict.fromkeys([f".gemini/google_accounts.json{end}" for end in ("", ".old")], "x"),
+            **dict.fromkeys([".gemini/oauth_creds.json", "dotfiles/codex", "tools/work/history.jsonl"], "x"),
+            ".codex/auth.json": Path("../dotfiles/codex"),
+        },
     ),
     "a global npm package, and the Node of its prefix": (
         ["~/nvm/bin/agent"],
@@ -91,8 +114,8 @@ CASES = {
     ),
     "arguments, unless they are too wide or hold a sign-in": (
         ["/bin/true", "--rules=~/rules.md", "~/", "~/.codex", "~/.ssh/config", "~/.wakeline/config.toml", "~/project"],
-        {"rules.md": "x", ".codex/AGENTS.md": "x"},
-        dict.fromkeys([".codex/auth.json", ".ssh/config", ".wakeline/config.toml", "project/a.py", "diary.txt"], "x"),
+        {"rules.md": "x"},
+        dict.fromkeys([".codex/auth.json", ".codex/log", ".ssh/config", ".wakeline/config.toml", "project/a.py"], "x"),
     ),
 }
 
@@ -108,6 +131,11 @@ def test_more_can_be_named(tmp_path):
     assert seen(tmp_path, "/bin/true", reads=["~/skills"]) == {"skills/a.md"}
     with pytest.raises(Refused, match="`reads` names skills"):
         seen(tmp_path, "/bin/true", reads=["skills"])
+    write(tmp_path, dict.fromkeys(["plan.json", "lib/a.py", "cache/a", ".claude/history"], "x"))
+    with pytest.raises(Refused, match="may hold a credential"):
+        seen(tmp_path, "/bin/true", reads=["~/.claude"])
+    env = {"PLAN": "~/plan.json", "PYTHONPATH": "src:~/lib", "XDG_CACHE_HOME": "~/cache", "CONFIG": "~/.claude"}
+    assert seen(tmp_path, "/bin/true", env=env) == {"plan.json", "lib/a.py"}
 
 
 async def test_a_virtualenv_runs_a_script_of_the_checkout_and_no_other_sandbox_sees_them(bench, coder, tmp_path):
@@ -133,6 +161,20 @@ async def test_a_virtualenv_runs_a_script_of_the_checkout_and_no_other_sandbox_s
         with pytest.raises(Refused, match=why) as refused:
             await coder.start()
         assert refused.value.code == "setup"
+
+
+async def test_an_agent_keeps_its_conversation_in_the_folder_where_it_is_installed(bench, coder):
+    write(home := Path(os.environ["HOME"]), {".codex/agent.py": AGENT, ".codex/auth.json": "{}", "plan.txt": "Go\n"})
+    coder.configure(command=("python3", f"{home}/.codex/agent.py"), env={"PLAN": "~/plan.txt"})
+    await bench.start({"a": ""})
+    process = await coder.start()
+    assert await coder.run("cat $PLAN | tee ~/.codex/talk.txt; ls ~/.codex") == "Go\nagent.py\ntalk.txt\n"
+    await process.store_conversation()
+    assert (await coder.start("w")).has_conversation
+    assert await coder.run("cat ~/.codex/talk.txt") == "Go\n"
+
+    write(home, {".codex/agent.py": "import missing"})
+    assert "name that in `reads`" in await (await coder.start()).last_words()
 
 
 async def test_a_link_that_the_set_up_left_does_not_redirect_the_installation(bench, coder, tmp_path):
