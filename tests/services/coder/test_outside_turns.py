@@ -148,3 +148,17 @@ def test_an_agent_that_cannot_start_waits_for_a_resume_which_may_choose_a_plain_
     log.add(SessionResumed(worker="w", epoch=2, settings=Settings(models=Models(default="m"))))
 
     assert log.settle() == [] and DECIDER.due(log.state) == [StartAgent("T1", "T1.coder")]
+
+
+@pytest.mark.parametrize(
+    ("stopped", "was_stopped"),
+    [(("cancelled",), True), (("error", "No."), True), (("unprompted",), False), (("ended", "end_turn"), False)],
+)
+def test_a_stopped_turn_is_known_until_a_new_conversation_for_an_agent_that_forgets_it(stopped, was_stopped):
+    coding = Coding()
+
+    coding.end(*stopped)
+
+    assert coding.turns.was_stopped == was_stopped
+    coding.add(ConversationOpened(**WHO, conversation_id="d", how="afresh"))
+    assert not coding.turns.was_stopped
