@@ -222,6 +222,8 @@ class AgentView(Message):
     model: str
     activity: str | None = None
     """What it is doing now. None when it is idle."""
+    outside: str | None = None
+    """Its name in the config, if it is an outside agent."""
 
 
 class RunningCommand(Message):

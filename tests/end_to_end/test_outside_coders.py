@@ -169,9 +169,18 @@ def test_a_crash_a_hang_and_a_models_error_are_failures_and_a_cheat_is_not_verif
         "loaded",
         "new",
     ]
-    assert not world.data(stopped.session, "TASK_SUBMITTED")
+    assert not world.data(stopped.session, "TASK_SUBMITTED") and "--coder NAME" in world.cli("status").stdout
 
     result = world.cli("resume", "--yes", "--json")
 
     assert result.ending == (4, "unverified")
     assert replays(world, result)
+
+
+def test_a_program_that_does_not_speak_acp_is_tried_once(world):
+    world.configure('[agents.mute]\ncommand = ["sleep", "200"]\n[limits]\nmodel_seconds = 2\n')
+
+    stopped = world.run(Crew({}, plans=PLANS), "--coder", "mute")
+
+    (failure,) = world.data(stopped.session, "agent.turn_failed")
+    assert stopped.ending == (3, "waiting") and "did not answer initialize" in failure["error"]

@@ -172,6 +172,8 @@ def _next_steps(session: SessionView) -> list[tuple[str, str]]:
         steps.append(_resumption(session))
     if session.suspension and session.suspension.cause == "model":
         steps.append((f"wakeline resume {name} --model MODEL", "or continue with another model"))
+        if any(agent.outside for agent in session.agents):
+            steps.append((f"wakeline resume {name} --coder NAME", "or with another coder"))
     return steps
 
 

@@ -17,6 +17,7 @@ from wakeline.services.coder.outside.process import AgentProcess
 from wakeline.services.kit.text import one_line
 
 MAX_MESSAGE_BYTES = 64 * 1024 * 1024
+NO_SIGN_IN = "Wakeline signs no agent in. Give it a `provider` in the config, and the proxy adds your API key"
 
 Reply = TypeVar("Reply", bound=BaseModel)
 
@@ -101,9 +102,13 @@ class AcpClient:
         try:
             return kind.model_validate(await self._connection.send_request(name, _wire(request)) or {})
         except RequestError as error:
-            raise AgentError(one_line(f"it answered {name} with: {error} {error.data or ''}", 2000)) from error
+            said = one_line(f"it answered {name} with: {error} {error.data or ''}", 2000)
+            wants_sign_in = error.code == RequestError.auth_required().code
+            raise AgentError(f"{said.rstrip('.')}. {NO_SIGN_IN}" if wants_sign_in else said) from error
         except ValidationError as error:
-            raise AgentError(f"its answer to {name} is not valid ACP: {error.errors()[0]['msg']}") from error
+            fault = error.errors()[0]
+            place = ".".join(map(str, fault["loc"])) or "result"
+            raise AgentError(f"its answer to {name} is not valid ACP ({place}: {fault['msg']})") from error
 
     async def _handle(self, method: str, params: Any, is_notification: bool) -> Any:
         if is_notification:

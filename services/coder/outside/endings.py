@@ -15,7 +15,7 @@ _PROVIDERS_ERROR = re.compile(
     r'\W*(api error(:| \d)|unexpected status \d|stream (error:|disconnected)|type": ?"error)', re.I
 )
 _ANY_ERROR = re.compile(r"\W*error(:| \d)", re.I)
-"""After a call, such words may as well be about the task."""
+"""After a call or a change to a file, such words may as well be about the task."""
 
 
 class Stopped(NamedTuple):
@@ -29,14 +29,13 @@ class Stopped(NamedTuple):
     model_failure: ModelFailed | None = None
     """Why the last call of its model failed, if it did."""
     last_words: str = ""
-    calls: int = 0
     signalled_error: str | None = None
     """The agent's own sign that its model failed."""
 
 
 def events(agent: Agent, turns: Turns, stopped: Stopped) -> list[Event]:
     """A failure that the user has to mend is also a model's failure, which pauses the session until `resume`."""
-    if (failure := _failure(stopped, has_finished=agent.result is not None)) is None:
+    if (failure := _failure(stopped, turns, has_finished=agent.result is not None)) is None:
         return [_ended(agent, turns, stopped)]
     kind, error = failure
     failed = TurnFailed(**agent.ids, turn=turns.count, kind=kind, error=clip(error, MAX_WORDS_CHARS))
@@ -49,7 +48,7 @@ def events(agent: Agent, turns: Turns, stopped: Stopped) -> list[Event]:
     return [failed]
 
 
-def _failure(stopped: Stopped, *, has_finished: bool) -> tuple[TurnFailure, str] | None:
+def _failure(stopped: Stopped, turns: Turns, *, has_finished: bool) -> tuple[TurnFailure, str] | None:
     how, cause = stopped.how, stopped.model_failure
     if how in ("cancelled", "deaf", "unprompted") or (has_finished and how in ("ended", "error")):
         return None
@@ -62,7 +61,7 @@ def _failure(stopped: Stopped, *, has_finished: bool) -> tuple[TurnFailure, str]
     if stopped.detail == "refusal":
         return "refused", stopped.last_words or "it gave no reason"
     words = stopped.last_words
-    if stopped.signalled_error or _PROVIDERS_ERROR.match(words) or (not stopped.calls and _ANY_ERROR.match(words)):
+    if stopped.signalled_error or _PROVIDERS_ERROR.match(words) or (not turns.has_worked and _ANY_ERROR.match(words)):
         return "model", words or stopped.signalled_error or ""
     return None
 

@@ -23,7 +23,7 @@ from wakeline.services.coder.outside.turn import Turn
 from wakeline.services.coder.state import State
 from wakeline.services.kit.service import Context
 
-START_SECONDS = 120
+START_SECONDS = 60
 STORE_SECONDS = 2
 
 
@@ -60,9 +60,15 @@ class HostedAgent:
         return self._agent.forgets_stopped_turns and self._context.state().turns[self.start.agent_id].was_stopped
 
     async def open_conversation(self) -> None:
-        """Raises `TimeoutError` if the agent does not answer."""
-        async with asyncio.timeout(min(START_SECONDS, self.turn.longest_silence)):
-            await self.client.initialize()
+        """A program that never answers is refused, since it is no use to start it again. One that stalls later
+        raises `TimeoutError`."""
+        seconds = min(START_SECONDS, self.turn.longest_silence)
+        try:
+            await asyncio.wait_for(self.client.initialize(), seconds)
+        except TimeoutError:
+            advice = "Its command must speak ACP on stdin and stdout, and flush each line"
+            raise Refused("setup", f"it did not answer initialize in {seconds} s. {advice}") from None
+        async with asyncio.timeout(seconds):
             opened = await self._load_or_begin(self._context.state().turns[self.start.agent_id])
         await self.process.mark_own()
         if opened.how == "loaded":

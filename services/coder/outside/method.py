@@ -135,7 +135,7 @@ def _call(agent: Agent, turns: Turns, tool: str, arguments: str) -> ToolUse:
 def _reason_to_give_up(agent: Agent, turns: Turns) -> str | None:
     name, ending = agent.start.outside, turns.ending
     if isinstance(ending, TurnFailed) and ending.kind == "refused":
-        return f"{name} refused the task: {one_line(ending.error, 500)}"
+        return f"{name} refused the task: {one_line(ending.error, 500).rstrip('.')}"
     if turns.strikes < MAX_STRIKES:
         return None
     last = one_line(ending.error, 500) if isinstance(ending, TurnFailed) else "it stopped at a limit of its own"

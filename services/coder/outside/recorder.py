@@ -26,7 +26,6 @@ MAX_BACKLOG = 1000
 
 class TurnReport(NamedTuple):
     last_words: str
-    calls: int
     error: str | None
     """The agent's own sign that its model failed."""
 
@@ -98,7 +97,7 @@ class Recorder:
         transcript.end_turn(time.monotonic())
         await self._recorded()
         error = (transcript.last_words or "it gave no reason") if transcript.has_failed else None
-        return TurnReport(transcript.last_words, transcript.calls, error)
+        return TurnReport(transcript.last_words, error)
 
     async def _late_results(self, but_for: str | None = None) -> None:
         """An agent may ask to go on just before it reports its last call's end. Or that call may still be running."""

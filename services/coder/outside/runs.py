@@ -36,7 +36,7 @@ class OutsideAgents:
                 await self._close(effect.agent_id)
                 raise
         turns = self._context.state().turns[effect.agent_id]
-        stopped = stopped._replace(last_words=report.last_words, calls=report.calls, signalled_error=report.error)
+        stopped = stopped._replace(last_words=report.last_words, signalled_error=report.error)
         events = endings.events(turn.agent, turns, stopped)
         if isinstance(events[-1], TurnFailed) or stopped.how == "deaf":
             await self._close(effect.agent_id)
@@ -51,7 +51,7 @@ class OutsideAgents:
         except (Refused, AgentError) as error:
             return Stopped("setup", str(error))
         except TimeoutError:
-            return Stopped("hang", "it did not answer when it was started")
+            return Stopped("hang", "it did not open a conversation")
         except ConnectionError:
             return Stopped("crash")
         return Stopped("unprompted") if turn.must_stop else await self._prompt(hosted, turn)

@@ -123,7 +123,9 @@ def _over(turns: Turns, ending: TurnOver) -> Turns:
 def _completed(turns: Turns, result: ToolCompleted) -> Turns:
     reported = {key: use for key, use in turns.reported.items() if key != result.call_id}
     turns = turns if result.call_id in turns.reported else replace(turns, result=result)
-    turns = _noting(replace(turns, reported=reported), f"   -> {one_line(result.output[-1000:], 100)}")
+    # A person's answer cannot be found again in the files.
+    shown = one_line(result.output, 4000) if result.tool == "ask_user" else one_line(result.output[-1000:], 100)
+    turns = _noting(replace(turns, reported=reported), f"   -> {shown}")
     # The conversation is stored with each result, so the prompt is in what a later process can load.
     is_stored = turns.is_open and not result.interrupted
     return replace(_prompted(turns), has_worked=True) if is_stored else turns

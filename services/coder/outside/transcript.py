@@ -69,7 +69,6 @@ class Transcript:
         self.entries: list[Entry] = []
         self.last_words = ""
         self.has_failed = False
-        self.calls = 0
         self.latest = ""
         """The agent's id for the call that it last spoke of."""
         self._start, self._folder, self._storable, self._is_proxied = start, folder, storable, is_proxied
@@ -250,7 +249,6 @@ class Transcript:
     def _call_id(self, step: int) -> str:
         self._store_words()
         self._enter(step)
-        self.calls += 1
         return f"{step}.{self._next_index(step)}"
 
     def _next_index(self, step: int) -> int:

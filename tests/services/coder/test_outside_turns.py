@@ -71,14 +71,13 @@ def failed(kind):
     [
         (Stopped("ended", "end_turn", last_words="Done."), ["done"]),
         (Stopped("ended", "end_turn", last_words="Error handling is in place."), ["done"]),
-        (Stopped("ended", "end_turn", last_words="Error: it was in add.", calls=3), ["done"]),
-        (Stopped("ended", "end_turn", last_words="API Error: 529 Overloaded", calls=3), ["model"]),
-        (Stopped("ended", "end_turn", last_words="API error handling is in place.", calls=3), ["done"]),
+        (Stopped("ended", "end_turn", last_words="API Error: 529 Overloaded"), ["model"]),
+        (Stopped("ended", "end_turn", last_words="API error handling is in place."), ["done"]),
         (Stopped("ended", "end_turn", last_words="Error: the model is overloaded."), ["model"]),
         (Stopped("ended", "end_turn", last_words='{"type":"error","status":400}'), ["model"]),
-        (Stopped("ended", "end_turn", calls=3, signalled_error="systemError"), ["model"]),
-        (Stopped("ended", "end_turn", failed("context"), calls=3), ["model"]),
-        (Stopped("ended", "end_turn", failed("outage"), calls=3), ["outage", "model"]),
+        (Stopped("ended", "end_turn", signalled_error="systemError"), ["model"]),
+        (Stopped("ended", "end_turn", failed("context")), ["model"]),
+        (Stopped("ended", "end_turn", failed("outage")), ["outage", "model"]),
         (Stopped("crash", "exit code 1", failed("setup")), ["setup", "model"]),
         (Stopped("error", "Internal error"), ["model"]),
         (Stopped("ended", "refusal"), ["refused"]),
@@ -94,6 +93,25 @@ def test_only_a_turn_that_ended_well_is_done(stopped, expected):
     events = endings.events(log.state.agents["T1.coder"], log.turns, stopped)
 
     assert [each.cause if isinstance(each, TurnEnded) else each.kind for each in events] == expected
+
+
+@pytest.mark.parametrize(("words", "ending"), [("Error: it was in add.", TurnEnded), ("API Error: 529", TurnFailed)])
+def test_after_any_work_only_a_providers_wording_is_a_models_error(words, ending):
+    log = Coding()
+    unreported = ToolUse(**WHO, call_id="0.1", tool="Changes", input={}, workspace_id="w", reported=True)
+    log.add(unreported, unreported.result("Files changed."))
+
+    events = endings.events(log.state.agents["T1.coder"], log.turns, Stopped("ended", "end_turn", last_words=words))
+
+    assert list(map(type, events)) == [ending]
+
+
+def test_the_summary_for_a_fresh_start_has_a_persons_whole_answer():
+    log, answer = Coding(), "Use tabs. " * 150 + "But not in YAML."
+    question = ToolUse(**WHO, call_id="1.1", tool="ask_user", input={"question": "Tabs?"}, workspace_id=None)
+    log.add(question, question.result(answer))
+
+    assert answer in prompting.summary(log.turns)
 
 
 def test_a_turn_that_ends_without_finish_hands_the_work_in():
