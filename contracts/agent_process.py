@@ -5,7 +5,7 @@ refused with `PENDING`, and is sent again. Once the process has been closed, or 
 a request for it is refused with `GONE`.
 """
 
-from typing import Annotated, Generic
+from typing import Annotated, Generic, NamedTuple
 
 from pydantic import Field
 
@@ -38,6 +38,17 @@ class Recorded(Message):
     """Whatever the request recorded is in the log by here."""
 
 
+class Share(NamedTuple):
+    """Which changed files are a call's, when the agent has run ahead of its snapshots. Paths are as calls name them."""
+
+    only: tuple[str, ...] = ()
+    """Empty for all."""
+    but: tuple[str, ...] = ()
+
+
+EVERY_FILE = Share()
+
+
 class RecordAgentStep(AgentRequest[Recorded]):
     """Take a snapshot, and record it with the result of a call that the agent ran itself."""
 
@@ -47,6 +58,7 @@ class RecordAgentStep(AgentRequest[Recorded]):
     result: ToolCompleted
     only_if_changed: bool = False
     """`use` is not in the log yet. It is recorded with `result` if files have changed, and otherwise neither is."""
+    share: Share = EVERY_FILE
 
 
 class ProcessRequest(AgentRequest[Reply], Generic[Reply]):

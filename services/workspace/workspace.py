@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -141,12 +141,19 @@ class Workspace:
         assert self._tree is not None
         return Placeholders(shown, secrets.mask, partial(queries.holds_text, self._clone, self._tree))
 
-    async def snapshot(self, secrets: Secrets, placeholders: Placeholders, *, is_last: bool = False) -> StepChanges:
+    async def snapshot(
+        self,
+        secrets: Secrets,
+        placeholders: Placeholders,
+        *,
+        is_last: bool = False,
+        takes: Callable[[str], bool] = lambda _: True,
+    ) -> StepChanges:
         """Record what has changed. A file that is left out is named once, and again when the work is handed in."""
         parent = self._tree
         assert parent is not None
         require_room(self._clone.cache)
-        kept, left_out = await self._screen(await self._changes())
+        kept, left_out = await self._screen([each for each in await self._changes() if takes(each.path)])
         files, unreadable = await self._read(kept)
         files = [await self._unmasked(file, secrets) if b"[secret" in file.content else file for file in files]
         left_out |= dict.fromkeys(unreadable, changes.UNREADABLE)

@@ -9,8 +9,9 @@ from tests.support.world import BROKEN_CALC, CALC
 BREAK = "sed -i 's/a + b/a * b/' calc.py"
 LOOP = ("bash", "cat missing.txt")
 FIX = "sed -i 's/a \\* b/b + a/' calc.py"
+HURRY = ("hurry", ("echo 1 >1.txt", "1.txt"), ("echo 2 >2.txt", None), ("echo 3 >3.txt", "3.txt"))
 SCRIPT = {
-    "with the same result": [("model",), ("bash", FIX), ("model",), ("quietly", "touch unreported.txt")],
+    "with the same result": [("model",), HURRY, ("bash", FIX), ("model",), ("quietly", "touch unreported.txt")],
     "": [("think", "Sums are products."), ("model",), ("bash", BREAK), ("model",), LOOP, LOOP, LOOP, ("wait",)],
 }
 
@@ -41,7 +42,9 @@ def test_the_guardian_stops_an_outside_coders_loop_and_every_view_shows_its_step
 
     sql = "SELECT command, exit_code FROM tool_calls WHERE tool = 'Bash' ORDER BY seq"
     rows = [tuple(row.values()) for row in world.cli("query", sql, "--json").lines]
-    assert rows == [(BREAK, 0), *[(LOOP[1], 1)] * 3, (FIX, 0)]
+    assert rows == [(BREAK, 0), *[(LOOP[1], 1)] * 3, ("echo 2 >2.txt", None), (FIX, 0)]
+    steps = [(each["call_id"], each["path"]) for each in world.data(session, "agent.file_edited")]
+    assert steps[1:5] == [("3.1", "1.txt"), ("3.2", "2.txt"), ("3.3", "3.txt"), ("3.4", "calc.py")]
 
     exported = world.cli("export", session, "--format", "atif").final
     (coder,) = [each for each in exported["subagent_trajectories"] if each["agent"]["name"] == "scripted"]
@@ -50,5 +53,5 @@ def test_the_guardian_stops_an_outside_coders_loop_and_every_view_shows_its_step
     assert [len(each["observation"]["results"]) for each in steps[:2]] == [1, 3]
 
     names = [span.name for span in collector.trace("task T1")]
-    assert (names.count("chat a"), names.count("execute_tool Bash")) == (4, 5)
+    assert (names.count("chat a"), names.count("execute_tool Bash")) == (4, 6)
     assert world.cli("replay", session, "--check").code == 0

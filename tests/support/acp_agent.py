@@ -110,6 +110,14 @@ class Steps:
         """Runs a command that it does not report."""
         subprocess.run(["bash", "-c", command], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, check=False)
 
+    def hurry(self, *calls):
+        """Makes all the calls before it reports any. Each is a command, and the file that it edits or None."""
+        for command, _ in calls:
+            self.quietly(command)
+        for number, (command, path) in enumerate(calls):
+            kind = {"kind": "edit", "locations": [{"path": path}]} if path else {"kind": "execute"}
+            self.update("tool_call", toolCallId=f"hurried{number}", title=command, status="completed", **kind)
+
     def write(self, path, content):
         self.peer.ask("fs/write_text_file", sessionId=self.id, path=str(Path(path).absolute()), content=content)
 

@@ -33,14 +33,19 @@ async def start_process(
 
 
 async def record_step(
-    context: Context[Any], use: ToolUse, result: ToolCompleted, *, only_if_changed: bool = False
+    context: Context[Any],
+    use: ToolUse,
+    result: ToolCompleted,
+    *,
+    only_if_changed: bool = False,
+    share: requests.Share = requests.EVERY_FILE,
 ) -> None:
     """Has the workspace record a call's result with a snapshot, and returns once that is in `context.state()`.
 
     With `only_if_changed`, `use` is not in the log yet, and nothing is recorded unless files have changed.
     """
     step = requests.RecordAgentStep(
-        session_id=context.session_id, use=use, result=result, only_if_changed=only_if_changed
+        session_id=context.session_id, use=use, result=result, only_if_changed=only_if_changed, share=share
     )
     await _until_folded(context, await ask(context, step))
 

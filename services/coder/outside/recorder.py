@@ -2,16 +2,18 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple, Self
 
-from wakeline.contracts.agent import AgentMessage, AgentStarted, Thinking
+from wakeline.contracts.agent import AgentMessage, AgentStarted, Thinking, ToolCompleted
 from wakeline.contracts.base import Event
 from wakeline.contracts.live import LiveFrame
 from wakeline.contracts.outside import ModelCallStarted
 from wakeline.services.coder.outside.process import record_step
+from wakeline.services.coder.outside.shares import share_of
 from wakeline.services.coder.outside.storable import Storable
 from wakeline.services.coder.outside.transcript import Chunk, Entry, Result, Transcript
 from wakeline.services.kit.agents.model_calls import LiveReply, live_reply
@@ -20,8 +22,10 @@ from wakeline.services.kit.service import Context
 
 TICK_SECONDS = 0.25
 LATE_SECONDS = 0.25
+AHEAD_SECONDS = 0.01
+"""An agent that waits for no model may already have made its next edit. This lets that report arrive."""
 MAX_BACKLOG = 1000
-"""Results that wait for their snapshots. Past this, updates are dropped, or a flood would keep its turn from ending."""
+"""Results that wait to be recorded. Past this, new calls are only counted, or a flood would keep its turn going."""
 
 
 class TurnReport(NamedTuple):
@@ -35,12 +39,12 @@ class Recorder:
 
     def __init__(self, context: Context[Any], start: AgentStarted, *, after: tuple[int, int], is_proxied: bool) -> None:
         """`after` is the agent's last step, and the index of the last call in it."""
-        self._context, self._start = context, start
+        self._context, self._start, self._is_proxied = context, start, is_proxied
         repository = context.state().session.start.repository
         folder, storable = str(PurePosixPath(repository.root, repository.folder)), Storable(context.log.secrets.mask)
         self._transcript = Transcript(start, folder, storable, after, is_proxied=is_proxied)
         self._queue: asyncio.Queue[Entry | asyncio.Future[None]] = asyncio.Queue()
-        self._backlog = 0
+        self._backlog: deque[Result | ToolCompleted] = deque()
         self._is_over = False
         self._showing = AsyncExitStack()
         self._live: LiveReply | None = None
@@ -58,8 +62,8 @@ class Recorder:
         return bool(self._transcript.running)
 
     def update(self, update: Mapping[str, Any]) -> None:
-        if not self._is_over and self._backlog < MAX_BACKLOG:
-            self._transcript.update(update, time.monotonic())
+        if not self._is_over:
+            self._transcript.update(update, time.monotonic(), is_flooded=len(self._backlog) >= MAX_BACKLOG)
             self._send()
 
     async def settled(self) -> None:
@@ -116,7 +120,8 @@ class Recorder:
 
     def _send(self) -> None:
         for entry in self._transcript.entries:
-            self._backlog += isinstance(entry, Result)
+            if isinstance(entry, Result | ToolCompleted):
+                self._backlog.append(entry)
             self._queue.put_nowait(entry)
         self._transcript.entries.clear()
 
@@ -135,12 +140,20 @@ class Recorder:
                     case Chunk():
                         await self._show(entry)
                     case Result():
-                        await record_step(self._context, entry.use, entry.result, only_if_changed=entry.only_if_changed)
-                        self._backlog -= 1
+                        await self._record_step(entry)
                     case Event():
                         await self._context.record([entry])
+                if isinstance(entry, Result | ToolCompleted):
+                    self._backlog.popleft()
                 if isinstance(entry, AgentMessage | Thinking):
                     await self._stop_showing()
+
+    async def _record_step(self, step: Result) -> None:
+        if not self._is_proxied and len(self._backlog) == 1:
+            await asyncio.sleep(AHEAD_SECONDS)
+        later = [each.use for each in self._backlog if isinstance(each, Result) and each is not step]
+        share = share_of(step.use, later)
+        await record_step(self._context, step.use, step.result, only_if_changed=step.only_if_changed, share=share)
 
     async def _show(self, chunk: Chunk) -> None:
         if self._live is None or self._live.blank.step != chunk.step:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
@@ -18,6 +19,7 @@ MAX_OUTPUT_CHARS = 30_000
 MAX_INPUT_CHARS = 60_000
 MAX_ITEMS = 100
 MAX_DEPTH = 6
+_COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
 @dataclass(frozen=True)
@@ -57,4 +59,7 @@ class Storable:
         return value if abs(value) < 2**63 and math.isfinite(value) else str(value)
 
     def _masked(self, text: str) -> str:
-        return self.mask(whole_characters(str(LongText().add(text))).replace("\0", ""))
+        masked = self.mask(whole_characters(str(LongText().add(text))).replace("\0", ""))
+        # `grep --color` puts codes inside a secret, which is whole again where it is shown.
+        bare, colours = _COLOURS.subn("", masked)
+        return again if colours and (again := self.mask(bare)) != bare else masked

@@ -82,19 +82,23 @@ class Transcript:
         self._open: dict[str, _OpenCall] = {}
         self._closed: dict[str, int | None] = {}
         self._plan: object = None
+        self._dropped = 0
 
     @property
     def running(self) -> set[str]:
         """By the agent's own ids."""
         return {key for key, call in self._open.items() if call.use or call.report.text("status") == "in_progress"}
 
-    def update(self, update: Mapping[str, Any], now: float) -> None:
+    def update(self, update: Mapping[str, Any], now: float, *, is_flooded: bool = False) -> None:
         match update:
             case {"sessionUpdate": str(kind), "content": content} if kind in _SPEECH:
                 self._hear(_SPEECH[kind], text_of(content), update.get("messageId"))
             case {"sessionUpdate": "tool_call" | "tool_call_update", "toolCallId": str(key) | int(key)}:
-                self._follow(str(key), update, now)
-            case {"sessionUpdate": "plan", "entries": list(entries)}:
+                if not is_flooded or str(key) in self._open:
+                    self._follow(str(key), update, now)
+                elif update["sessionUpdate"] == "tool_call":
+                    self._dropped += 1
+            case {"sessionUpdate": "plan", "entries": list(entries)} if not is_flooded:
                 self._follow_plan(entries)
             case {"_meta": {"codex": {"threadStatus": {"type": "systemError" | "active" as status}}}}:
                 self.has_failed = status == "systemError"
@@ -230,7 +234,11 @@ class Transcript:
 
     def _look_for_changes(self) -> None:
         self._store_words()
-        if not self.running:
+        if self._dropped:
+            use = self._use(NamedCall(UNREPORTED, {}), self._step)
+            self._end(Result(use, use.result(f"{self._dropped:,} of its calls came too fast to be recorded.")))
+            self._dropped = 0
+        elif not self.running:
             step = self._step if self._is_proxied else self._last_step
             use = self._reported(
                 NamedCall(UNREPORTED, {}), f"{step}.{self._next_index(step)}", self._start.workspace_id

@@ -185,7 +185,7 @@ class OutsideAgents:
         # After a read it may already be making its next edit, which that read would be blamed for.
         if process and not process.has_handed_in and not tool_spec(use.tool).read_only:
             try:
-                taken, edits = await steps.take_in(use, result, process.workspace, state)
+                taken, edits = await steps.take_in(use, result, request.share, process.workspace, state)
             except (SandboxLost, Declined) as error:
                 await self._close(process)
                 lost = f"{result.output}\n[{calls.SANDBOX_FAILED.format(error)}{calls.ROLLED_BACK}]"

@@ -209,6 +209,28 @@ def test_the_guardian_pairs_overlapping_calls_and_steps_without_a_model_count_as
     assert (steps.replies, reduce(add_charge, events, NO_SPEND)) == (1, NO_SPEND)
 
 
+def test_a_flood_loses_only_new_calls_and_says_how_many():
+    made = transcript(run("serve", "a", "in_progress"))
+    plan = {"sessionUpdate": "plan", "entries": [{"content": "Look"}]}
+    for each in (
+        run("ls", "b", "pending"),
+        more("b", status="completed"),
+        plan,
+        more("a", status="completed"),
+        say("Done."),
+    ):
+        made.update(each, 0, is_flooded=True)
+    made.end_turn(0)
+    assert outline(made) == ["step 1", "1.1 serve", "1.1 done", "step 2", "2: Done.", "2.1 Changes", "2.1 done"]
+    assert results(made)[-1].result.output == "1 of its calls came too fast to be recorded."
+
+
+def test_colours_do_not_hide_a_secret():
+    made = transcript(say(f"\x1b[1m{SECRET[:9]}\x1b[m{SECRET[9:]}"))
+    made.end_turn(0)
+    assert made.last_words == "[secret]"
+
+
 def test_a_file_written_through_the_client_is_a_call_unless_one_covers_it():
     made = transcript(call(kind="edit", status="in_progress", locations=[{"path": "/repo/a"}]))
     made.wrote("/repo/a", "x")
