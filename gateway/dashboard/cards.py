@@ -8,7 +8,7 @@ from posixpath import dirname
 
 from pydantic import JsonValue
 
-from wakeline.contracts import agent, session
+from wakeline.contracts import agent, conductor, session
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.pairing import Work, tool_call
@@ -50,6 +50,8 @@ class ToolCard(Card):
     result: agent.ToolCompleted | None = None
     edits: list[agent.FileEdited] = field(default_factory=list)
     times: int = 1
+    is_task_over: bool = False
+    """So if it has no result, none will come."""
 
     @property
     def id(self) -> str:
@@ -92,6 +94,10 @@ def cards(envelopes: Iterable[Envelope]) -> list[Card]:
             case agent.UserMessage() if event.agent_id in unprompted:
                 # Its parent's card has the prompt.
                 unprompted.remove(event.agent_id)
+            case conductor.TaskCancelled() | conductor.TaskFailed():
+                for call in calls.values():
+                    call.is_task_over |= call.envelope.data.get("task_id") == event.task_id
+                shown += _card(envelope)
             case _:
                 shown += _card(envelope)
     return _without_repeats(shown)

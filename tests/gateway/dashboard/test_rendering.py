@@ -5,6 +5,7 @@ from pathlib import Path
 from tests.gateway.dashboard.transcripts import completed, edited, used
 from tests.gateway.story import AGENT, envelopes
 from wakeline.contracts.agent import AgentStarted, SubagentInvoked, UserMessage
+from wakeline.contracts.conductor import TaskCancelled
 from wakeline.contracts.diffs import read_diff
 from wakeline.contracts.health import AlignmentPoint
 from wakeline.gateway.dashboard import markup
@@ -22,6 +23,12 @@ def test_a_call_its_result_its_edits_and_a_repeat_of_it_are_one_card():
 
     assert [(card.kind, card.times, len(card.edits)) for card in shown] == [("edit", 2, 1), ("edit", 1, 1)]
     assert shown[0].id == cards(envelopes(first[0]))[0].id
+
+
+def test_a_call_awaits_no_result_once_its_own_task_is_cancelled():
+    ends = [TaskCancelled(task_id=task_id, reason="No.") for task_id in ("T1", "T2")]
+
+    assert [cards(envelopes(used("1", "Bash", command="make"), end))[0].is_task_over for end in ends] == [True, False]
 
 
 def test_a_subagents_prompt_is_shown_once():
