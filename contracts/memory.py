@@ -10,7 +10,8 @@ from pydantic import ConfigDict, Field, JsonValue, NonNegativeInt, SerializerFun
 
 from wakeline.contracts.base import Event, Message, ObjectId, Token
 from wakeline.contracts.session import SessionEnded
-from wakeline.contracts.tools import MemoryType, PlaybookSection
+from wakeline.contracts.tools.crew import MemoryType
+from wakeline.contracts.tools.submissions import PlaybookSection
 
 TaskOutcome = Literal["success", "failure", "partial"]
 

@@ -9,7 +9,8 @@ from wakeline.contracts.base import Message, Token
 from wakeline.contracts.gateway.bodies import Signed
 from wakeline.contracts.memory import Bullet, ExecutionDetails, Memory, Pattern, TaskOutcome
 from wakeline.contracts.settings import Section
-from wakeline.contracts.tools import MAX_BULLET_CHARS, MAX_LESSON_CHARS, MemoryType, PlaybookSection
+from wakeline.contracts.tools.crew import MAX_LESSON_CHARS, MemoryType
+from wakeline.contracts.tools.submissions import MAX_BULLET_CHARS, PlaybookSection
 
 DEFAULT_PROJECT = "default"
 MAX_TEXT_CHARS = 200_000

@@ -6,8 +6,8 @@ from pydantic import ConfigDict, Field, StringConstraints
 
 from wakeline.contracts.base import Event, Message
 from wakeline.contracts.commits import CommitKind
+from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.session import Intent
-from wakeline.contracts.settings import Commands
 
 MAX_PLAN_TASKS = 100
 

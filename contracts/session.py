@@ -10,9 +10,10 @@ from wakeline.contracts.commits import CommitKind
 from wakeline.contracts.evidence import Evidence
 from wakeline.contracts.images import Image
 from wakeline.contracts.models import ModelTraits
+from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.reviewer import Proof
-from wakeline.contracts.settings import Commands, Models, Profile, Settings
+from wakeline.contracts.settings import Models, Profile, Settings
 
 MAX_GOAL_CHARS = 50_000
 MAX_MESSAGE_CHARS = 20_000

@@ -1,6 +1,6 @@
 """The user's choices, as a session records them. Decisions read them from the log, never from a file."""
 
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -17,7 +17,6 @@ GateChoice = Literal["plan", "task", "flagged", "final"]
 DEFAULT_GATES: tuple[GateChoice, ...] = ("plan", "flagged", "final")
 MAX_REPEAT = 100
 DEFAULT_PROFILE = "plan-and-act"
-REPOSITORY_FILE = "wakeline.toml"
 MAX_FILE_BYTES = 100_000
 """Of a config file."""
 WipPhase = Literal["coding", "checking", "peer_review", "planner_review"]
@@ -296,58 +295,6 @@ class Settings(Message):
     @property
     def allowed_reworks(self) -> int:
         return self.limits.whole_attempts - 1 if self.restarts_each_try else self.limits.reworks
-
-
-class SandboxService(Section):
-    """A program that the tests need, such as a database. Each sandbox gets one of its own."""
-
-    start: str = Field(min_length=1)
-    """Stays in the foreground."""
-    ready: str | None = None
-    """Succeeds once it takes connections."""
-    env: dict[str, str] = Field(default_factory=dict)
-    """For every command in the sandbox."""
-
-
-class Analyser(Section):
-    """An extra check, such as a type checker or a security scanner."""
-
-    command: str = Field(pattern=r"\S")
-    format: Literal["sarif", "exit-code"] = "exit-code"
-    """With `sarif`, the command prints a SARIF 2.1.0 log to stdout."""
-    advisory: bool = False
-    """Its findings inform the reviewer, and fail no task."""
-
-
-class RepositoryFile(NamedTuple):
-    """A repository's `wakeline.toml`, unparsed."""
-
-    name: str
-    text: str
-
-
-class Commands(Section):
-    """What runs in the sandbox to check a tree. This is all that a repository's `wakeline.toml` may set."""
-
-    test: str | None = None
-    """None: detect it. Empty: there is none."""
-    lint: str | None = None
-    """None: detect it. Empty: there is none."""
-    env: dict[str, str] = Field(default_factory=dict)
-    setup: str | None = None
-    """Installs the dependencies. Its result is kept until the lock files change."""
-    image: str | None = Field(default=None, min_length=1)
-    """For a container: an image's name, or the path of a Dockerfile, which starts with `./`."""
-    services: dict[str, SandboxService] = Field(default_factory=dict)
-    test_fast: dict[str, str] = Field(default_factory=dict)
-    """By a pattern of paths, the command that serves a task which changes only such files."""
-    test_report: str | None = Field(default=None, pattern=r"^[^/~]")
-    """A path or a glob, from the working folder, of the JUnit XML that the test command writes."""
-    test_paths: tuple[Annotated[str, Field(pattern=r"^!?[^!]")], ...] = ()
-    """Patterns for files that are on the test side, or with a leading `!` for files that are code."""
-    quarantine: tuple[str, ...] = ()
-    """Tests whose failures count against nobody."""
-    analysers: dict[Token, Analyser] = Field(default_factory=dict)
 
 
 def ceiling_notice(who: str) -> str:

@@ -8,7 +8,8 @@ from pydantic import Field
 
 from wakeline.contracts.base import Digest, Event, Message, ObjectId, digest_of
 from wakeline.contracts.bases import NewStart
-from wakeline.contracts.settings import Analyser, SandboxKind
+from wakeline.contracts.project_commands import Analyser
+from wakeline.contracts.settings import SandboxKind
 
 
 class CopiedRange(Message):

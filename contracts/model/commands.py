@@ -15,7 +15,7 @@ from wakeline.contracts.model import board
 from wakeline.contracts.model.session import Session, gate_closed
 from wakeline.contracts.model.task import SETTLED
 from wakeline.contracts.session import CancelRequested, MessageSent, NoticeIssued, PauseLifted, PauseRequested
-from wakeline.contracts.tools import TOOLS
+from wakeline.contracts.tools.table import TOOLS
 from wakeline.contracts.validation import explain
 
 

@@ -17,8 +17,8 @@ from wakeline.contracts.model.spend import NO_SPEND, add_charge, add_to_role, ev
 from wakeline.contracts.model.steering import evolve_steerings
 from wakeline.contracts.model.task import cancelled, evolve_tasks
 from wakeline.contracts.outside import TurnOver, TurnStarted
+from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.reviewer import ReviewSubmitted
-from wakeline.contracts.settings import Commands
 
 _OF_A_WORKSPACE = (agent.ToolCompleted, conductor.WorkspaceEvent, workspace.SandboxSpawned, workspace.FilesEdited)
 

@@ -19,7 +19,8 @@ from wakeline.contracts.model.steering import Steerings
 from wakeline.contracts.model.task import SETTLED, Task, Tasks
 from wakeline.contracts.outside import TurnStarted
 from wakeline.contracts.planner import BriefPrepared, RequestRouted
-from wakeline.contracts.settings import Commands, Settings
+from wakeline.contracts.project_commands import Commands
+from wakeline.contracts.settings import Settings
 from wakeline.contracts.workspace import BranchDelivered, ChecksCompleted, ChecksRequested, CommandResult, FilesEdited
 
 Step = ModelRequested | ToolUse | TurnStarted

@@ -12,7 +12,7 @@ from wakeline.contracts.gateway import NoInput, Recorded
 from wakeline.contracts.memory_requests import ApiRequest
 from wakeline.contracts.model.commands import SendNotice
 from wakeline.contracts.model.task import SETTLED
-from wakeline.contracts.tools import MAX_LESSON_CHARS
+from wakeline.contracts.tools.crew import MAX_LESSON_CHARS
 from wakeline.gateway.rest.commands import submit
 from wakeline.gateway.rest.endpoint import Endpoint, Gateway
 

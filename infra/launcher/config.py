@@ -19,16 +19,9 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.github import GitHubHost
 from wakeline.contracts.mcp import McpServer, ServerName
 from wakeline.contracts.outside import AgentName, OutsideAgent
+from wakeline.contracts.project_commands import REPOSITORY_FILE, Commands, RepositoryFile
 from wakeline.contracts.repository import Repository
-from wakeline.contracts.settings import (
-    MAX_FILE_BYTES,
-    REPOSITORY_FILE,
-    Commands,
-    Placement,
-    RepositoryFile,
-    SandboxKind,
-    Section,
-)
+from wakeline.contracts.settings import MAX_FILE_BYTES, Placement, SandboxKind, Section
 from wakeline.contracts.validation import explain, not_utf8
 from wakeline.gateway.telegram.settings import Telegram
 from wakeline.launcher.agents.definitions import ready_to_start, with_built_in

@@ -13,8 +13,9 @@ from secrets import token_hex
 from wakeline.contracts.base import Refused
 from wakeline.contracts.doctor import Diagnosis
 from wakeline.contracts.planner import BriefPrepared
+from wakeline.contracts.project_commands import REPOSITORY_FILE, Commands, RepositoryFile
 from wakeline.contracts.repository import Repository
-from wakeline.contracts.settings import REPOSITORY_FILE, Commands, RepositoryFile, SandboxKind, Settings
+from wakeline.contracts.settings import SandboxKind, Settings
 from wakeline.contracts.trees import FileTexts
 from wakeline.contracts.worker import Continuation, StartRequest
 from wakeline.event_store.client import Log

@@ -16,7 +16,7 @@ from wakeline.contracts.coder import FilesProposed, TaskAbandoned
 from wakeline.contracts.findings import FindingsShared
 from wakeline.contracts.mcp import McpServer
 from wakeline.contracts.outside import Agents
-from wakeline.contracts.tools import AgentKind
+from wakeline.contracts.tools.table import AgentKind
 from wakeline.services.coder import follow_ups, whole_files
 from wakeline.services.coder.decisions import DECIDER
 from wakeline.services.coder.findings.message import Sharing

@@ -10,7 +10,10 @@ from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.model.task import Task
-from wakeline.contracts.tools import AskUser, Finish, ReportDiscovery, Subagent, Tool, tool_spec
+from wakeline.contracts.tools.base import Tool
+from wakeline.contracts.tools.crew import AskUser, ReportDiscovery, Subagent
+from wakeline.contracts.tools.submissions import Finish
+from wakeline.contracts.tools.table import tool_spec
 from wakeline.services.coder.state import CodingMethod, CodingTask, Effect, GiveFeedback, StartSubagent, State
 from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.agents.loop import Stuck, advance, is_stopped

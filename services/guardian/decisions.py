@@ -6,7 +6,7 @@ from functools import partial
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.guardian import AgentStuck, AlignmentAssessed, AssessmentRequested, TrackRecordRead, band_of
-from wakeline.contracts.tools import SubmitAssessment
+from wakeline.contracts.tools.submissions import SubmitAssessment
 from wakeline.services.guardian.escalation import intervene
 from wakeline.services.guardian.signals.steps import is_finishing
 from wakeline.services.guardian.state import ALIGNED, State, SupervisedTask, evolve

@@ -12,7 +12,7 @@ from wakeline.contracts import memory_api as api
 from wakeline.contracts import memory_requests as requests
 from wakeline.contracts.base import Message, Refused
 from wakeline.contracts.memory import Bullet, ExecutionDetails, Memory, Pattern, TaskRecord
-from wakeline.contracts.tools import MAX_INSIGHTS, Insight, SubmitReflection
+from wakeline.contracts.tools.submissions import MAX_INSIGHTS, Insight, SubmitReflection
 from wakeline.services.memory import reports
 from wakeline.services.memory.knowledge import patterns, playbook, regexes, text_rules
 from wakeline.services.memory.knowledge.fold import Knowledge, is_visible_to

@@ -16,7 +16,7 @@ from wakeline.contracts.memory import (
     PlaybookCurated,
     TaskRemembered,
 )
-from wakeline.contracts.tools import SubmitReflection
+from wakeline.contracts.tools.submissions import SubmitReflection
 from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.agents.loop import Stuck, advance
 from wakeline.services.kit.agents.state import AgentCall

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from wakeline.contracts.planner import BriefPrepared
-from wakeline.contracts.settings import Commands
+from wakeline.contracts.project_commands import Commands
 from wakeline.services.kit.guidance.files import MAX_GUIDANCE_CHARS, Read, by_folder, gather, read_all, wording
 from wakeline.services.kit.paths import upwards
 from wakeline.services.kit.text import clip

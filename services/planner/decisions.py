@@ -19,7 +19,8 @@ from wakeline.contracts.planner import (
     QuestionAnswered,
     TaskSpec,
 )
-from wakeline.contracts.tools import SubmitPlan, Tool
+from wakeline.contracts.tools.base import Tool
+from wakeline.contracts.tools.submissions import SubmitPlan
 from wakeline.services.kit.agents.loop import Stuck, advance
 from wakeline.services.kit.agents.reviews import Reviews, decide_reviews, due_for_reviews, evolve_reviews
 from wakeline.services.kit.agents.state import AgentCall, AgentsState, StartAgent, evolve_agents

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from wakeline.contracts.planner import Reference
-from wakeline.contracts.tools import Citation, SubmitAnswer
+from wakeline.contracts.tools.submissions import Citation, SubmitAnswer
 from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.paths import IN_A_NAME
 from wakeline.services.kit.text import clip, one_line

@@ -9,8 +9,9 @@ from tomlkit.exceptions import TOMLKitError
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.planner import BriefPrepared
+from wakeline.contracts.project_commands import REPOSITORY_FILE, Commands, RepositoryFile
 from wakeline.contracts.repository import Repository
-from wakeline.contracts.settings import MAX_FILE_BYTES, REPOSITORY_FILE, Commands, RepositoryFile
+from wakeline.contracts.settings import MAX_FILE_BYTES
 from wakeline.services.kit.text import one_line
 
 _HEADING = "# Written by `wakeline init --repo`. A command that is set here is no longer detected."

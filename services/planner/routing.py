@@ -5,7 +5,7 @@ import re
 from wakeline.contracts.base import Event
 from wakeline.contracts.planner import RequestRouted
 from wakeline.contracts.session import Intent
-from wakeline.contracts.tools import SubmitRoute
+from wakeline.contracts.tools.submissions import SubmitRoute
 from wakeline.services.kit.agents.loop import Stuck, advance
 from wakeline.services.kit.agents.state import AgentsState
 

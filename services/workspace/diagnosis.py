@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 
 from wakeline.contracts.doctor import Diagnosis
 from wakeline.contracts.planner import BriefPrepared
-from wakeline.contracts.settings import Commands
+from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.workspace import CommandResult
 from wakeline.event_store.client import Log
 from wakeline.services.kit.git import git_problem

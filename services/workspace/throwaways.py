@@ -14,7 +14,7 @@ from wakeline.contracts.frozen import replace
 from wakeline.contracts.model.session import Session
 from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted
 from wakeline.contracts.reviewer import ReviewSubmitted
-from wakeline.contracts.tools import tool_spec
+from wakeline.contracts.tools.table import tool_spec
 
 
 @dataclass(frozen=True)

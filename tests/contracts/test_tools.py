@@ -1,6 +1,7 @@
 import pytest
 
-from wakeline.contracts.tools import TOOLS, WebFetch, tool_spec, tools_for
+from wakeline.contracts.tools.table import TOOLS, tool_spec, tools_for
+from wakeline.contracts.tools.workspace import WebFetch
 from wakeline.services.coder import tool_loop
 from wakeline.services.workspace.tools import toolbox
 

@@ -7,6 +7,7 @@ from wakeline.contracts.conductor import GateOpened, TaskCreated
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.live import LiveFrame
 from wakeline.contracts.planner import TaskSpec
+from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.repository import Author, Repository
 from wakeline.contracts.session import (
     MessageSent,
@@ -16,7 +17,7 @@ from wakeline.contracts.session import (
     SessionResumed,
     SessionStarted,
 )
-from wakeline.contracts.settings import Commands, Models, Settings
+from wakeline.contracts.settings import Models, Settings
 from wakeline.contracts.worker import Hosting, IsHosting
 
 TOKEN = "test-token"

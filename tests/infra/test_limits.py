@@ -21,9 +21,10 @@ from wakeline.contracts import (
     repository,
     session,
     settings,
-    tools,
 )
 from wakeline.contracts.base import Refused
+from wakeline.contracts.tools.crew import MAX_LESSON_CHARS
+from wakeline.contracts.tools.submissions import MAX_BULLET_CHARS
 from wakeline.contracts.worker import MAX_COMMAND_CHARS
 from wakeline.gateway import server
 from wakeline.gateway.exchange import files
@@ -73,8 +74,8 @@ LIMITS = {
     "MCP": stdin.MAX_LINE_BYTES,
     "SQL": audit.MAX_SQL_CHARS,
     "Memory": memory_api.MAX_TEXT_CHARS,
-    "Lesson": tools.MAX_LESSON_CHARS,
-    "Playbook": tools.MAX_BULLET_CHARS,
+    "Lesson": MAX_LESSON_CHARS,
+    "Playbook": MAX_BULLET_CHARS,
     "Secret": integrity.MAX_SECRET_CHARS,
     "Request to": preview.CHUNK_BYTES,
     "Response": preview.MAX_RESPONSE_BYTES,

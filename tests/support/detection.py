@@ -2,7 +2,7 @@
 
 import json
 
-from wakeline.contracts.settings import Commands
+from wakeline.contracts.project_commands import Commands
 from wakeline.services.planner.detection.detect import detect
 from wakeline.services.planner.detection.files import wanted
 

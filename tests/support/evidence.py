@@ -1,6 +1,6 @@
 """Evidence for the tester, made from short descriptions of two runs and two trees."""
 
-from wakeline.contracts.settings import Commands
+from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.split import Split
 from wakeline.contracts.workspace import ChecksCompleted, CommandResult, Diff, FileDiff, Mix
 from wakeline.services.reviewer.evidence.claims import ChosenKind

@@ -5,9 +5,10 @@ from datetime import UTC, datetime
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.model.fold import evolve
 from wakeline.contracts.model.session import UNOPENED
+from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.repository import Author, Repository
 from wakeline.contracts.session import SessionStarted
-from wakeline.contracts.settings import Commands, Models, Settings
+from wakeline.contracts.settings import Models, Settings
 
 BASE = "0" * 40
 DIGEST = "0" * 64

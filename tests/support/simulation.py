@@ -7,6 +7,7 @@ from wakeline.contracts import conductor as said
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
 from wakeline.contracts.evidence import ClaimResult, Evidence
 from wakeline.contracts.planner import BriefPrepared, PlanSubmitted, TaskSpec
+from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.reviewer import ChecksJudged, FinalJudged, Judgement, ReviewSubmitted
 from wakeline.contracts.session import (
     CancelRequested,
@@ -16,7 +17,7 @@ from wakeline.contracts.session import (
     SessionResumed,
     SessionSuspended,
 )
-from wakeline.contracts.settings import Commands, Limits, WipPhase
+from wakeline.contracts.settings import Limits, WipPhase
 from wakeline.contracts.workspace import (
     BranchDelivered,
     ChecksCompleted,

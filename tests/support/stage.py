@@ -7,9 +7,10 @@ from tests.support.folding import DIGEST, Fold, started
 from wakeline.contracts import agent as transcript
 from wakeline.contracts.conductor import PlanRequested, TaskCreated, WorkspaceReleased
 from wakeline.contracts.planner import BriefPrepared, PlanSubmitted, TaskSpec
+from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.session import SessionSuspended
-from wakeline.contracts.settings import Commands, Models
-from wakeline.contracts.tools import tools_for
+from wakeline.contracts.settings import Models
+from wakeline.contracts.tools.table import tools_for
 from wakeline.contracts.workspace import SandboxSpawned
 from wakeline.services.coder import decisions as coder
 from wakeline.services.coder.state import GiveFeedback, StartSubagent

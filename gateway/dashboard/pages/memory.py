@@ -9,7 +9,8 @@ from wakeline.contracts import memory_api as api
 from wakeline.contracts import memory_requests as requests
 from wakeline.contracts.base import Refused
 from wakeline.contracts.memory import TaskOutcome
-from wakeline.contracts.tools import MemoryType, PlaybookSection
+from wakeline.contracts.tools.crew import MemoryType
+from wakeline.contracts.tools.submissions import PlaybookSection
 from wakeline.gateway.dashboard.site import PageContext, PageRoute
 from wakeline.gateway.memory.endpoints import ask_memory, list_memories
 from wakeline.gateway.problems import problem_of

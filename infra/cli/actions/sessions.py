@@ -26,7 +26,7 @@ from wakeline.contracts.gateway import (
     Steering,
 )
 from wakeline.contracts.guardian import InjectedCall
-from wakeline.contracts.tools import Bash
+from wakeline.contracts.tools.workspace import Bash
 from wakeline.launcher import this_machine
 
 

@@ -15,7 +15,7 @@ from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.images import Image
 from wakeline.contracts.mcp import McpServer
-from wakeline.contracts.tools import MCP_PREFIX
+from wakeline.contracts.tools.table import MCP_PREFIX
 from wakeline.event_store.client import Log
 from wakeline.event_store.images import prepare_image, store_image
 from wakeline.services.kit.text import clip, one_line

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from wakeline.contracts.agent import ToolUse
 from wakeline.contracts.agent_process import Share
-from wakeline.contracts.tools import tool_spec
+from wakeline.contracts.tools.table import tool_spec
 
 MAX_PATHS = 200
 MAX_PATH_CHARS = 500

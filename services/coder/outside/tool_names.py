@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from wakeline.contracts.outside import TOOLS_SERVER
-from wakeline.contracts.tools import MCP_PREFIX, TOOLS
+from wakeline.contracts.tools.table import MCP_PREFIX, TOOLS
 from wakeline.services.coder.outside.updates import ReportedCall
 
 _IDENTIFIER = re.compile(r"[A-Za-z][\w-]{0,63}", re.ASCII)

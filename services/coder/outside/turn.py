@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.base import Event, Refused
-from wakeline.contracts.tools import tool_spec
+from wakeline.contracts.tools.table import tool_spec
 from wakeline.services.coder.outside.method import must_stop, seconds_left
 from wakeline.services.coder.outside.recorder import Recorder
 from wakeline.services.coder.state import RunTurn, State

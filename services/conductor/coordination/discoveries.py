@@ -9,7 +9,7 @@ from wakeline.contracts.commits import CommitKind
 from wakeline.contracts.conductor import TaskCreated
 from wakeline.contracts.gateway import Discovery
 from wakeline.contracts.planner import TaskSpec
-from wakeline.contracts.tools import ReportDiscovery
+from wakeline.contracts.tools.crew import ReportDiscovery
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.coordination.comparison import Keywords, keyword_similarity
 from wakeline.services.conductor.coordination.overlaps import SIMILAR

@@ -10,8 +10,8 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.model import fold
 from wakeline.contracts.model.session import Session
 from wakeline.contracts.planner import PlanSubmitted
+from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.session import CommandsCorrected, FollowUpRequested, MessageSent
-from wakeline.contracts.settings import Commands
 from wakeline.contracts.worker import FollowUp, Fork
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.corrections import with_withdrawals

@@ -14,9 +14,10 @@ from wakeline.contracts.checkout import FindNewBase, LocateCheckout, StoreChecko
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.model import fold
 from wakeline.contracts.model.session import Session
+from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import BaseMoved, Claim, SessionEnded, SessionForked, SessionResumed
-from wakeline.contracts.settings import Commands, Settings
+from wakeline.contracts.settings import Settings
 from wakeline.contracts.store import Lease, ReadEvents
 from wakeline.contracts.worker import (
     CLUSTER,

@@ -25,7 +25,7 @@ from wakeline.contracts.settings import (
     Section,
     Settings,
 )
-from wakeline.contracts.tools import tool_spec, tools_for
+from wakeline.contracts.tools.table import tool_spec, tools_for
 from wakeline.contracts.worker import ChangeProfile, RunOptions, StartRequest
 from wakeline.services.conductor.opening.crew import ModelNames, choose_crew, continue_crew
 from wakeline.services.kit.models.parameters import ModelParameters

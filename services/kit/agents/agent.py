@@ -10,7 +10,8 @@ from wakeline.contracts.guardian import SteeringAcknowledged
 from wakeline.contracts.images import Image
 from wakeline.contracts.outside import ModelCallStarted, TurnOver
 from wakeline.contracts.settings import Settings
-from wakeline.contracts.tools import Todo, TodoWrite, tool_spec
+from wakeline.contracts.tools.crew import Todo, TodoWrite
+from wakeline.contracts.tools.table import tool_spec
 from wakeline.services.kit.agents.conversation import Conversation, portable_id, reply_entry, result_entry, user_entry
 from wakeline.services.kit.guidance.folders import FolderGuidance
 

@@ -20,7 +20,7 @@ from wakeline.contracts.model.session import Session
 from wakeline.contracts.models import Role
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.settings import Settings
-from wakeline.contracts.tools import OUTSIDE_TOOLS, TOOLS, AgentKind, tools_for
+from wakeline.contracts.tools.table import OUTSIDE_TOOLS, TOOLS, AgentKind, tools_for
 from wakeline.event_store.client import Log
 from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN

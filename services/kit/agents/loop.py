@@ -20,7 +20,7 @@ from wakeline.contracts.model.steering import wording
 from wakeline.contracts.models import Effort, Role
 from wakeline.contracts.session import MessageSent, PauseRequested
 from wakeline.contracts.settings import Settings
-from wakeline.contracts.tools import tool_spec
+from wakeline.contracts.tools.table import tool_spec
 from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.agents.compaction import compaction
 from wakeline.services.kit.agents.conversation import CACHE_MARKS

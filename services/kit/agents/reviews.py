@@ -6,7 +6,8 @@ from functools import partial
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import ReviewRequested, TaskCancelled, TaskFailed, TaskReturned
 from wakeline.contracts.reviewer import ReviewStage, ReviewSubmitted
-from wakeline.contracts.tools import SubmitReview, Tool
+from wakeline.contracts.tools.base import Tool
+from wakeline.contracts.tools.submissions import SubmitReview
 from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.agents.loop import Stuck, advance
 from wakeline.services.kit.agents.state import AgentCall, AgentsState, StartAgent

@@ -9,7 +9,7 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.model.session import UNOPENED, Session
 from wakeline.contracts.session import Claim, SeatTaken, SessionForked
-from wakeline.contracts.tools import tool_spec
+from wakeline.contracts.tools.table import tool_spec
 from wakeline.services.kit.agents.agent import Agent, continuing, cut_short, evolve_agent, resumed
 
 

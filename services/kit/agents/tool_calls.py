@@ -10,7 +10,8 @@ from pydantic_core import ErrorDetails, from_json
 
 from wakeline.contracts.agent import MAX_REPLY_BYTES, ToolCall, ToolCompleted, ToolUse
 from wakeline.contracts.base import Event
-from wakeline.contracts.tools import TOOLS, Tool, tool_spec
+from wakeline.contracts.tools.base import Tool
+from wakeline.contracts.tools.table import TOOLS, tool_spec
 from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.text import one_line
 

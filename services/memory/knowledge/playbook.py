@@ -5,7 +5,7 @@ from typing import Literal
 
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.memory import Bullet, BulletChange, Memory, PlaybookCurated
-from wakeline.contracts.tools import Insight, PlaybookSection, SubmitReflection
+from wakeline.contracts.tools.submissions import Insight, PlaybookSection, SubmitReflection
 from wakeline.services.memory.knowledge import text_rules
 from wakeline.services.memory.knowledge.fold import Knowledge
 from wakeline.services.memory.knowledge.patterns import confidence

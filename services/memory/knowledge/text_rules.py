@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
-from wakeline.contracts.tools import MAX_BULLET_CHARS, PlaybookSection
+from wakeline.contracts.tools.submissions import MAX_BULLET_CHARS, PlaybookSection
 
 MAX_TAGS = 6
 OPENING_CHARS = 2000

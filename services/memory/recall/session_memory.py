@@ -11,7 +11,7 @@ from wakeline.contracts.agent import ToolUse
 from wakeline.contracts.base import Refused
 from wakeline.contracts.memory import Match, MemoriesChecked, Memory, MemoryOpened, MemorySaved, MemorySearched
 from wakeline.contracts.memory_requests import AskPreload, Preload, ToolResult, UseMemory
-from wakeline.contracts.tools import FindMemory, SaveMemory, SearchCode
+from wakeline.contracts.tools.crew import FindMemory, SaveMemory, SearchCode
 from wakeline.contracts.trees import ListBlobs, ReadBlobs
 from wakeline.services.kit.paths import PathClassifier
 from wakeline.services.kit.service import Context

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from wakeline.contracts.settings import Commands
+from wakeline.contracts.project_commands import Commands
 from wakeline.services.kit.command_groups import tolerated
 from wakeline.services.kit.paths import LANGUAGES, upwards
 from wakeline.services.planner.detection import builds, lint

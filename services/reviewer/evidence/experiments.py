@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from wakeline.contracts.masks import MASKS
-from wakeline.contracts.settings import Commands
+from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.split import Split
 from wakeline.contracts.workspace import AnalyserRemark, ChecksCompleted, ChecksRequested, TestStatus
 from wakeline.services.reviewer.evidence.runs import Run

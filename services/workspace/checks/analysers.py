@@ -10,7 +10,7 @@ from collections.abc import Collection
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
-from wakeline.contracts.settings import Analyser
+from wakeline.contracts.project_commands import Analyser
 from wakeline.contracts.workspace import AnalyserRemark, Analysis, CommandResult, Remarks
 from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.checks.checker import Checker

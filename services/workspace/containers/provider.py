@@ -13,7 +13,8 @@ from pathlib import Path
 from string import Template
 
 from wakeline.contracts.base import digest_of
-from wakeline.contracts.settings import Commands, Containers, Limits
+from wakeline.contracts.project_commands import Commands
+from wakeline.contracts.settings import Containers, Limits
 from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.containers.backend import ContainerBackend, SessionContainers
 from wakeline.services.workspace.containers.engine import LACKS, Builder, ContainerImage, Engine, EngineFailed, Volumes

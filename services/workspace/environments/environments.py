@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from wakeline.contracts.base import Refused, digest_of
-from wakeline.contracts.settings import Commands, Limits
+from wakeline.contracts.project_commands import Commands
+from wakeline.contracts.settings import Limits
 from wakeline.event_store.client import Log
 from wakeline.services.workspace import folders
 from wakeline.services.workspace.environments import layers, setup_commands

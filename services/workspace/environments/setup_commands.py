@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from wakeline.contracts.settings import Commands, SandboxService
+from wakeline.contracts.project_commands import Commands, SandboxService
 from wakeline.contracts.workspace import CommandResult
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import one_line

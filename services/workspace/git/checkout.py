@@ -9,8 +9,8 @@ from itertools import islice
 from pathlib import Path
 
 from wakeline.contracts.base import Refused, digest_of
+from wakeline.contracts.project_commands import REPOSITORY_FILE, RepositoryFile
 from wakeline.contracts.repository import Author, Repository
-from wakeline.contracts.settings import REPOSITORY_FILE, RepositoryFile
 from wakeline.services.kit.git import Git, GitFailed, git_problem, printable
 from wakeline.services.workspace.git.conventions import conventions_of
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.conductor import GateOpened
-from wakeline.contracts.settings import Commands
+from wakeline.contracts.project_commands import Commands
 from wakeline.services.kit.service import Context
 from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.environments.manifests.inference import is_manifest

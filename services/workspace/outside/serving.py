@@ -10,7 +10,7 @@ from wakeline.contracts import agent_process as requests
 from wakeline.contracts.agent import FileEdited, ToolCompleted, ToolUse
 from wakeline.contracts.base import Done, Event, Message, Refused
 from wakeline.contracts.outside import Agents
-from wakeline.contracts.tools import tool_spec
+from wakeline.contracts.tools.table import tool_spec
 from wakeline.services.kit.service import Context
 from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.environments.setup_commands import NotReady

@@ -10,7 +10,7 @@ from pydantic import AfterValidator
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.masks import MASKS, tagged_mask
-from wakeline.contracts.settings import Commands
+from wakeline.contracts.project_commands import Commands
 from wakeline.event_store.secret_names import is_a_dummy, is_distinctive, is_secret
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.models.table import is_a_providers_key

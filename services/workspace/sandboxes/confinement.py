@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.masks import MASK, TAGGED_MASKS
+from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.repository import Repository
-from wakeline.contracts.settings import Commands, Containers, Limits, SandboxKind
+from wakeline.contracts.settings import Containers, Limits, SandboxKind
 from wakeline.event_store.secret_names import can_be_masked
 from wakeline.event_store.secrets import Secrets, passwords_in
 

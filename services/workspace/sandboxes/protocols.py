@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from wakeline.contracts.settings import Commands
+from wakeline.contracts.project_commands import Commands
 from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.git.clone import Entry, File
 from wakeline.services.workspace.git.extras import GitExtras

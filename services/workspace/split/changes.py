@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from wakeline.contracts.settings import Commands
+from wakeline.contracts.project_commands import Commands
 from wakeline.services.kit.manifests import value_at
 from wakeline.services.kit.paths import language_of
 from wakeline.services.workspace.environments.manifests import requirements

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from wakeline.contracts.settings import Commands
+from wakeline.contracts.project_commands import Commands
 from wakeline.services.kit import paths as by_path
 from wakeline.services.kit.command_groups import groups
 from wakeline.services.workspace.checks.parts import folder_of

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from itertools import islice
 
-from wakeline.contracts.settings import Commands
+from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.split import ChangedPackage, Split, TestHunk
 from wakeline.contracts.workspace import Diff, Mix
 from wakeline.event_store.secrets import Secrets

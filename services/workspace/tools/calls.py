@@ -12,7 +12,10 @@ from pydantic import ValidationError
 from wakeline.contracts.agent import FileEdited, ToolCompleted, ToolUse
 from wakeline.contracts.model import session as model
 from wakeline.contracts.settings import Limits
-from wakeline.contracts.tools import TOOLS, Bash, Edit, Finish, Tool, Write
+from wakeline.contracts.tools.base import Tool
+from wakeline.contracts.tools.submissions import Finish
+from wakeline.contracts.tools.table import TOOLS
+from wakeline.contracts.tools.workspace import Bash, Edit, Write
 from wakeline.contracts.workspace import FileDiff, FileProblems
 from wakeline.services.kit.text import clip, one_line
 from wakeline.services.workspace.decisions import State

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from wakeline.contracts.masks import MASKS
-from wakeline.contracts.tools import Edit, Replacement
+from wakeline.contracts.tools.workspace import Edit, Replacement
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.snapshots.syntax import decoded

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from wakeline.contracts.tools import Read
+from wakeline.contracts.tools.workspace import Read
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import clip, one_line
 from wakeline.services.workspace.sandboxes.output import plain

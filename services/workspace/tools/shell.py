@@ -8,7 +8,7 @@ from secrets import token_hex
 
 from wakeline.contracts.agent import ToolUse, exit_code_line
 from wakeline.contracts.settings import Limits
-from wakeline.contracts.tools import MONITOR_TAIL_BYTES, Bash, Monitor
+from wakeline.contracts.tools.workspace import MONITOR_TAIL_BYTES, Bash, Monitor
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.failures import clip_output, failures_in, with_note
 from wakeline.services.workspace.decisions import State

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.tools import Bash, Edit, Finish, Glob, Grep, Monitor, Read, Tool, Write
+from wakeline.contracts.tools.base import Tool
+from wakeline.contracts.tools.submissions import Finish
+from wakeline.contracts.tools.workspace import Bash, Edit, Glob, Grep, Monitor, Read, Write
 from wakeline.event_store.client import Log
 from wakeline.event_store.images import image_format, prepare_image, store_image
 from wakeline.event_store.secrets import Secrets

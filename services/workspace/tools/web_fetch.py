@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from wakeline.contracts.agent import ToolUse
 from wakeline.contracts.base import Event, digest_of
-from wakeline.contracts.tools import WebFetch
+from wakeline.contracts.tools.workspace import WebFetch
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.decisions import State

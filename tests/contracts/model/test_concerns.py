@@ -8,7 +8,7 @@ from wakeline.contracts import conductor as said
 from wakeline.contracts.coder import TaskSubmitted
 from wakeline.contracts.reviewer import ReviewSubmitted
 from wakeline.contracts.store import MAX_APPEND_BYTES
-from wakeline.contracts.tools import Finish, SubmitReview
+from wakeline.contracts.tools.submissions import Finish, SubmitReview
 from wakeline.services.conductor.gate_concerns import with_concerns
 from wakeline.services.kit.text import clip_items
 

@@ -4,9 +4,10 @@ import json
 from datetime import UTC, datetime
 
 from wakeline.contracts.agent import ToolCompleted
+from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.repository import Author, Repository
 from wakeline.contracts.session import SessionForked, SessionStarted
-from wakeline.contracts.settings import Commands, Models, Settings
+from wakeline.contracts.settings import Models, Settings
 from wakeline.contracts.workspace import ChangeList, FileChange, Snapshot
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.exchange import files, importing

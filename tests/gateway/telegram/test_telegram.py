@@ -9,8 +9,8 @@ from tests.support.stand_ins import standing_in
 from tests.support.telegram import TOKEN, Telegram, refusal
 from tests.support.waiting import eventually
 from wakeline.contracts.base import Refused
+from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.session import SessionForked, SessionStarted
-from wakeline.contracts.settings import Commands
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.rest.idempotency import session_id_of
 from wakeline.gateway.telegram import bot_api, service, settings

@@ -3,6 +3,7 @@ from hypothesis import strategies as st
 
 from tests.gateway.story import AGENT, ENDED, created, envelopes, forked, gate, replied, resumed, started
 from wakeline.contracts import agent, conductor
+from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.session import (
     CancelRequested,
     CommandsCorrected,
@@ -11,7 +12,6 @@ from wakeline.contracts.session import (
     SessionEnded,
     SessionSuspended,
 )
-from wakeline.contracts.settings import Commands
 from wakeline.gateway.views import cache
 from wakeline.gateway.views import session as view
 

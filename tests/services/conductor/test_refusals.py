@@ -11,9 +11,10 @@ from wakeline.contracts import conductor as said
 from wakeline.contracts.agent import ModelReplied, ToolCall, Usage
 from wakeline.contracts.coder import TaskSubmitted
 from wakeline.contracts.guardian import AgentStuck, SteeringIssued
+from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewSubmitted
 from wakeline.contracts.session import CommandsCorrected, MessageSent
-from wakeline.contracts.settings import Commands, Limits
+from wakeline.contracts.settings import Limits
 from wakeline.contracts.workspace import BrokenFile, ChecksCompleted, CommandResult, Diff, FileProblems, MergePrepared
 from wakeline.services.conductor import corrections, final_gate, pipeline
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.services.kit.guidance.reading import reader
-from wakeline.contracts.settings import Commands
+from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.trees import FileTexts
 from wakeline.services.planner import skills
 from wakeline.services.planner.brief import documents, prepare, with_guidance

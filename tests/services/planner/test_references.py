@@ -1,5 +1,5 @@
 from wakeline.contracts.session import FollowUpRequested, Quotation
-from wakeline.contracts.tools import SubmitAnswer
+from wakeline.contracts.tools.submissions import SubmitAnswer
 from wakeline.services.kit.text import clip
 from wakeline.services.planner.references import check, cited
 

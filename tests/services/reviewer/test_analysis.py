@@ -1,6 +1,6 @@
 import pytest
 
-from wakeline.contracts.settings import Analyser
+from wakeline.contracts.project_commands import Analyser
 from wakeline.contracts.workspace import AnalyserRemark, Analysis, ChecksCompleted, CommandResult, Diff, FileDiff
 from wakeline.services.reviewer.evidence.analysis import AnalyserRun, introduced, report
 

@@ -11,8 +11,9 @@ from tests.support.waiting import eventually
 from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.conductor import WorkspaceRequested
 from wakeline.contracts.planner import BriefPrepared
+from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.session import ServiceFailed, SessionResumed, SessionStarted
-from wakeline.contracts.settings import Commands, Containers, Limits, Models, OutsideCoder, Settings
+from wakeline.contracts.settings import Containers, Limits, Models, OutsideCoder, Settings
 from wakeline.contracts.store import Lease
 from wakeline.contracts.trees import ReadFiles
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, SandboxSpawned

@@ -6,7 +6,7 @@ import tomllib
 
 import pytest
 
-from wakeline.contracts.settings import Commands
+from wakeline.contracts.project_commands import Commands
 from wakeline.services.workspace.split.changes import packages, split
 from wakeline.services.workspace.split.fault_injection import broken
 

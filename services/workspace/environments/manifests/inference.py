@@ -12,7 +12,7 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from wakeline.contracts.base import digest_of
-from wakeline.contracts.settings import Commands
+from wakeline.contracts.project_commands import Commands
 from wakeline.services.kit.paths import parent, upwards
 from wakeline.services.workspace.checks.parts import programs_by_folder
 from wakeline.services.workspace.environments.manifests.ecosystem import (

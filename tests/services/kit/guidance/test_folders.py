@@ -5,7 +5,7 @@ import pytest
 from tests.services.kit.agents.turns import WHO, beginning, next_step, reply
 from wakeline.contracts.agent import ContextCompacted, UserMessage
 from wakeline.contracts.planner import BriefPrepared
-from wakeline.contracts.settings import Commands
+from wakeline.contracts.project_commands import Commands
 from wakeline.services.kit.agents.loop import LAST_STEPS, advance
 from wakeline.services.kit.agents.state import GiveGuidance
 

@@ -6,7 +6,7 @@ from wakeline.contracts import memory as events
 from wakeline.contracts.board import TaskAmended
 from wakeline.contracts.conductor import TaskAssigned, TaskCompleted, TaskCreated
 from wakeline.contracts.settings import MemorySettings
-from wakeline.contracts.tools import Insight, SubmitReflection
+from wakeline.contracts.tools.submissions import Insight, SubmitReflection
 from wakeline.services.memory import decisions
 from wakeline.services.memory.knowledge import patterns, playbook, text_rules
 from wakeline.services.memory.knowledge.fold import Knowledge

@@ -5,7 +5,8 @@ import pytest
 
 from tests.services.workspace.episodes import another_session
 from tests.support.repositories import make_repository, plant
-from wakeline.contracts.settings import Limits, SandboxService
+from wakeline.contracts.project_commands import SandboxService
+from wakeline.contracts.settings import Limits
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested
 
 INSTALL = "mkdir -p node_modules; cp deps.lock node_modules/got; date +%N | tee ~/run > node_modules/run"

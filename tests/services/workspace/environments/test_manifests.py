@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.services.workspace.test_split import Files
-from wakeline.contracts.settings import Commands
+from wakeline.contracts.project_commands import Commands
 from wakeline.services.workspace.environments.manifests.inference import infer
 
 

@@ -7,7 +7,7 @@ import pytest
 from tests.services.workspace.network.browsing import answer
 from tests.support.web import serving
 from wakeline.contracts.conductor import GateOpened
-from wakeline.contracts.tools import WebFetch
+from wakeline.contracts.tools.workspace import WebFetch
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.network import downloads, page_text
 from wakeline.services.workspace.network.proxy import Proxy

@@ -11,8 +11,9 @@ from wakeline.contracts.base import Refused, Unavailable, digest_of
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.history import ReadFilesAtEvent
 from wakeline.contracts.integrity import Purge, Verify
+from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.session import SessionStarted
-from wakeline.contracts.settings import Commands, Models, Settings
+from wakeline.contracts.settings import Models, Settings
 from wakeline.contracts.store import CHUNK_BYTES, PutChunk, chunks_of
 from wakeline.event_store.bases import find_bases
 from wakeline.event_store.downloads import download

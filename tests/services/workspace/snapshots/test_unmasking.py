@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.dummies import armoured, github_token, key_lines
 from wakeline.contracts.masks import MASKS
-from wakeline.contracts.tools import Edit
+from wakeline.contracts.tools.workspace import Edit
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.snapshots.unmasking import MaskedFile, MaskError
 from wakeline.services.workspace.tools.edits import edited

@@ -1,6 +1,6 @@
 """Calls Edit on a file's content, with no sandbox."""
 
-from wakeline.contracts.tools import Edit
+from wakeline.contracts.tools.workspace import Edit
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.tools.edits import edited
 

@@ -6,7 +6,7 @@ import pytest
 from tests.services.workspace.tools.editing import edit, pairs
 from tests.support.dummies import armoured, github_token, key_lines
 from wakeline.contracts.diffs import without_pictures
-from wakeline.contracts.tools import Read
+from wakeline.contracts.tools.workspace import Read
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.tools.notebook_pages import page
 from wakeline.services.workspace.tools.text_files import ToolError
