@@ -33,6 +33,8 @@ class Candidate(Message):
     """The strictest that their subjects give."""
     pack: Digest | None = None
     """A git pack of what `tree` adds to the base's. Every recorded session has it."""
+    work_of: str | None = None
+    """A session. `tree` is then its work with the test side of `commit`, and only the test command is run."""
 
 
 class Repository(Message):
@@ -58,6 +60,8 @@ class Repository(Message):
     candidate: Candidate | None = None
     """For `wakeline check`."""
     conventions: Conventions = Conventions()
+    hidden_future: bool = False
+    """Agents see nothing that came after the base, and nothing is delivered to the checkout."""
 
     @property
     def users_commit(self) -> str | None:

@@ -89,6 +89,10 @@ class StartOptions(RunOptions):
     """With this, `repo`, `base` and `include_uncommitted` are not looked at."""
     images: tuple[Image, ...] = Field(default=(), max_length=MAX_GOAL_IMAGES)
     """For the goal, each as `POST images` gave it."""
+    hidden_future: bool = False
+    """Agents see nothing that came after `base`, and nothing is delivered to the repository."""
+    with_memory: bool = False
+    """With `hidden_future`, memory is off unless this asks for it."""
 
     @field_validator("include_uncommitted")
     @classmethod
@@ -110,6 +114,8 @@ class StartRequest(StartOptions):
     """The kind of change, which decides the evidence that it needs."""
     check: Ref | None = None
     """A branch, tag or commit. With it, the session only judges that against `base`, and calls no model."""
+    work_of: Token | None = None
+    """With `check`: an ended session at that base, with `hidden_future`. The tests of `check` are run on its work."""
 
     @field_validator("goal")
     @classmethod

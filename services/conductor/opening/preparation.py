@@ -60,6 +60,7 @@ class Preparation:
         if start.sent is None and self.clustered:
             raise rules.not_sent()
         repository = start.sent.repository if start.sent else await self.ask(InspectCheckout.of(self.worker, start))
+        repository = repository.model_copy(update={"hidden_future": start.hidden_future})
         candidate, defaults = repository.candidate, await asyncio.to_thread(self.config.defaults)
         settings = rules.for_start(start, defaults, is_check=candidate is not None, clustered=self.clustered)
         is_local = settings.sandbox != "remote"

@@ -89,6 +89,8 @@ class Defaults(Section):
 
 def for_start(start: StartRequest, defaults: Defaults, *, is_check: bool, clustered: bool) -> Settings:
     common = _never_inherited(start, defaults, None, clustered) | {"repeat": start.repeat or defaults.repeat}
+    if start.hidden_future:
+        common = _with_future_hidden(common, with_memory=start.with_memory)
     if is_check:
         return _without_models(common)
     profile_name = start.profile or defaults.profile
@@ -122,6 +124,8 @@ def for_continuation(
     if common["sandbox"] == "remote" and repository.pack is None:
         why = "this session's repository was not sent, so no remote workspace can take it; pass --sandbox local"
         raise not_sent() if clustered else Refused("setup", why)
+    if repository.hidden_future:
+        common = _with_future_hidden(common, with_memory=recorded.memory is not None)
     if repository.candidate:
         return _without_models(common)
     return Settings(
@@ -167,6 +171,12 @@ def not_sent() -> Refused:
 def _without_models(common: dict[str, Any]) -> Settings:
     """`wakeline check` calls no model, so none need be configured."""
     return Settings(models=Models(default="none"), **common | {"memory": None})
+
+
+def _with_future_hidden(common: dict[str, Any], *, with_memory: bool) -> dict[str, Any]:
+    if common["sandbox"] == "none":
+        raise Refused("invalid", "with --sandbox none agents can read your checkout, so no later commit is hidden")
+    return common | {"memory": common["memory"] if with_memory else None}
 
 
 def _never_inherited(
