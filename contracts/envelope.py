@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from wakeline.contracts import (
     agent,
+    batches,
     board,
     coder,
     conductor,
@@ -35,6 +36,7 @@ _OWNERS = (
     planner,
     conductor,
     board,
+    batches,
     coder,
     reviewer,
     guardian,

@@ -1,6 +1,7 @@
 """The gateway's REST API and its feed. Callers import every model from here."""
 
 # ruff: noqa: F403
+from wakeline.contracts.gateway.batches import *
 from wakeline.contracts.gateway.bodies import *
 from wakeline.contracts.gateway.exchange import *
 from wakeline.contracts.gateway.protocol import *

@@ -1,0 +1,179 @@
+"""A batch as its events have left it, and what a person can ask of one. The gateway and the runner share this."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import reduce
+
+from wakeline.contracts import batches as events
+from wakeline.contracts.base import Refused
+from wakeline.contracts.batches import MAX_ITEMS, BatchKind, ItemOutcome, Terms, Work
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.frozen import replace
+from wakeline.contracts.planner import Priority
+
+WATCHER_PERIOD = timedelta(hours=24)
+"""What the watcher of GitHub adds opens no new queue, with a new budget, sooner than this after the last."""
+
+
+@dataclass(frozen=True)
+class Item:
+    id: str
+    work: Work
+    added: datetime
+    start: events.BatchItemStarted | None = None
+    """The latest."""
+    stop: events.BatchItemStopped | None = None
+    """The latest. It stays when the item is started again."""
+    is_running: bool = False
+    """It was started after its latest stop."""
+    removed_by: str | None = None
+
+    @property
+    def session_id(self) -> str | None:
+        """None also if its session was refused before it began."""
+        never_began = self.stop is not None and not self.stop.session_seq and not self.is_running
+        return self.start.session_id if self.start and not never_began else None
+
+    @property
+    def outcome(self) -> ItemOutcome | None:
+        return (self.stop and self.stop.outcome) or ("removed" if self.removed_by else None)
+
+    @property
+    def is_over(self) -> bool:
+        return self.outcome is not None and not self.is_running
+
+    @property
+    def spent_usd(self) -> float:
+        """As of its latest stop."""
+        return self.stop.spent_usd if self.stop else 0
+
+
+@dataclass(frozen=True)
+class Batch:
+    id: str = ""
+    kind: BatchKind = "queue"
+    opened: datetime | None = None
+    seq: int = 0
+    version: int = 0
+    """Of its stream."""
+    items: Mapping[str, Item] = field(default_factory=dict)
+    """In the order in which they were added."""
+    terms: Terms = field(default_factory=Terms)
+    runner: events.BatchStarted | None = None
+    """The latest."""
+    stop: events.BatchStopped | None = None
+    """None again once a runner takes it, or an item starts."""
+
+    @property
+    def is_finished(self) -> bool:
+        return bool(self.items) and all(item.is_over for item in self.items.values())
+
+    def item(self, item_id: str) -> Item:
+        """Looks up an id that a person gave, in either case, and refuses one that is unknown."""
+        if (item := self.items.get(item_id.upper())) is None:
+            raise Refused("not_found", f"there is no item {item_id[:100]!r}; `wakeline queue list` shows them")
+        return item
+
+
+UNOPENED = Batch()
+
+
+def fold(history: Iterable[Envelope]) -> Batch:
+    return reduce(evolve, history, UNOPENED)
+
+
+def evolve(batch: Batch, envelope: Envelope) -> Batch:
+    if not isinstance(event := envelope.event, events.BatchEvent):
+        return batch
+    batch = replace(batch, seq=envelope.seq, version=envelope.stream_version)
+    match event:
+        case events.BatchOpened():
+            return replace(batch, id=envelope.session_id, kind=event.kind, opened=envelope.time)
+        case events.BatchTermsSet():
+            return replace(batch, terms=event.terms, stop=None)
+        case events.BatchStarted():
+            return replace(batch, terms=event.terms, runner=event, stop=None)
+        case events.BatchStopped():
+            return replace(batch, stop=event)
+        case events.BatchItemAdded():
+            return _with(batch, Item(event.item_id, event.work, envelope.time))
+        case events.BatchItemStarted():
+            return _with(replace(batch, stop=None), replace(batch.items[event.item_id], start=event, is_running=True))
+        case events.BatchItemStopped():
+            return _with(batch, replace(batch.items[event.item_id], stop=event, is_running=False))
+        case events.BatchItemChanged():
+            item = batch.items[event.item_id]
+            return _with(batch, replace(item, work=item.work.model_copy(update={"priority": event.priority})))
+        case events.BatchItemRemoved():
+            return _with(batch, replace(batch.items[event.item_id], removed_by=event.by))
+    return batch
+
+
+def _with(batch: Batch, item: Item) -> Batch:
+    return replace(batch, items={**batch.items, item.id: item})
+
+
+def joins(queue: Batch, works: Sequence[Work], now: datetime) -> bool:
+    """Whether new items go to the newest queue. Otherwise they open the next, which has a budget of its own."""
+    if queue.opened is None:
+        return False
+    is_unasked = all(work.origin.kind in ("label", "repair") for work in works)
+    is_recent = now - queue.opened < WATCHER_PERIOD
+    return not queue.is_finished or any(work.after for work in works) or (is_unasked and is_recent)
+
+
+def add(batch: Batch, works: Sequence[Work], by: str) -> tuple[list[events.BatchItemAdded], list[str]]:
+    """The events for those that are new, and the ids of all."""
+    keyed = {item.work.origin.key: item.id for item in batch.items.values() if item.work.origin.key}
+    added: list[events.BatchItemAdded] = []
+    ids = []
+    for work in works:
+        if (key := work.origin.key) is None or (item_id := keyed.get(key)) is None:
+            item_id = f"{batch.kind[0].upper()}{len(batch.items) + len(added) + 1}"
+            added.append(events.BatchItemAdded(item_id=item_id, work=_placed(batch, work), by=by))
+            keyed |= {key: item_id} if key else {}
+        ids.append(item_id)
+    if (count := len(batch.items) + len(added)) > MAX_ITEMS:
+        raise Refused("too_large", f"that makes {count:,} items, and a batch holds at most {MAX_ITEMS:,}")
+    return added, ids
+
+
+def _placed(batch: Batch, work: Work) -> Work:
+    if work.after is None:
+        return work
+    earlier = batch.item(work.after)
+    if earlier.is_over and not can_be_built_on(earlier):
+        raise Refused("conflict", f"nothing can come after {earlier.id}, whose outcome is {earlier.outcome}")
+    return work.model_copy(update={"after": earlier.id})
+
+
+def can_be_built_on(item: Item) -> bool:
+    return item.outcome in ("verified", "unverified", "answered")
+
+
+def remove(batch: Batch, item_id: str, by: str) -> events.BatchItemRemoved:
+    return events.BatchItemRemoved(item_id=_open_item(batch, item_id).id, by=by)
+
+
+def prioritise(batch: Batch, item_id: str, priority: Priority, by: str) -> events.BatchItemChanged:
+    return events.BatchItemChanged(item_id=_open_item(batch, item_id).id, priority=priority, by=by)
+
+
+def _open_item(batch: Batch, item_id: str) -> Item:
+    if (item := batch.item(item_id)).outcome:
+        raise Refused("conflict", f"{item.id} is already {item.outcome}")
+    return item
+
+
+def set_terms(batch: Batch, asked: Terms, by: str, now: datetime) -> events.BatchTermsSet:
+    """A term that is not asked for stays, except a deadline that has passed."""
+    if asked.deadline and asked.deadline <= now:
+        raise Refused("invalid", f"the deadline, {asked.deadline:%Y-%m-%d %H:%M %Z}, has passed")
+    known = batch.terms
+    terms = Terms(
+        budget_usd=asked.budget_usd or known.budget_usd,
+        deadline=asked.deadline or (known.deadline if known.deadline and known.deadline > now else None),
+        parallel=asked.parallel or known.parallel,
+    )
+    return events.BatchTermsSet(terms=terms, by=by)
