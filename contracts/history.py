@@ -217,7 +217,37 @@ class MakeBranches(BranchQuery, LargeRequest):
     session_id: str
 
 
-HistoryRequest = ReadSessionDiff | ReadFilesAtEvent | FindLineOrigin | MakeBranches
+class ChangedPaths(Message):
+    paths: tuple[str, ...]
+
+
+class ListChangedPaths(LargeRequest):
+    """Gives the `ChangedPaths` of a delivered branch, against its base."""
+
+    SUBJECT = "wakeline.history.changed"
+
+    session_id: str
+
+
+class TriedMerge(Message):
+    conflicts: tuple[str, ...] = ()
+    problem: str | None = None
+    """Why the merge could not be tried."""
+
+
+class TriedMerges(Message):
+    merges: tuple[TriedMerge, ...]
+
+
+class TryMerges(LargeRequest):
+    """Gives `TriedMerges`: for each pair of sessions, what git makes of merging their delivered branches."""
+
+    SUBJECT = "wakeline.history.merges"
+
+    pairs: tuple[tuple[str, str], ...]
+
+
+HistoryRequest = ReadSessionDiff | ReadFilesAtEvent | FindLineOrigin | MakeBranches | ListChangedPaths | TryMerges
 
 
 class RequestQuery(Section):

@@ -22,6 +22,12 @@ class _Merged(NamedTuple):
     conflicts: list[bytes]
     messages: bytes
 
+    @property
+    def paths(self) -> list[str]:
+        paths = [path.decode(errors="replace") for path in self.conflicts]
+        # git adds messages only to a merge that conflicts, and a renamed folder's conflict names no file.
+        return paths or (["a renamed folder"] if self.messages else [])
+
 
 async def merge(log: Log, clone: Clone, request: MergeRequested) -> MergePrepared:
     files, conflicts, notes = await asyncio.to_thread(_merge, clone, request)
@@ -67,16 +73,22 @@ def combine(clone: Clone, base: str, ours: str, theirs: str) -> tuple[str, list[
     if base == ours:
         return theirs, []
     merged = _merge_trees(clone, base, ours, theirs)
-    paths = [path.decode(errors="replace") for path in merged.conflicts]
-    # git adds messages only to a merge that conflicts, and a renamed folder's conflict names no file.
-    return merged.tree, paths or (["a renamed folder"] if merged.messages else [])
+    return merged.tree, merged.paths
+
+
+def conflicts_between(clone: Clone, ours: str, theirs: str) -> list[str]:
+    """The paths that conflict when two commits are merged from where their histories part. Blocks."""
+    return _merge_commits(clone, (ours, theirs)).paths
 
 
 def _merge_trees(clone: Clone, base: str, ours: str, theirs: str) -> _Merged:
     root = clone.commit(base, None, "base")
-    commits = clone.commit(ours, root, "head"), clone.commit(theirs, root, "task")
+    return _merge_commits(clone, (clone.commit(ours, root, "head"), clone.commit(theirs, root, "task")))
+
+
+def _merge_commits(clone: Clone, commits: tuple[str, str]) -> _Merged:
     if not (report := clone.git.run("merge-tree", "--write-tree", "--name-only", "-z", *commits, ok=(0, 1))):
-        raise GitFailed(f"git could not merge trees {ours[:12]} and {theirs[:12]}")
+        raise GitFailed(f"git could not merge {commits[0][:12]} and {commits[1][:12]}")
     listed, _, messages = report.partition(b"\0\0")
     tree, *conflicts = listed.rstrip(b"\0").split(b"\0")
     return _Merged(commits, tree.decode(), conflicts, messages)

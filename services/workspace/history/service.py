@@ -1,4 +1,4 @@
-"""Answers the gateway's requests for a recorded session's diff, its files at an event, blame and branches."""
+"""Answers the gateway's requests for a recorded session's diff, its files at an event, blame, branches and conflicts."""
 
 import asyncio
 import io
@@ -20,6 +20,7 @@ from wakeline.services.kit.git import GitFailed, printable
 from wakeline.services.workspace.git import queries
 from wakeline.services.workspace.git.clone import SUBMODULE, Clone, Entry
 from wakeline.services.workspace.git.delivery import deliver, pack_delivery
+from wakeline.services.workspace.history.conflicts import list_changed_paths, try_merges
 from wakeline.services.workspace.history.line_origin import find_line_origin
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees, change_of
 
@@ -29,6 +30,10 @@ UNFINISHED = "This task is unfinished: it was not merged, and may not have passe
 async def answer(log: Log, cache: Path, request: api.HistoryRequest) -> Message | IO[bytes]:
     if isinstance(request, api.FindLineOrigin):
         return await find_line_origin(log, cache, request)
+    if isinstance(request, api.ListChangedPaths):
+        return await list_changed_paths(log, cache, request)
+    if isinstance(request, api.TryMerges):
+        return await try_merges(log, cache, request)
     read = partial(RecordedTrees.read, log, cache, request.session_id, repo=request.repo)
     match request:
         case api.ReadSessionDiff():
