@@ -297,6 +297,13 @@ class SessionView(SessionSummary):
     """It is cancelled, or its branch is being delivered, so it takes on no more work."""
 
 
+class NextStep(Message):
+    """A shell command that a person can run. Words in capitals are theirs to fill in."""
+
+    command: str
+    purpose: str
+
+
 class SessionPage(Message):
     sessions: tuple[SessionSummary, ...]
     """Newest first."""

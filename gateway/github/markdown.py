@@ -16,10 +16,25 @@ COMMENTS_CHARS = 2000
 CELL_CHARS = 1000
 _SIGNS = {"holds": "✅", "missing": "❌", "accepted": "⚠️", "not claimed": "\u2796"}
 _REFERENCE = re.compile(r"(@(?=\w)|(?:#|\bGH-|/issues/|/pull/)(?=\d))", re.IGNORECASE)
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
+_ADDRESS = re.compile(r":(?=//)|\bwww(?=\.)", re.IGNORECASE)
 
 
 def title(text: str) -> str:
     return _without_references(" ".join(text.strip().split("\n")[0].split()))[:TITLE_CHARS] or "Untitled"
+
+
+def as_text(text: str) -> str:
+    """One line in which nothing is markup or a link. It must not start the line that it is put in."""
+    words = _MARKUP.sub(r"\\\g<0>", _without_references(" ".join(plain(text).split())))
+    return _ADDRESS.sub("\\g<0>\u200b", words)
+
+
+def as_code(text: str) -> str:
+    """A code span that holds exactly this line."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    padding = " " * ("`" in text)
+    return f"{fence}{padding}{' '.join(plain(text).splitlines())}{padding}{fence}"
 
 
 def pull_request(session: SessionView, ending: SessionEnded) -> str:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple, Protocol, TypeVar
 
-from wakeline.contracts import board, conductor, session
+from wakeline.contracts import board, coder, conductor, github, reviewer, session
 from wakeline.contracts.base import Refused, UpgradeNeeded
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionView
@@ -49,6 +49,9 @@ _BOARD_EVENTS = (
     conductor.DeliveryRequested,
     session.CancelRequested,
     session.CommandsCorrected,
+    coder.TaskSubmitted,
+    reviewer.ReviewSubmitted,
+    github.PullRequestPublished,
 )
 INDEXED_TYPES = (*BEGINNINGS, *STATUS_CHANGES, *(kind.WIRE for kind in (*_BOARD_EVENTS, *SUPERVISION_EVENTS)))
 
@@ -168,7 +171,7 @@ class SessionCache:
         return view if view.seq <= seq else (await self._load(session_id, seq, ())).view
 
     async def index(self, only: str | None = None) -> Mapping[str, CachedSession]:
-        """Every session by id, oldest first, with at least its tasks, gates and supervision. No transcript is read.
+        """Every session by id, oldest first, with at least its tasks, gates, concerns and supervision, but no steps.
 
         `only` names the one session that is wanted, which then does not wait for the index to be loaded.
         """

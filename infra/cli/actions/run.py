@@ -18,6 +18,7 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import NewCheck, NewFork, NewSession, NewSync, Resumption, SessionSummary, SessionView
 from wakeline.contracts.images import MAX_GOAL_IMAGES, MAX_IMAGE_FILE_BYTES, PreparedImage, plain_name
 from wakeline.gateway.github.markdown import check_summary
+from wakeline.gateway.views.next_steps import is_uploaded
 from wakeline.launcher import this_machine
 from wakeline.launcher.home import Home, given_token
 from wakeline.launcher.stop_signals import stop_requests
@@ -90,7 +91,7 @@ async def detach(
         request = await with_images(connection, request, attachments)
         session = await connection.client.start(await upload.for_a_server(connection, request))
     name = session.session_id
-    steps = [f"wakeline status {name}", *([f"wakeline fetch {name}"] if outcome.is_uploaded(session) else [])]
+    steps = [f"wakeline status {name}", *([f"wakeline fetch {name}"] if is_uploaded(session) else [])]
     if as_json:
         screen.json({**outcome.headline(session), "next": steps})
     else:

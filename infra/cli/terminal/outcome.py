@@ -1,22 +1,14 @@
 """The result of a command that ran a session: in words, as JSON, and as an exit code."""
 
-import math
-import shlex
+from collections.abc import Sequence
 from typing import Any
 
 from wakeline.cli.terminal import board
 from wakeline.cli.terminal.gates import show_concerns, show_expectations
 from wakeline.cli.terminal.screen import Screen, complain, one_line
-from wakeline.contracts.gateway import SessionSummary, SessionView
-from wakeline.gateway.views.wording import (
-    branch_command,
-    comment_lines,
-    counted,
-    status_word,
-    untold_concerns,
-    way_on,
-    what_is_missing,
-)
+from wakeline.contracts.gateway import NextStep, SessionSummary, SessionView
+from wakeline.gateway.views.next_steps import is_uploaded, next_steps
+from wakeline.gateway.views.wording import comment_lines, counted, status_word, untold_concerns, what_is_missing
 
 EXIT_CODES = {"verified": 0, "answered": 0, "failed": 1, "refused": 2, "waiting": 3, "unverified": 4}
 NAMES_SHOWN = 10
@@ -55,11 +47,6 @@ def headline(session: SessionSummary) -> dict[str, Any]:
     }
 
 
-def is_uploaded(session: SessionSummary) -> bool:
-    """Its repository was uploaded, so its branch is only in the store until `wakeline fetch` is run."""
-    return bool(session.repository and session.repository.pack)
-
-
 def result(session: SessionView) -> dict[str, Any]:
     ending = session.ending
     return {
@@ -83,7 +70,7 @@ def result(session: SessionView) -> dict[str, Any]:
         "evidence": ending.evidence.model_dump(mode="json") if ending and ending.evidence else None,
         "tasks": [task.model_dump(mode="json") for task in session.tasks],
         "gates": [gate.model_dump(mode="json") for gate in session.gates],
-        "next": [command for command, _ in _next_steps(session)],
+        "next": [step.command for step in next_steps(session)],
     }
 
 
@@ -109,11 +96,15 @@ def describe(screen: Screen, session: SessionView, trouble: str | None = None, *
         show_expectations(screen.out, evidence)
         if ending.branch:
             screen.result(f"Branch{' to fetch' if is_uploaded(session) else ''}: {ending.branch}", "bold")
-    if steps := _next_steps(session):
+    if steps := next_steps(session):
         screen.result("Next:")
-        width = max(len(command) for command, _ in steps)
-        for command, purpose in steps:
-            screen.result(f"  {command:{width}}  # {one_line(purpose, 100)}")
+        show_steps(screen, steps, "  ")
+
+
+def show_steps(screen: Screen, steps: Sequence[NextStep], indent: str) -> None:
+    width = max((len(step.command) for step in steps), default=0)
+    for step in steps:
+        screen.result(f"{indent}{step.command:{width}}  # {one_line(step.purpose, 100)}")
 
 
 def show_review_notes(screen: Screen, session: SessionView) -> None:
@@ -130,59 +121,6 @@ def _reasons(session: SessionView) -> list[str]:
     if session.suspension:
         return [session.suspension.reason]
     return ["Its worker stopped without a word."] if session.status == "interrupted" else []
-
-
-def _next_steps(session: SessionView) -> list[tuple[str, str]]:
-    name = session.session_id
-    if session.repository is None:
-        return [(f"wakeline replay {name}", "read what it did")]
-    if ending := session.ending:
-        rest = [(command, "put the unfinished work on a branch")] if (command := branch_command(session)) else []
-        rest += [(command, "say how to go on")] if (command := way_on(session)) else []
-        if not ending.branch:
-            return rest
-        if is_uploaded(session):
-            return [(f"wakeline fetch {name}", "bring the branch into your repository")]
-        base = ending.new_start.commit if ending.new_start else session.repository.base_commit
-        commits = f"{base[:12]}..{ending.branch}" if base else ending.branch
-        git = shlex.join(["git", "-C", session.repository.root])
-        steps = [(f"{git} log -p {shlex.quote(commits)}", "read the change")]
-        if ending.unsigned:
-            steps.append((f"wakeline sign {name}", f"sign its commits ({ending.unsigned})"))
-        if session.repository.included:
-            work = f"{session.repository.base_tree[:12]}..{ending.branch}" if ending.new_start else commits
-            patch = f"{git} diff-tree -p --binary {shlex.quote(work)}"
-            steps.append((f"{patch} | {git} apply", "add it to your uncommitted changes"))
-        return [*steps, *rest]
-    steps = [(f"wakeline status {name}", "read what is asked")] if session.gates else []
-    for gate in session.gates:
-        if gate.kind == "question":
-            steps.append(
-                (f'wakeline message {name} "ANSWER" --gate {shlex.quote(gate.gate_id)}', gate.text or gate.title)
-            )
-            if gate.by_guardian:
-                steps.append((f"wakeline reject {name} {shlex.quote(gate.gate_id)}", f"or cancel {gate.task_id}"))
-        else:
-            steps.append((f"wakeline approve {name} {shlex.quote(gate.gate_id)}", gate.title))
-            steps.append((f'wakeline reject {name} {shlex.quote(gate.gate_id)} -m "WHY"', "or send it back"))
-    for found in session.discoveries:
-        if found.status == "proposed":
-            steps.append((f"wakeline accept {name} {found.discovery_id}", f"if you want it done: {found.title}"))
-    if session.status != "running":
-        steps.append(_resumption(session))
-    if session.suspension and session.suspension.cause == "model":
-        steps.append((f"wakeline resume {name} --model MODEL", "or continue with another model"))
-        if any(agent.outside for agent in session.agents):
-            steps.append((f"wakeline resume {name} --coder NAME", "or with another coder"))
-    return steps
-
-
-def _resumption(session: SessionView) -> tuple[str, str]:
-    command, spent = f"wakeline resume {session.session_id}", session.spend.counted_usd
-    if session.budget is None or spent < session.budget.limit_usd:
-        return command, "continue"
-    total = math.ceil(100 * (spent + session.budget.limit_usd)) / 100
-    return f"{command} --budget {total:.2f}", "continue, with as much again to spend"
 
 
 def _list(screen: Screen, title: str, names: tuple[str, ...]) -> None:

@@ -28,7 +28,8 @@ class _Branch:
         clone, repository = self.clone, self.clone.repository
         if clone.git.has(self.commit):
             return self.commit
-        return clone.commit(self.tree, repository.base_commit or clone.commit(repository.base_tree, None, "base"), "tip")
+        base = repository.base_commit or clone.commit(repository.base_tree, None, "base")
+        return clone.commit(self.tree, base, "tip")
 
 
 async def list_changed_paths(log: Log, cache: Path, request: ListChangedPaths) -> ChangedPaths:

@@ -1,4 +1,4 @@
-"""Answers the gateway's requests for a recorded session's diff, its files at an event, blame, branches and conflicts."""
+"""Answers requests for a recorded session's diff, its files at an event, blame, branches and conflicts."""
 
 import asyncio
 import io
