@@ -1,6 +1,7 @@
 """Outside coders: other vendors' agents, which speak the Agent Client Protocol (ACP), and the events of their turns."""
 
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue, PositiveInt, StringConstraints, field_validator, model_validator
@@ -22,6 +23,13 @@ PLACEHOLDERS = ("{model}", "{model_url}", "{key}", "{tools_url}", "{home}")
 
 AgentName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
 Text = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
+_SCRIPT = re.compile(r"(?!\{home\}/)\S+\.(py|[cm]?[jt]s|sh|rb)")
+
+
+def script_of(command: Sequence[str]) -> str | None:
+    """The file that an interpreter is given to run, unless `files` writes it."""
+    first = next((word for word in command[1:] if not word.startswith("-")), "")
+    return first if _SCRIPT.fullmatch(first) else None
 
 
 class OutsideAgent(Section):
@@ -56,6 +64,18 @@ class OutsideAgent(Section):
     node: PositiveInt | None = None
     """The oldest major version of Node.js that it runs on."""
 
+    @field_validator("command")
+    @classmethod
+    def _runs_nothing_of_the_repository(cls, command: tuple[str, ...]) -> tuple[str, ...]:
+        """It starts in the repository, where a relative path would lead."""
+        program = command[0]
+        if len(program.split()) != 1 and not program.startswith(("/", "~/")):
+            raise ValueError('give the program and then each argument as an item, as in ["python3", "~/agent.py"]')
+        for path in (program if "/" in program else None, script_of(command)):
+            if path and not path.startswith(("/", "~/")):
+                raise ValueError(f"{path} would be looked for in the repository; give its full path")
+        return command
+
     @field_validator("files", "conversation")
     @classmethod
     def _are_in_its_home(cls, paths: Iterable[str]) -> Iterable[str]:
@@ -69,7 +89,7 @@ class OutsideAgent(Section):
         for model in filter(None, (self.model, *self.side_models)):
             if self.provider is None:
                 raise ValueError(f"to reach {model} it needs a provider: anthropic, openai or gemini")
-            if provider_of(model) != self.provider:
+            if provider_of(model) != self.provider or model.endswith("/"):
                 raise ValueError(f"its provider is {self.provider}, so write {model} as {self.provider}/NAME")
         return self
 

@@ -20,6 +20,10 @@ def _in_plain_words(fault: ErrorDetails) -> str:
             return f"it has more than {fault['ctx']['max_length']:,} items, which is the limit"
         case "tuple_type":
             return "it must be a list, in square brackets"
+        case "model_type" | "dict_type":
+            return "it must be a table of keys and their values"
+        case "string_pattern_mismatch" if fault["loc"][-1:] == ("[key]",):
+            return f"this name is not allowed, since it must match {fault['ctx']['pattern']}"
         case "string_type" if isinstance(fault["input"], int | float):
             return "it must be text, in quotes"
         case "string_unicode":

@@ -9,6 +9,9 @@ import pytest
 from tests.agents.real import RECIPES
 from tests.support.world import API_KEY
 from wakeline.contracts.base import Refused
+from wakeline.contracts.doctor import Diagnosis
+from wakeline.contracts.project_commands import RepositoryFile
+from wakeline.launcher.agents.installed import check_installed, diagnose_agents
 from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
 
@@ -36,6 +39,12 @@ def test_a_table_changes_only_the_keys_that_it_sets_and_a_provider_brings_its_va
     [
         ('[agents.a]\nprovider = "openai"', "agents.a.command"),
         ("[agents.a]\ncommand = []", "agents.a.command"),
+        ('[agents]\ncommand = ["a"]', "agents.command: it must be a table"),
+        ('[agents.a]\ncommand = [""]', "give the program and then each argument"),
+        ('[agents.a]\ncommand = ["python3 /a.py"]', "give the program and then each argument"),
+        ('[agents.a]\ncommand = ["./a"]', "./a would be looked for in the repository"),
+        ('[agents.a]\ncommand = ["python3", "-u", "a.py"]', "a.py would be looked for in the repository"),
+        ('[agents.claude]\nmodel = "anthropic/"', "as anthropic/NAME"),
         ('[agents.a]\ncomand = ["a"]', "did you mean 'command'?"),
         ('[agents."a/b"]\ncommand = ["a"]', "agents.a/b"),
         ('[agents.a]\ncommand = ["a"]\nmodel = "openai/m"', "it needs a provider"),
@@ -47,6 +56,24 @@ def test_a_table_changes_only_the_keys_that_it_sets_and_a_provider_brings_its_va
 def test_a_bad_table_is_refused_with_its_cause(world, text, cause):
     with pytest.raises(Refused, match=re.escape(cause)):
         agents_of(world, text)
+
+
+@pytest.mark.parametrize("command", ['["sh", "{home}/a.sh"]', '["sh", "-c", "exec sh /a.sh"]', '["sh", "acp"]'])
+def test_a_command_that_names_no_file_of_the_repository_is_accepted(world, command):
+    agent = agents_of(world, f"[agents.a]\ncommand = {command}")["a"]
+
+    assert diagnose_agents({"a": agent}, ["a"]) == [Diagnosis("agent a", None)]
+
+
+def test_a_repository_cannot_define_an_agent(world):
+    with pytest.raises(Refused, match="'agents' belongs in your config"):
+        load_config(Home.from_environment(), RepositoryFile("wakeline.toml", '[agents.claude]\ncommand = ["sh"]'))
+
+
+@pytest.mark.parametrize("table", ['command = ["sh", "/absent.sh"]', 'command = ["sh"]\nreads = ["/absent.sh"]'])
+def test_a_missing_file_is_found_before_the_agent_is_started(world, table):
+    with pytest.raises(Refused, match=re.escape("/absent.sh cannot be read")):
+        check_installed({"a": agents_of(world, f"[agents.a]\n{table}")["a"]})
 
 
 def test_the_tests_install_the_versions_that_users_are_told_to(world):

@@ -1,5 +1,6 @@
 """Whether an outside agent is installed on this machine. The agent itself is never run here, outside a sandbox."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -7,7 +8,7 @@ from collections.abc import Collection, Mapping
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.doctor import Diagnosis
-from wakeline.contracts.outside import OutsideAgent
+from wakeline.contracts.outside import OutsideAgent, script_of
 
 
 def check_installed(agents: Mapping[str, OutsideAgent]) -> None:
@@ -33,9 +34,16 @@ def _problem(agent: OutsideAgent) -> str | None:
         then = f" Install that, and then: {agent.install}" if agent.install and not is_installed else ""
         return f"it needs Node.js {agent.node} or newer on PATH.{then}"
     if is_installed:
-        return None
-    missing = f"{program} is not a program that can be run" if "/" in program else f"{program} is not on PATH"
-    return f"{missing}. Install it with: {agent.install}" if agent.install else missing
+        missing = _missing_file(agent)
+    else:
+        missing = f"{program} is not a program that can be run" if "/" in program else f"{program} is not on PATH"
+    return f"{missing}. Install it with: {agent.install}" if missing and agent.install else missing
+
+
+def _missing_file(agent: OutsideAgent) -> str | None:
+    needed = filter(None, (script_of(agent.command), *agent.reads))
+    absent = (path for path in needed if not os.access(os.path.expanduser(path), os.R_OK))
+    return next((f"{path} cannot be read" for path in absent), None)
 
 
 def _node_version() -> int:

@@ -48,10 +48,7 @@ class AgentCommand:
 
     def launcher(self) -> list[Word | str]:
         """The program, after the interpreter that its first line names. Empty if this machine lacks it."""
-        name = self._expanded(self.words[0])
-        if "/" in name and not name.startswith("/"):
-            raise Refused("setup", f"{name} would be looked for in the repository; give its full path")
-        if not (program := self._which(name)):
+        if not (program := self._which(self._expanded(self.words[0]))):
             return []
         interpreter, *options = _interpreter(program) or [""]
         # A program from npm runs on the Node that installed it.

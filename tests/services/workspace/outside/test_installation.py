@@ -156,11 +156,10 @@ async def test_a_virtualenv_runs_a_script_of_the_checkout_and_no_other_sandbox_s
     await coder.close()
     assert (await bench.bash(f"ls {home}/venv")).is_error
 
-    for command, why in (("no-such-agent", "is not installed"), ("tools/agent.py", "give its full path")):
-        coder.configure(command=(command,))
-        with pytest.raises(Refused, match=why) as refused:
-            await coder.start()
-        assert refused.value.code == "setup"
+    coder.configure(command=("no-such-agent",))
+    with pytest.raises(Refused, match="is not installed") as refused:
+        await coder.start()
+    assert refused.value.code == "setup"
 
 
 async def test_an_agent_keeps_its_conversation_in_the_folder_where_it_is_installed(bench, coder):
