@@ -1,6 +1,10 @@
 """Text cut to fit a prompt or an event."""
 
+import re
 from collections.abc import Sequence
+
+COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
+"""`grep --color` puts such codes inside a secret, which is whole again where it is shown."""
 
 
 def clip(text: str, limit: int) -> str:

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
@@ -12,14 +11,13 @@ from pydantic import JsonValue
 
 from wakeline.services.coder.outside.updates import LongText
 from wakeline.services.kit.failures import clip_output
-from wakeline.services.kit.text import clip, whole_characters
+from wakeline.services.kit.text import COLOURS, clip, whole_characters
 
 MAX_TEXT_CHARS = 20_000
 MAX_OUTPUT_CHARS = 30_000
 MAX_INPUT_CHARS = 60_000
 MAX_ITEMS = 100
 MAX_DEPTH = 6
-_COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
 @dataclass(frozen=True)
@@ -60,6 +58,5 @@ class Storable:
 
     def _masked(self, text: str) -> str:
         masked = self.mask(whole_characters(str(LongText().add(text))).replace("\0", ""))
-        # `grep --color` puts codes inside a secret, which is whole again where it is shown.
-        bare, colours = _COLOURS.subn("", masked)
+        bare, colours = COLOURS.subn("", masked)
         return again if colours and (again := self.mask(bare)) != bare else masked

@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import json
+import re
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -19,13 +20,16 @@ from wakeline.event_store.secrets import Secrets, StreamMask
 from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.models.call import Piece, with_images
 from wakeline.services.kit.models.client import CallResult, ModelClient, Prompt, limits_for
-from wakeline.services.kit.text import clip
+from wakeline.services.kit.text import COLOURS, clip
 
 MAX_SHOWN_CHARS = 20_000
 FEWEST_TRIES = 3
 MOST_TRIES = 6
 """Bounds on the tries at a reply that breaks off. Each try may be billed, so they are counted as well as timed."""
 _Shown = Literal["text", "thinking"]
+_SEARCHED_CHARS = 10_000
+"""An outside agent may quote a secret that is known only by its shape, and that began before the frame's text."""
+_UNFINISHED_COLOUR = re.compile(r"(\x1b(\[[0-9;]{0,100})?)\Z")
 
 
 @dataclass(frozen=True)
@@ -108,13 +112,14 @@ def with_lost_calls(result: ModelReplied | ModelFailed, count: int) -> ModelRepl
 
 
 class _Tail:
-    """The masked end of a text that comes in pieces."""
+    """The masked end of a text that comes in pieces, without colours."""
 
     def __init__(self, secrets: Secrets) -> None:
         self.pieces: list[str] = []
         self._text = ""
         self._length = 0
-        self._mask = StreamMask(secrets)
+        self._secrets, self._mask = secrets, StreamMask(secrets)
+        self._unfinished_colour = ""
         # A provider may split a surrogate pair over two pieces, and half of one cannot be written as JSON.
         self._pairs = codecs.getincrementaldecoder("utf-16-le")("replace")
 
@@ -122,10 +127,14 @@ class _Tail:
         """The end of the text, and its offset."""
         units = "".join(self.pieces).encode("utf-16-le", "surrogatepass")
         self.pieces.clear()
-        added = self._mask.feed(self._pairs.decode(units))
-        self._text = (self._text + added)[-MAX_LIVE_CHARS:]
+        text, *held = _UNFINISHED_COLOUR.split(self._unfinished_colour + self._pairs.decode(units).replace("\0", ""))
+        self._unfinished_colour = held[0] if held else ""
+        added = self._mask.feed(COLOURS.sub("", text))
+        self._text = (self._text + added)[-_SEARCHED_CHARS:]
         self._length += len(added)
-        return self._text, self._length - len(self._text)
+        masked = self._secrets.mask(self._text)
+        shown = masked[-MAX_LIVE_CHARS:]
+        return shown, self._length - len(self._text) + len(masked) - len(shown)
 
 
 class LiveReply:

@@ -8,6 +8,7 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.agents.model_calls import LiveReply, live_reply
 
 BLANK = LiveFrame(session_id="s1", agent_id="a", task_id="T1", role="coder", step=3)
+TOKEN = "ghp_" + "a1B2c3D4e5F6" * 3
 
 
 @pytest.mark.parametrize(
@@ -17,6 +18,8 @@ BLANK = LiveFrame(session_id="s1", agent_id="a", task_id="T1", role="coder", ste
         pytest.param([["a", "b", "c"], [], ["d"]], ["abc", None, "abcd"], id="pieces share a frame"),
         pytest.param([["a"], *[[]] * 8], ["a", *[None] * 7, "a"], id="repeated for latecomers"),
         pytest.param([["a sk", "-1"], ["2"], ["3!"]], ["a ", None, "a [secret]!"], id="split secret"),
+        pytest.param([["a \x1b[1msk\x1b"], ["[m\x1b[", "K-1\0"], ["23!"]], ["a ", None, "a [secret]!"], id="colours"),
+        pytest.param([["a gh\x1b[m"], [TOKEN[2:]]], ["a gh", Secrets().mask(f"a {TOKEN}")], id="by its shape"),
         pytest.param([["a\ud83d"], ["\ude00"]], ["a", "a\U0001f600"], id="split pair"),
         pytest.param([["\ude00a\ud83db"]], ["\ufffda\ufffdb"], id="half pairs"),
     ],
