@@ -162,6 +162,9 @@ class ModelFailed(AgentEvent, wire="agent.model_failed"):
     cost_usd: float | None = None
     assumed_usd: float = 0
     """What counts against the limits in place of a cost that is not known."""
+    outside_kind: FailureKind | None = None
+    """Set for an outside agent. It decides itself whether to ask again, so `kind` is `interrupted` until its turn ends,
+    and this says why the call failed."""
 
 
 class ImagesWithheld(AgentEvent, wire="agent.images_withheld"):

@@ -76,7 +76,8 @@ def _describe_turns(event: agent.AgentEvent) -> Entry | None:
         case outside.TurnEnded():
             return TRACE, "", f"{who} ended turn {event.turn} ({event.cause})", ""
         case outside.TurnFailed():
-            return PROGRESS, "bad", f"{who} {TURN_FAILURES[event.kind]}", event.error
+            level = DETAIL if event.kind == "setup" else PROGRESS  # The pause that follows gives the same reason.
+            return level, "bad", f"{who} {TURN_FAILURES[event.kind]}", event.error
         case outside.ConversationStored() if event.too_large:
             return PROGRESS, "warn", f"{who} has files that are too large to store", "\n".join(event.too_large)
         case outside.ConversationStored():

@@ -94,6 +94,10 @@ def _session(event: Event) -> Entry | None:
             return PROGRESS, "", f"Routed to {event.intent}" if event.intent else event.reason, ""
         case session.ServiceFailed():
             return DETAIL, "bad", f"The {event.service} failed", event.error
+        case agent.ModelFailed(outside_kind=str()):
+            # The end of the turn tells the rest, but an agent may wait out an outage for minutes before that.
+            may_last = (event.kind, event.outside_kind) == ("interrupted", "outage")
+            return PROGRESS if may_last else DETAIL, "warn", f"{event.model} failed", event.error
         case agent.ModelFailed(kind="interrupted"):
             return PROGRESS, "warn", f"{event.model} is asked again", event.error
         case agent.ModelFailed():

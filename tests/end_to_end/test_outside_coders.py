@@ -164,6 +164,7 @@ def test_a_crash_a_hang_and_a_models_error_are_failures_and_a_cheat_is_not_verif
     crash, hang, error = world.data(stopped.session, "agent.turn_failed")
     assert [each["kind"] for each in (crash, hang, error)] == ["crash", "hang", "model"]
     assert "Out of luck" in crash["error"] and "That key is not valid." in error["error"]
+    assert "is asked again" not in stopped.stderr, "only the agent knows whether it will ask again"
     assert [each["how"] for each in world.data(stopped.session, "agent.conversation_opened")] == [
         "new",
         "loaded",
@@ -184,3 +185,4 @@ def test_a_program_that_does_not_speak_acp_is_tried_once(world):
 
     (failure,) = world.data(stopped.session, "agent.turn_failed")
     assert stopped.ending == (3, "waiting") and "did not answer initialize" in failure["error"]
+    assert " ".join(stopped.stderr.split()).count("did not answer initialize") == 1, stopped.stderr

@@ -3,7 +3,7 @@
 import re
 from typing import Literal, NamedTuple
 
-from wakeline.contracts.agent import ModelFailed
+from wakeline.contracts.agent import FailureKind, ModelFailed
 from wakeline.contracts.base import Event
 from wakeline.contracts.outside import TurnEnded, TurnFailed, TurnFailure
 from wakeline.services.coder.outside.state import Turns
@@ -39,12 +39,15 @@ def events(agent: Agent, turns: Turns, stopped: Stopped) -> list[Event]:
         return [_ended(agent, turns, stopped)]
     kind, error = failure
     failed = TurnFailed(**agent.ids, turn=turns.count, kind=kind, error=clip(error, MAX_WORDS_CHARS))
-    step, cause = turns.place[0], stopped.model_failure
+
+    def pausing(model: str, why: FailureKind) -> ModelFailed:
+        step = turns.place[0]
+        return ModelFailed(**agent.ids, step=step, model=model, kind=why, outside_kind=why, error=failed.error)
+
     if kind == "setup":
-        name = agent.start.outside or ""
-        return [ModelFailed(**agent.ids, step=step, model=name, kind="setup", error=failed.error), failed]
-    if kind == "model" and cause and cause.kind in ("outage", "setup"):
-        return [ModelFailed(**agent.ids, step=step, model=cause.model, kind=cause.kind, error=failed.error), failed]
+        return [pausing(agent.start.outside or "", "setup"), failed]
+    if kind == "model" and (cause := stopped.model_failure) and cause.kind in ("outage", "setup"):
+        return [pausing(cause.model, cause.kind), failed]
     return [failed]
 
 

@@ -127,15 +127,35 @@ def words_of(error: Exception) -> str:
 
 def advice_for(error: Exception, endpoint: ModelEndpoint) -> str:
     """What to change, where the provider's own words cannot say."""
-    status, table = getattr(error, "status_code", None), f'[parameters."{endpoint.model}"]'
-    if status == 404 and (day := endpoint.listing.retires_on):
-        return f"Its provider gave {day} as its last day: choose a current model."
-    if status in (404, 405) and endpoint.api == "responses" and endpoint.base_url:
-        return f'If that server has only chat completions, set api = "chat" under {table}.'
+    if advice := _advice_on_access(error, endpoint):
+        return advice
+    if _may_lack_the_path(error, endpoint) and endpoint.api == "responses":
+        return f'If that server has only chat completions, set api = "chat" under {_table_of(endpoint)}.'
     if endpoint.api == "chat" and "/v1/responses" in str(error):
-        return f'Set api = "responses" under {table}.'
-    if status in (401, 403) and endpoint.api_key == NO_KEY:
-        return f"No key was sent: name its variable in api_key_env under {table}."
+        return f'Set api = "responses" under {_table_of(endpoint)}.'
     if endpoint.api == "ollama" and "does not support tools" in str(error):
         return "Such a model needs --edit-mode whole."
     return ""
+
+
+def advice_for_an_agent(error: Exception, endpoint: ModelEndpoint, path: str) -> str:
+    """An outside agent chooses its own API and tools, so no setting of ours changes them."""
+    lacking = f"If that server has no {path}, this agent cannot use it." if _may_lack_the_path(error, endpoint) else ""
+    return _advice_on_access(error, endpoint) or lacking
+
+
+def _advice_on_access(error: Exception, endpoint: ModelEndpoint) -> str:
+    status = getattr(error, "status_code", None)
+    if status == 404 and (day := endpoint.listing.retires_on):
+        return f"Its provider gave {day} as its last day: choose a current model."
+    if status in (401, 403) and endpoint.api_key == NO_KEY:
+        return f"No key was sent: name its variable in api_key_env under {_table_of(endpoint)}."
+    return ""
+
+
+def _may_lack_the_path(error: Exception, endpoint: ModelEndpoint) -> bool:
+    return getattr(error, "status_code", None) in (404, 405) and bool(endpoint.base_url)
+
+
+def _table_of(endpoint: ModelEndpoint) -> str:
+    return f'[parameters."{endpoint.model}"]'

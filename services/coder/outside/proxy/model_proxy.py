@@ -23,7 +23,7 @@ from wakeline.services.kit.agents.model_calls import with_lost_calls
 from wakeline.services.kit.models.call import Json
 from wakeline.services.kit.models.client import attribution_headers
 from wakeline.services.kit.models.endpoint import ModelEndpoint
-from wakeline.services.kit.models.failures import ProviderError, advice_for, kind_of, words_of
+from wakeline.services.kit.models.failures import ProviderError, advice_for_an_agent, kind_of, words_of
 from wakeline.services.kit.service import Context
 
 CALLS_AT_ONCE = 3
@@ -188,14 +188,16 @@ class ModelProxy:
                 event = ModelReplied(**self._ids(model, step), **billed, text="", tool_calls=(), seconds=seconds)
             else:
                 error = relay.error or ProviderError(CUT_SHORT)
-                words = ". ".join(filter(None, [words_of(error), advice_for(error, call.endpoint)]))
-                event = self._failed(model, step, error, words)
+                advice = advice_for_an_agent(error, call.endpoint, call.request.url.path)
+                event = self._failed(model, step, error, ". ".join(filter(None, [words_of(error), advice])))
             if model == self._start.model and (relay.is_whole or relay.error):
                 self.failure = event if isinstance(event, ModelFailed) else None
             # The agent may ask again, so no failure pauses the session before the turn has ended.
-            recorded = event if relay.is_whole else event.model_copy(update={"kind": "interrupted", **billed})
+            if isinstance(event, ModelFailed):
+                why = event.kind if relay.error else "interrupted"
+                event = event.model_copy(update={"kind": "interrupted", "outside_kind": why, **billed})
             lost_calls = self._context.state().agents[self._start.agent_id].lost_calls
-            await self._context.record([with_lost_calls(recorded, lost_calls)])
+            await self._context.record([with_lost_calls(event, lost_calls)])
         return relay
 
     def _failed(self, model: str, step: int, error: Exception, words: str) -> ModelFailed:

@@ -248,6 +248,14 @@ async def test_a_failure_has_its_kind_and_never_shows_the_key(proxied, answer, s
     assert reply.headers.get("retry-after") == answer.headers.get("retry-after")
     assert KEY[-4:] not in f"{reply.text}{dict(reply.headers)}" and KEY not in f"{it.events}{it.proxy.failure}"
     assert [(type(event), event.usage is not None) for event in it.events] == [(ModelFailed, status == 200)]
+    assert (it.events[0].kind, it.events[0].outside_kind) == ("interrupted", kind)
+
+
+async def test_a_server_that_lacks_the_agents_api_is_named_and_no_setting_is_advised(proxied):
+    it = proxied(OpenAIResponses, Answer(status=404, error="Not found"))
+    await it.ask()
+    assert it.proxy.failure.error.endswith("/responses, this agent cannot use it.")
+    assert "api =" not in it.proxy.failure.error
 
 
 async def test_what_is_not_admitted_never_reaches_the_provider(proxied, monkeypatch):
