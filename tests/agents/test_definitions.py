@@ -70,7 +70,7 @@ def test_a_repository_cannot_define_an_agent(world):
         load_config(Home.from_environment(), RepositoryFile("wakeline.toml", '[agents.claude]\ncommand = ["sh"]'))
 
 
-@pytest.mark.parametrize("table", ['command = ["sh", "/absent.sh"]', 'command = ["sh"]\nreads = ["/absent.sh"]'])
+@pytest.mark.parametrize("table", ['command = ["sh", "/absent.sh"]', 'command = ["sh"]\nreads = ["~/", "/absent.sh"]'])
 def test_a_missing_file_is_found_before_the_agent_is_started(world, table):
     with pytest.raises(Refused, match=re.escape("/absent.sh cannot be read")):
         check_installed({"a": agents_of(world, f"[agents.a]\n{table}")["a"]})

@@ -22,8 +22,12 @@ def with_built_in(tables: Any) -> Any:
 def ready_to_start(agent: OutsideAgent) -> OutsideAgent:
     """With its provider's usual variables, and with `~/` as the user's home folder and not its own."""
     usual = PROVIDERS_VARIABLES[agent.provider] if agent.provider else {}
-    command = tuple(str(Path(word).expanduser()) if word.startswith("~/") else word for word in agent.command)
-    return agent.model_copy(update={"command": command, "env": usual | agent.env})
+    paths = {"command": _expanded(agent.command), "reads": _expanded(agent.reads)}
+    return agent.model_copy(update={**paths, "env": usual | agent.env})
+
+
+def _expanded(words: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(str(Path(word).expanduser()) if word.startswith("~/") else word for word in words)
 
 
 def _merged(base: Any, changes: Any) -> Any:

@@ -42,8 +42,7 @@ def _problem(agent: OutsideAgent) -> str | None:
 
 def _missing_file(agent: OutsideAgent) -> str | None:
     needed = filter(None, (script_of(agent.command), *agent.reads))
-    absent = (path for path in needed if not os.access(os.path.expanduser(path), os.R_OK))
-    return next((f"{path} cannot be read" for path in absent), None)
+    return next((f"{path} cannot be read" for path in needed if not os.access(path, os.R_OK)), None)
 
 
 def _node_version() -> int:
