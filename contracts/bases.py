@@ -59,6 +59,11 @@ def imported_session_name(session_id: str) -> str:
     return f"imported-session/{session_id}"
 
 
+def imported_claim_name(session_id: str, epoch: int) -> str:
+    """Likewise for one of its claims, since an imported session can be resumed here."""
+    return f"imported-claim/{session_id}/{epoch}"
+
+
 def listing_names(root: str) -> tuple[str, str]:
     return own_name(root), imported_name(root)
 

@@ -27,6 +27,7 @@ Phase = Literal[
 PlanReason = Literal["goal", "rejected", "task_failed", "red_suite", "result_rejected", "follow_up", "question"]
 ReturnCause = Literal["files", "checks", "proof", "peer", "planner", "person", "message", "conflict", "merge_checks"]
 GateKind = Literal["plan", "task", "final", "question", "host", "counterexample"]
+PASSED_BY_YES: tuple[GateKind, ...] = ("plan", "task", "final")
 
 
 class BoardEntry(Message):

@@ -23,6 +23,7 @@ from wakeline.contracts import (
     reviewer,
     session,
     telegram,
+    webhooks,
     workspace,
 )
 from wakeline.contracts.base import Event, Message, Token, UnknownEvent
@@ -48,6 +49,7 @@ _OWNERS = (
     outside,
     integrity,
     github,
+    webhooks,
     telegram,
 )
 

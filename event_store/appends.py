@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import TypeVar, cast
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.bases import imported_session_name
+from wakeline.contracts.bases import imported_claim_name, imported_session_name
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.integrity import SYSTEM_SESSION
 from wakeline.contracts.session import Claim, SessionEnded, SessionSuspended
@@ -140,6 +140,8 @@ def import_appends(log: Transaction, appends: Sequence[DatedAppend], digest: str
         if log.last_in_session(session_id):
             raise Refused("conflict", f"session {session_id} is already in the store")
         log.blobs.give_names({imported_session_name(session_id): digest})
+    claims = (lease for request, _ in appends for lease in request.granting if lease.name == request.session_id)
+    log.blobs.give_names({imported_claim_name(claim.name, claim.epoch): digest for claim in claims})
     stored = []
     for request, time in appends:
         if log.seq_of(request.events[0].id):

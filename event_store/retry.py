@@ -1,7 +1,9 @@
 """Retrying and polling. It is in this package because every layer that does I/O may import it."""
 
 import math
+import time
 from collections.abc import Awaitable, Callable
+from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, retry_if_result, stop_after_delay, wait_fixed
@@ -15,6 +17,14 @@ class TryAgain(Exception):
     def __init__(self, detail: str, seconds: float | None = None) -> None:
         super().__init__(detail)
         self.seconds = seconds
+
+
+def seconds_in_retry_after(header: str) -> float:
+    """It holds seconds or a date. 0 if it cannot be read."""
+    try:
+        return max(0, parsedate_to_datetime(header).timestamp() - time.time() if ":" in header else float(header))
+    except (ValueError, OverflowError):
+        return 0
 
 
 async def retry(

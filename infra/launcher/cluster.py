@@ -41,6 +41,7 @@ from wakeline.launcher.wiring import (
     memory_store,
     new_worker_name,
     secrets_of,
+    sending_webhooks,
     with_secrets,
 )
 from wakeline.services.coder.service import coder_service
@@ -184,6 +185,7 @@ class ServiceProcess:
         gateway = Gateway(log, CLUSTER, self.config.github.with_token(os.environ))
         routes = [*self.probes.routes(), self.metrics.guarded_route(token, names)]
         async with (
+            sending_webhooks(log, self.config),
             serve_audit(log, self.home.cache / "views"),
             serve_gateway(gateway, token, port, host=host, names=names, open_routes=routes) as url,
             serve_telegram(self.config.telegram, bot, log, url, token),

@@ -24,6 +24,7 @@ from wakeline.contracts.repository import Repository
 from wakeline.contracts.settings import MAX_FILE_BYTES, Placement, SandboxKind, Section
 from wakeline.contracts.validation import explain, not_utf8
 from wakeline.gateway.telegram.settings import Telegram
+from wakeline.gateway.webhooks.settings import Webhooks
 from wakeline.launcher.agents.definitions import ready_to_start, with_built_in
 from wakeline.launcher.home import Home
 from wakeline.services.conductor.opening.crew import ModelNames
@@ -53,6 +54,7 @@ class Config(Defaults, Commands):
     mcp: dict[ServerName, McpServer] = Field(default_factory=dict)
     github: GitHubHost = Field(default_factory=GitHubHost)
     telegram: Telegram = Field(default_factory=Telegram)
+    webhooks: Webhooks = ()
 
     @field_validator("agents", mode="before")
     @classmethod
@@ -230,6 +232,8 @@ def _explain(kind: type[BaseModel], error: ValidationError) -> str:
 
 
 def _model_of_table(name: str) -> type[BaseModel]:
-    """The model of `[name]`, or of each `[name.KEY]`."""
+    """The model of `[name]`, or of each `[name.KEY]` or `[[name]]`."""
     annotation = Config.model_fields[name].annotation
+    if get_origin(annotation) is tuple:
+        return cast(type[BaseModel], get_args(annotation)[0])
     return cast(type[BaseModel], get_args(annotation)[-1] if get_origin(annotation) is dict else annotation)

@@ -4,7 +4,7 @@ import asyncio
 import os
 import posixpath
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -99,6 +99,19 @@ def masked_parameters(config: Config, secrets: Secrets) -> Parameters:
     return config.parameters
 
 
+def sending_webhooks(log: Log, config: Config) -> AbstractAsyncContextManager[None]:
+    if not config.webhooks:
+        return nullcontext()
+    from wakeline.gateway.webhooks.sender import serve_webhooks
+
+    log.secrets.add(_secrets_of_webhooks(config))
+    return serve_webhooks(log, config.webhooks)
+
+
+def _secrets_of_webhooks(config: Config) -> list[str]:
+    return [secret for webhook in config.webhooks for secret in webhook.secrets]
+
+
 def memory_store(log: Log, home: Home) -> MemoryStore:
     memory = load_config(home).memory
     return MemoryStore(log, home.memory_cache, memory.embedder, memory.qdrant_url)
@@ -128,7 +141,7 @@ def _passed_secrets(home: Home, repository: Repository, read: Callable[[str], by
 def users_secrets(home: Home) -> PassedSecrets:
     own = secrets_of(config := load_config(home))
     of_agents = [value for agent in config.agents.values() for value in Secrets.from_environment(agent.env).values]
-    return replace(own, users_own=(*own.literals.values(), *of_agents))
+    return replace(own, users_own=(*own.literals.values(), *of_agents, *_secrets_of_webhooks(config)))
 
 
 def secrets_of(config: Config) -> PassedSecrets:

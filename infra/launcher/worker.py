@@ -16,7 +16,14 @@ from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import Address
 from wakeline.launcher.telemetry.tracing import Telemetry
 from wakeline.launcher.this_machine import open_log
-from wakeline.launcher.wiring import ConfigFiles, masked_parameters, memory_store, new_worker_name, with_secrets
+from wakeline.launcher.wiring import (
+    ConfigFiles,
+    masked_parameters,
+    memory_store,
+    new_worker_name,
+    sending_webhooks,
+    with_secrets,
+)
 from wakeline.services.coder.service import coder_service
 from wakeline.services.conductor.opening.running import RunningSessions
 from wakeline.services.conductor.opening.service import SessionCommands
@@ -52,8 +59,10 @@ class Worker:
     @asynccontextmanager
     async def serving(self) -> AsyncIterator["Worker"]:
         log, home = self._log, self._home
+        config = load_config(home)
         async with (
-            self.telemetry.exporting(load_config(home).otel_enabled),
+            sending_webhooks(log, config),  # It stops last, so that it can tell of all the rest.
+            self.telemetry.exporting(config.otel_enabled),
             self._memory,
             serve_api(self._memory, self.name),
             checkout_requests.serve_checkouts(log, self.name, home.path, home.cache),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from wakeline.contracts.base import Event
-from wakeline.contracts.conductor import GateAnswered
+from wakeline.contracts.conductor import PASSED_BY_YES, GateAnswered
 from wakeline.contracts.memory import LearningAwaited
 from wakeline.contracts.reviewer import ReviewSubmitted
 from wakeline.contracts.session import PauseRequested, SessionEnded, SessionSuspended
@@ -20,7 +20,7 @@ def pass_gates(board: Board) -> list[Event]:
     """`--yes` approves plans and changes. It cannot answer a question, or open the network."""
     if not board.session.settings.auto_approve:
         return []
-    gates = board.session.gates_of_kind("plan", "task", "final")
+    gates = board.session.gates_of_kind(*PASSED_BY_YES)
     return [GateAnswered(gate_id=gate.gate_id, approved=True, by="--yes", automatic=True) for gate in gates]
 
 

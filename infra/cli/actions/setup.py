@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -51,9 +52,12 @@ async def doctor(repo: Path | None, *, call_models: bool) -> int:
         config, fault = load_config(home), None
     except Refused as refused:
         config, fault = Config(), Diagnosis("config", refused.detail)
-    machine = [*this_machine.diagnose_programs(config.confinement(), config.sandbox), *await _diagnose_hosting()]
+    hosting = await _diagnose_hosting()
+    machine = [*this_machine.diagnose_programs(config.confinement(), config.sandbox), *hosting]
     found = [*machine, *([fault] if fault else await _diagnose_models(home, config, secrets, call_models))]
     found += [] if fault else this_machine.diagnose_agents(config.outside_agents(), config.models.coders)
+    if config.webhooks and not any(diagnosis.problem for diagnosis in hosting):
+        found += await _diagnose_webhooks(config)
     for diagnosis in found:
         _show(diagnosis)
     if not fault:
@@ -98,6 +102,14 @@ async def _diagnose_hosting() -> list[Diagnosis]:
     except (Refused, Unreachable) as error:
         return [*found, Diagnosis("store and gateway", str(error))]
     return [*found, Diagnosis("store and gateway")]
+
+
+async def _diagnose_webhooks(config: Config) -> list[Diagnosis]:
+    from wakeline.gateway.webhooks.diagnosis import RESULTS, diagnose
+
+    async with connect() as connection:
+        read = partial(connection.client.events, types=RESULTS)
+        return [diagnose(hook, [each async for each in read(session_id=hook.id)]) for hook in config.webhooks]
 
 
 async def _diagnose_models(home: Home, config: Config, secrets: Secrets, call_models: bool) -> list[Diagnosis]:

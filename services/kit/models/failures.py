@@ -2,16 +2,15 @@
 
 import json
 import re
-import time
 from collections.abc import Mapping
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx
 import httpx2
 
 from wakeline.contracts.agent import FailureKind, Option
+from wakeline.event_store.retry import seconds_in_retry_after
 from wakeline.services.kit.models.endpoint import NO_KEY, ModelEndpoint
 from wakeline.services.kit.text import one_line
 
@@ -107,11 +106,9 @@ def seconds_asked(error: BaseException | None) -> float:
     headers: Mapping[str, str] = getattr(error, "litellm_response_headers", None) or {}
     in_body = _RETRY_DELAY.search(str(error))
     asked = headers.get("retry-after", str(in_body[1]) if in_body else "")
-    with suppress(ValueError):
-        if "retry-after-ms" in headers:
-            return max(0, float(headers["retry-after-ms"]) / 1000)
-        return max(0, parsedate_to_datetime(asked).timestamp() - time.time() if ":" in asked else float(asked))
-    return 0
+    if "retry-after-ms" in headers:
+        return seconds_in_retry_after(headers["retry-after-ms"]) / 1000
+    return seconds_in_retry_after(asked)
 
 
 def words_of(error: Exception) -> str:

@@ -15,7 +15,7 @@ from wakeline.event_store.secret_names import is_a_dummy, is_distinctive, is_sec
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.models.table import is_a_providers_key
 
-_OUR_OWN = ("WAKELINE_TOKEN", "WAKELINE_NATS_URL", "WAKELINE_STORE_URL")
+_OUR_OWN = ("WAKELINE_TOKEN", "WAKELINE_NATS_URL", "WAKELINE_STORE_URL", "WAKELINE_WEBHOOKS")
 
 
 def _names_a_variable(name: str) -> str:

@@ -1,0 +1,124 @@
+"""Which events a person is told of, and in what words. No I/O."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from pydantic import JsonValue
+
+from wakeline.contracts.base import Message
+from wakeline.contracts.batches import BatchItemStopped, BatchStopped
+from wakeline.contracts.conductor import PASSED_BY_YES, GateOpened
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.gateway import Spend
+from wakeline.contracts.model.batch import Batch
+from wakeline.contracts.session import Claim, SessionEnded, SessionForked, SessionStarted, SessionSuspended
+from wakeline.gateway.views.wording import cost_of, dollars, plain
+from wakeline.gateway.webhooks.settings import MessageType
+
+MAX_FIELD_CHARS = 1000
+MAX_QUOTED_CHARS = 200
+SORTED_BY_THE_QUEUE = ("budget", "model")
+"""Only the runner can tell its share from an item's own limit, and an outage from a bad key."""
+_ASKED_FOR = ("pause", "interrupt")
+_LINKED = re.compile(r"(?<=@)|(?<=:)(?=//)|(?<=\])(?=\()|(?<=\w\.)(?=[^\W\d])|(?<=mailto:)", re.IGNORECASE)
+"""Where chat programs would find a mention or a link in plain words."""
+
+
+class Body(Message):
+    type: MessageType
+    timestamp: datetime
+    text: str
+    mrkdwn: bool = False
+    """So that Slack reads no formatting into `text`."""
+    data: dict[str, JsonValue]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A session since it was last started, resumed or forked."""
+
+    session_id: str
+    first: SessionStarted | SessionForked
+    claim: Claim
+    gates: Sequence[GateOpened] = ()
+    batch_id: str | None = None
+    """Set if a batch's runner made the claim, as is `item_id`."""
+    item_id: str | None = None
+
+    def asks_a_person(self, gate: GateOpened) -> bool:
+        return not (self.claim.settings.auto_approve and gate.kind in PASSED_BY_YES)
+
+
+def is_news(envelope: Envelope, run: Run) -> bool:
+    if run.batch_id and run.batch_id.startswith("eval-"):
+        return False
+    match event := envelope.event:
+        case GateOpened():
+            return run.asks_a_person(event)
+        case SessionSuspended(cause="gate" | "question"):
+            return not any(map(run.asks_a_person, run.gates))
+        case SessionSuspended():
+            return event.cause not in _ASKED_FOR and not (run.batch_id and event.cause in SORTED_BY_THE_QUEUE)
+        case BatchItemStopped():
+            return run.batch_id is not None and event.cause in SORTED_BY_THE_QUEUE
+    return isinstance(event, SessionEnded)
+
+
+def of_session(envelope: Envelope, run: Run, spend: Spend) -> Body:
+    name, goal = run.session_id, run.first.goal
+    data = {"session_id": name, "goal": goal, "repository": run.first.repository.root, "cost_usd": spend.cost_usd}
+    data |= {"batch_id": run.batch_id, "item_id": run.item_id}
+    subject = f"Session {name} ({as_text(goal)})"
+    if isinstance(event := envelope.event, SessionEnded):
+        reason, where = " ".join(event.reasons), f" on {as_text(event.branch)}" if event.branch else ""
+        why = "" if event.outcome == "verified" else as_text(reason)
+        text = f"{subject} ended as {event.outcome}{where}. Cost: {cost_of(spend)}. {why}"
+        data |= {"outcome": event.outcome, "branch": event.branch, "reason": reason}
+        return _body("session.ended", envelope, text, data)
+    cause, reason, gate_id = _waits_for(envelope)
+    text = f"{subject} needs you: {as_text(reason).rstrip('.')}. See: wakeline status {name}"
+    return _body("session.waiting", envelope, text, data | {"cause": cause, "reason": reason, "gate_id": gate_id})
+
+
+def _waits_for(envelope: Envelope) -> tuple[str | None, str, str | None]:
+    match event := envelope.event:
+        case GateOpened(kind="question"):
+            return "question", event.title if event.by_guardian else event.text, event.gate_id
+        case GateOpened():
+            return "gate", f"Approval is asked for: {event.title}", event.gate_id
+    assert isinstance(event, SessionSuspended | BatchItemStopped)
+    return event.cause, event.reason, None
+
+
+def of_batch(envelope: Envelope, batch: Batch) -> Body | None:
+    """`batch` is as it was at that event."""
+    stop = envelope.event
+    if not isinstance(stop, BatchStopped) or stop.cause == "interrupt":
+        return None
+    items = batch.items.values()
+    counts = Counter(item.outcome or ("waiting" if item.start else "pending") for item in items)
+    spent = round(sum(item.spent_usd for item in items), 6)
+    tally = ", ".join(f"{count} {state}" for state, count in counts.items())
+    how = "has finished" if stop.cause == "finished" else f"has stopped ({as_text(stop.reason).rstrip('.')})"
+    text = f"Batch {batch.id} {how}: {tally}. Spent: {dollars(spent)}."
+    data = {"batch_id": batch.id, "cause": stop.cause, "reason": stop.reason, "items": counts, "spent_usd": spent}
+    return _body("batch.stopped", envelope, text, data)
+
+
+def _body(kind: MessageType, envelope: Envelope, text: str, data: dict[str, Any]) -> Body:
+    cut = {key: _cut(value, MAX_FIELD_CHARS) if isinstance(value, str) else value for key, value in data.items()}
+    return Body(type=kind, timestamp=envelope.time, text=text.strip(), data={"seq": envelope.seq, **cut})
+
+
+def as_text(words: str) -> str:
+    """Other people's words as part of one line, in which Slack finds no mention, command or link."""
+    line = _LINKED.sub("\N{ZERO WIDTH SPACE}", _cut(plain(" ".join(words.split())), MAX_QUOTED_CHARS))
+    return line.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
