@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import AwareDatetime, Field
 
 from wakeline.contracts.base import Done, Event, Message, Request, Token
+from wakeline.contracts.github import FeedbackPulled, Labelling
 from wakeline.contracts.planner import Priority
 from wakeline.contracts.session import Outcome, StopCause
 from wakeline.contracts.settings import Dollars, Section
@@ -23,7 +24,7 @@ BatchStop = Literal["finished", "budget", "deadline", "people", "model", "interr
 """`people`: all that is left waits for a person. `model`: a key or a model's name is wrong, so nothing more starts."""
 
 ItemOutcome = Outcome | Literal["skipped", "removed"]
-"""`skipped`: the item that it was to come after delivered nothing to build on."""
+"""`skipped`: the item that it was to come after delivered nothing to build on, or its issue was declined."""
 
 ItemStop = StopCause | Literal["share", "deadline", "outage"]
 """Why an item's session waits. From these three and from `interrupt`, the runner carries it on by itself."""
@@ -42,6 +43,12 @@ class Origin(Section):
     key: str | None = Field(default=None, min_length=1, max_length=500)
     """A batch takes one item for each key, so that a request can be repeated."""
     url: str | None = Field(default=None, pattern=r"^https?://\S+$", max_length=2000)
+    """Of the issue, or for a `repair`, of the pull request."""
+    labelling: Labelling | None = None
+    declined: str | None = Field(default=None, max_length=1000)
+    """Why the labelled issue cannot be trusted. The item is skipped at once, and is there to say so."""
+    answers: FeedbackPulled | None = None
+    """For a `repair`."""
     task: str | None = Field(default=None, max_length=200)
     """In an eval, as is `setup`."""
     setup: str | None = Field(default=None, max_length=200)

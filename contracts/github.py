@@ -5,17 +5,30 @@ from collections.abc import Mapping
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import Field, StringConstraints
+from pydantic import AfterValidator, Field, StringConstraints
 
 from wakeline.contracts.base import Event, Message, ObjectId, Refused, Request
 from wakeline.contracts.repository import Repository
-from wakeline.contracts.settings import Section, ServiceAddress
+from wakeline.contracts.settings import Dollars, Section, ServiceAddress
+from wakeline.contracts.worker import Command, Ref
 
 _REPOSITORY = r"(?P<name>[\w-]+/(?!\.\.?(?:/|$))[\w.-]+?)"
 NO_TOKEN = "set GITHUB_TOKEN to a token that may write to the repository"
+FEEDBACK_REQUEST = "Address the review comments and the failed checks of the pull request."
 RepositoryName = Annotated[str, StringConstraints(pattern=r"^[\w-]+/\.{0,2}[\w-][\w.-]*$", max_length=200)]
 """`OWNER/NAME`."""
 WebAddress = Annotated[str, StringConstraints(pattern=r"^https?://\S+$")]
+
+
+def _is_one_label(name: str) -> str:
+    if "," in name:
+        raise ValueError("GitHub takes a comma to mean several labels, so a label cannot have one")
+    return name
+
+
+LabelName = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=50), AfterValidator(_is_one_label)
+]
 
 
 class GitHubEvent(Event):
@@ -43,6 +56,45 @@ class PullRequestPublished(GitHubEvent, wire="PULL_REQUEST_PUBLISHED"):
     commit: ObjectId
 
 
+class PullRequestWithheld(Event, wire="PULL_REQUEST_WITHHELD"):
+    """The branch of a queue's item was not published. A person can do that with `wakeline pr`."""
+
+    STREAM = "github"
+
+    reason: str
+    ci_files: tuple[str, ...] = ()
+    """Up to 100 that its commits change. If there are any, nothing was pushed, and it waits for a person."""
+    retry_seconds: int | None = None
+    """How much later it is tried again, if it is."""
+
+    def advice(self, session_id: str) -> str:
+        if self.ci_files:
+            return f"Not pushed, as {self.reason}. Read them, and to push: wakeline pr {session_id}"
+        again = "To try again" if self.retry_seconds is None else "It is tried again. To do that now"
+        return f"Not published: {self.reason}. {again}: wakeline pr {session_id}"
+
+
+LeavingCause = Literal["merged", "closed", "taken_over", "rounds"]
+_LEAVING: dict[LeavingCause, str] = {
+    "merged": "it was merged",
+    "closed": "it was closed",
+    "taken_over": "someone else has pushed to it",
+    "rounds": "it has a failed run or a review to answer, and no round of repair is left",
+}
+
+
+class PullRequestLeft(GitHubEvent, wire="PULL_REQUEST_LEFT"):
+    """The watcher no longer answers this pull request's failed checks and reviews."""
+
+    number: int
+    cause: LeavingCause
+    """`taken_over`: someone else has pushed to it. `rounds`: there is more to answer, and no round is left."""
+
+    @property
+    def sentence(self) -> str:
+        return f"Pull request {self.number} is no longer followed: {_LEAVING[self.cause]}."
+
+
 class FeedbackPulled(GitHubEvent, wire="FEEDBACK_PULLED"):
     """Review comments and failed checks became a follow-up. They are not pulled in again."""
 
@@ -58,6 +110,16 @@ class IssueFiled(GitHubEvent, wire="ISSUE_FILED"):
     discovery_id: str
     number: int
     url: WebAddress
+
+
+class Labelling(Message):
+    """Someone put a label on an issue."""
+
+    repository: str
+    label: str
+    event_id: int
+    by: str | None
+    """None for a deleted account."""
 
 
 class GitHubHost(Section):
@@ -76,6 +138,10 @@ class GitHubHost(Section):
         raise Refused(
             "invalid", f"--issue must look like {self.web}/OWNER/NAME/issues/1; for another host, set github.api_url"
         )
+
+    def issue_url(self, repository: str, number: int) -> str:
+        """The same however the repository's name was spelt."""
+        return f"{self.web}/{repository.lower()}/issues/{number}"
 
     def repository_at(self, remote: str) -> str | None:
         """`OWNER/NAME`, if a git remote is on this site."""
@@ -101,6 +167,29 @@ class GitHubAccess(GitHubHost):
         """A gateway calls only the GitHub that its config names, so no caller can point it at another address."""
         if self.api_url != servers_api_url:
             raise Refused("setup", f"the server's github.api_url is {servers_api_url}, and yours must be the same")
+
+
+class Watch(Section):
+    """`wakeline up` queues each open issue that someone with write access gives this label."""
+
+    repository: RepositoryName
+    label: LabelName
+    base: Ref | None = None
+    test: Command | None = None
+    profile: str | None = Field(default=None, min_length=1, max_length=100)
+    budget_usd: Dollars | None = None
+    """The most for one issue, and for each round of repair."""
+    rounds: int = Field(default=3, ge=0, le=20)
+    """How often a pull request's failed checks and reviews are answered."""
+
+    def is_for(self, labelling: Labelling) -> bool:
+        ours, theirs = (self.repository, self.label), (labelling.repository, labelling.label)
+        return all(one.casefold() == other.casefold() for one, other in zip(ours, theirs, strict=True))
+
+
+class GitHubSettings(GitHubHost):
+    watch: tuple[Watch, ...] = ()
+    poll_seconds: float = Field(default=60, ge=0.1, le=86_400)
 
 
 def is_url(repo: str) -> bool:
@@ -141,3 +230,5 @@ class PushBranch(Request[Pushed]):
     commit: ObjectId
     unsigned: bool
     """Signing failed when the commit was delivered."""
+    published: tuple[Pushed, ...] = ()
+    """What Wakeline has pushed of the commit's history. The checkout's `origin/` branches do not show that."""

@@ -4,6 +4,7 @@
 from wakeline.contracts.gateway.batches import *
 from wakeline.contracts.gateway.bodies import *
 from wakeline.contracts.gateway.exchange import *
+from wakeline.contracts.gateway.issues import *
 from wakeline.contracts.gateway.protocol import *
 from wakeline.contracts.gateway.queries import *
 from wakeline.contracts.gateway.views import *

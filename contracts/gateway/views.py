@@ -11,7 +11,7 @@ from wakeline.contracts.commits import CommitKind
 from wakeline.contracts.concerns import ApprovingComment, Concern
 from wakeline.contracts.conductor import GateOpened, Phase, Takeover
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.github import IssueFiled, PullRequestPublished
+from wakeline.contracts.github import IssueFiled, PullRequestLeft, PullRequestPublished, PullRequestWithheld
 from wakeline.contracts.guardian import Band
 from wakeline.contracts.images import Image
 from wakeline.contracts.planner import Priority
@@ -291,6 +291,10 @@ class SessionView(SessionSummary):
     discoveries: tuple[Discovery, ...] = ()
     issues: tuple[IssueFiled, ...] = ()
     pull_request: PullRequestPublished | None = None
+    unpushed: PullRequestWithheld | None = None
+    """Why the queue has not published its branch."""
+    unfollowed: PullRequestLeft | None = None
+    """Why the watcher no longer answers its pull request."""
     corrected: tuple[str, ...] = ()
     """The settings of its commands that have been corrected since it was last started, resumed or forked."""
     is_closing: bool = False

@@ -123,7 +123,7 @@ def joins(queue: Batch, works: Sequence[Work], now: datetime) -> bool:
     return not queue.is_finished or any(work.after for work in works) or (is_unasked and is_recent)
 
 
-def add(batch: Batch, works: Sequence[Work], by: str) -> tuple[list[events.BatchItemAdded], list[str]]:
+def add(batch: Batch, works: Sequence[Work], by: str) -> tuple[list[events.ItemEvent], list[str]]:
     """The events for those that are new, and the ids of all."""
     keyed = {item.work.origin.key: item.id for item in batch.items.values() if item.work.origin.key}
     added: list[events.BatchItemAdded] = []
@@ -136,7 +136,9 @@ def add(batch: Batch, works: Sequence[Work], by: str) -> tuple[list[events.Batch
         ids.append(item_id)
     if (count := len(batch.items) + len(added)) > MAX_ITEMS:
         raise Refused("too_large", f"that makes {count:,} items, and a batch holds at most {MAX_ITEMS:,}")
-    return added, ids
+    declined = [(each.item_id, why) for each in added if (why := each.work.origin.declined)]
+    skipped = (events.BatchItemStopped(item_id=name, outcome="skipped", reason=why) for name, why in declined)
+    return [*added, *skipped], ids
 
 
 def _placed(batch: Batch, work: Work) -> Work:

@@ -145,6 +145,8 @@ def _forked(session: Session, event: life.SessionForked, envelope: Envelope) -> 
         delivery=None,
         extends=None,
         pull_request=None,
+        unpushed=None,
+        unfollowed=None,
         spend=NO_SPEND,
         spend_by_role={},
         open_steps={},
@@ -276,7 +278,11 @@ def _findings(session: Session, envelope: Envelope) -> Session:
         case conductor.TaskCreated(parent_id=str()) if found := session.discoveries.get(event.task_id):
             return _with_discovery(session, found.model_copy(update={"status": "started"}))
         case github.PullRequestPublished():
-            return replace(session, pull_request=event)
+            return replace(session, pull_request=event, unpushed=None)
+        case github.PullRequestWithheld():
+            return replace(session, unpushed=event)
+        case github.PullRequestLeft():
+            return replace(session, unfollowed=event)
         case github.IssueFiled():
             return replace(session, issues=(*session.issues, event))
     return session

@@ -11,7 +11,7 @@ from wakeline.contracts.board import CoherenceMeasured
 from wakeline.contracts.commits import CommitKind
 from wakeline.contracts.conductor import DeliveryRequested, GateAnswered, GateKind, GateOpened, PlannedCommit
 from wakeline.contracts.gateway import Discovery, Spend, Status
-from wakeline.contracts.github import IssueFiled, PullRequestPublished
+from wakeline.contracts.github import IssueFiled, PullRequestLeft, PullRequestPublished, PullRequestWithheld
 from wakeline.contracts.model.concerns import Concerns
 from wakeline.contracts.model.counterexamples import Counterexamples
 from wakeline.contracts.model.spend import NO_SPEND, Meter
@@ -117,6 +117,8 @@ class Session:
     coherence: CoherenceMeasured | None = None
     issues: tuple[IssueFiled, ...] = ()
     pull_request: PullRequestPublished | None = None
+    unpushed: PullRequestWithheld | None = None
+    unfollowed: PullRequestLeft | None = None
     spend: Spend = NO_SPEND
     """A fork counts only what it bought itself."""
     spend_by_role: Mapping[str, Spend] = field(default_factory=dict)

@@ -1,7 +1,8 @@
-"""GitHub's REST API: its paging, rate limits, redirects and errors. The token goes to the configured address alone."""
+"""GitHub's API: its paging, rate limits, redirects and errors. The token goes to the configured address alone."""
 
 import asyncio
 import time
+from collections import OrderedDict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -13,10 +14,12 @@ from wakeline.contracts.github import GitHubAccess
 from wakeline.event_store.retry import TryAgain, retry
 
 TRIES = 4
+PER_PAGE = 100
 MAX_PAGES = 30
 MAX_WAIT_SECONDS = 60
 BACKOFF_SECONDS = 0.5
 DOWNLOAD_SECONDS = 120
+REMEMBERED_REPLIES = 1000
 TIMEOUT = httpx.Timeout(20, connect=5)
 
 
@@ -24,6 +27,10 @@ class GitHubApi:
     def __init__(self, http: httpx.AsyncClient, api_url: str) -> None:
         self._http = http
         self._root = httpx.URL(f"{api_url}/")
+        # An Enterprise Server has it beside its REST API, at /api/graphql.
+        self._graphql = httpx.URL(f"{api_url.removesuffix('/v3')}/graphql")
+        self._replies: OrderedDict[httpx.URL, httpx.Response] = OrderedDict()
+        self._quiet_until = 0.0
 
     @classmethod
     @asynccontextmanager
@@ -40,9 +47,21 @@ class GitHubApi:
     async def call(self, method: str, path: str, **body: Any) -> Any:
         return _json(await self._send(method, self._root.join(path), body or None))
 
+    async def find(self, path: str) -> Any | None:
+        response = await self._send("GET", self._root.join(path), None, until=httpx.codes.NOT_FOUND)
+        return _json(response) if response.is_success else None
+
+    async def query(self, query: str, **variables: Any) -> Any:
+        """GraphQL, which reports its errors and its rate limit with status 200."""
+        response = await self._send("POST", self._graphql, {"query": query, "variables": variables})
+        if errors := _json(response).get("errors"):
+            self._quiet_until = time.time() + (_rate_limit_wait(response) or 0)
+            raise Refused("github", f"GitHub refused a query: {' '.join(errors[0]['message'].split())[:300]}")
+        return _json(response)["data"]
+
     async def every(self, path: str, *, under: str | None = None, **query: str) -> list[Any]:
         """All pages of a list. `under` is its key, where the reply is an object."""
-        url = self._root.join(path).copy_with(params={**query, "per_page": "100"})
+        url = self._root.join(path).copy_with(params={**query, "per_page": PER_PAGE})
         items: list[Any] = []
         for _ in range(MAX_PAGES):
             response = await self._send("GET", url, None)
@@ -82,7 +101,7 @@ class GitHubApi:
             if (url.scheme, url.netloc) != (self._root.scheme, self._root.netloc):
                 raise Refused("github", f"GitHub pointed to {url.netloc.decode()}, which is not github.api_url")
             try:
-                response = await self._http.request(method, url, json=body)
+                response = await self._request(method, url, body)
             except httpx.RequestError as error:
                 raise failure(f"GitHub does not answer at {url.netloc.decode()} ({type(error).__name__})") from None
             if response.is_success or response.status_code == until:
@@ -90,20 +109,45 @@ class GitHubApi:
             if response.has_redirect_location:
                 url = url.join(response.headers["Location"])
                 raise TryAgain(_explain(response), 0)
-            raise failure(_explain(response)) if response.is_server_error else _client_error(response)
+            raise failure(_explain(response)) if response.is_server_error else self._client_error(response)
 
+        if (wait := self._quiet_until - time.time()) > 0:
+            raise _used_up(wait)
         try:
             return await retry(send, wait=lambda _, tries: BACKOFF_SECONDS * tries, tries=TRIES)
         except TryAgain as error:
             raise Refused("github", str(error)) from None
 
+    async def _request(self, method: str, url: httpx.URL, body: dict[str, Any] | None) -> httpx.Response:
+        """A GET that is repeated is conditional, since the answer that nothing changed is free of the rate limit."""
+        if method != "GET":
+            return await self._http.request(method, url, json=body)
+        known = self._replies.pop(url, None)
+        response = await self._http.get(url, headers={"If-None-Match": known.headers["ETag"]} if known else None)
+        if known and response.status_code == httpx.codes.NOT_MODIFIED:
+            response = known
+        # An ETag is of one page. A full last page stays the same when a next one begins, and only its links change.
+        if response.is_success and "ETag" in response.headers and not _may_gain_a_page(response):
+            self._replies[url] = response
+            if len(self._replies) > REMEMBERED_REPLIES:
+                self._replies.popitem(last=False)
+        return response
 
-def _client_error(response: httpx.Response) -> Exception:
-    if (wait := _rate_limit_wait(response)) is None:
-        return Refused("github", _explain(response))
-    if wait > MAX_WAIT_SECONDS:
-        return Refused("github", f"GitHub's rate limit is used up for the next {wait:.0f} seconds")
-    return TryAgain(_explain(response), wait)
+    def _client_error(self, response: httpx.Response) -> Exception:
+        if response.status_code not in (403, 429) or (wait := _rate_limit_wait(response)) is None:
+            return Refused("github", _explain(response))
+        if wait <= MAX_WAIT_SECONDS:
+            return TryAgain(_explain(response), wait)
+        self._quiet_until = time.time() + wait
+        return _used_up(wait)
+
+
+def _may_gain_a_page(response: httpx.Response) -> bool:
+    return "next" not in response.links and isinstance(page := _json(response), list) and len(page) >= PER_PAGE
+
+
+def _used_up(wait: float) -> Refused:
+    return Refused("github", f"GitHub's rate limit is used up for the next {wait:.0f} seconds")
 
 
 async def _without_token(link: httpx.URL, limit: int) -> bytes:
@@ -120,8 +164,6 @@ async def _without_token(link: httpx.URL, limit: int) -> bytes:
 
 def _rate_limit_wait(response: httpx.Response) -> float | None:
     headers = response.headers
-    if response.status_code not in (403, 429):
-        return None
     if headers.get("Retry-After", "").isdecimal():
         return int(headers["Retry-After"])
     if headers.get("X-RateLimit-Remaining") == "0" and headers.get("X-RateLimit-Reset", "").isdecimal():

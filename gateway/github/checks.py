@@ -42,7 +42,7 @@ class FailedChecks:
         jobs: list[dict[str, Any]] = []
         remarks: list[Remark] = []
         with self._noting("the runs of GitHub Actions"):
-            for run in await self._unsuccessful_runs():
+            for run in _unsuccessful(await self._runs()):
                 found = await self._failures(f"actions/runs/{run['id']}/jobs", "jobs")
                 jobs += found
                 if not found and run["conclusion"] in FAILURES:
@@ -57,11 +57,30 @@ class FailedChecks:
             remarks += map(_status, await self._failures(f"commits/{self._commit}/status", "statuses", "state"))
         return remarks
 
-    async def _unsuccessful_runs(self) -> list[dict[str, Any]]:
-        """A run that still goes on, or was cancelled, may have a failed job. A later run replaces an earlier one."""
-        runs = await self._api.every(f"{self._repository}/actions/runs", under="workflow_runs", head_sha=self._commit)
-        latest = {(run["workflow_id"], run["event"]): run for run in sorted(runs, key=lambda run: run["id"])}
-        return [run for run in latest.values() if run["conclusion"] not in ("success", "skipped")]
+    async def logs_on(self, branch: str, known: Container[str]) -> list[Remark]:
+        """Only the logs of finished runs on the repository's own branch.
+
+        Anyone can open a pull request with the same commit, and a check of that one may repeat its title.
+        """
+        runs = [run for run in await self._runs() if self._is_on(run, branch)]
+        jobs = [
+            job
+            for run in _unsuccessful(runs)
+            if run["status"] == "completed"
+            for job in await self._failures(f"actions/runs/{run['id']}/jobs", "jobs")
+        ]
+        # The first few stand for all. A matrix would otherwise take a round for each few of its jobs.
+        if any(_check_id(job) in known for job in jobs):
+            return []
+        remarks = await self._with_logs(jobs)
+        return remarks if any(not remark.is_markdown for remark in remarks) else []
+
+    def _is_on(self, run: dict[str, Any], branch: str) -> bool:
+        source = f"repos/{(run['head_repository'] or {}).get('full_name')}"
+        return run["head_branch"] == branch and source.lower() == self._repository.lower()
+
+    async def _runs(self) -> list[dict[str, Any]]:
+        return await self._api.every(f"{self._repository}/actions/runs", under="workflow_runs", head_sha=self._commit)
 
     async def _failures(self, path: str, under: str, verdict: str = "conclusion") -> list[dict[str, Any]]:
         listed = await self._api.every(f"{self._repository}/{path}", under=under)
@@ -87,6 +106,12 @@ class FailedChecks:
             yield
         except Refused as refused:
             self.unread.append(f"Could not read {what}: {refused}")
+
+
+def _unsuccessful(runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A run that still goes on, or was cancelled, may have a failed job. A later run replaces an earlier one."""
+    latest = {(run["workflow_id"], run["event"]): run for run in sorted(runs, key=lambda run: run["id"])}
+    return [run for run in latest.values() if run["conclusion"] not in ("success", "skipped")]
 
 
 def _check_id(job: dict[str, Any]) -> str:

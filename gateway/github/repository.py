@@ -5,16 +5,19 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
+from urllib.parse import quote as escape
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import Discovery, PullRequestFeedback, SessionView
 from wakeline.contracts.github import FeedbackPulled, GitHubAccess, IssueFiled, PullRequestPublished, Pushed
-from wakeline.contracts.session import MAX_GOAL_CHARS, MAX_QUOTED_CHARS, Quotation
+from wakeline.contracts.session import MAX_QUOTED_CHARS, Quotation
 from wakeline.event_store.secrets import Secrets
-from wakeline.gateway.github import markdown
+from wakeline.gateway.github import issues, markdown
 from wakeline.gateway.github.api import GitHubApi
 from wakeline.gateway.github.checks import FailedChecks
-from wakeline.gateway.github.quoting import CUT_SHORT, UNTRUSTED, Remark, quote
+from wakeline.gateway.github.quoting import Remark, login_of, quote, remark_of
+
+_ASKING = ("CHANGES_REQUESTED", "COMMENTED")
 
 
 @dataclass(frozen=True)
@@ -31,17 +34,42 @@ class GitHubRepository:
     async def goal(self, number: int, own_words: str | None) -> tuple[str, list[str]]:
         """The goal, and the parts of the issue that did not fit in it."""
         path = f"repos/{self.name}/issues/{number}"
-        issue = await self.api.call("GET", path)
-        remarks = [
-            _remark("Issue", issue, f": {issue['title']}"),
-            *(_remark("Comment", comment) for comment in await self.api.every(f"{path}/comments")),
-        ]
-        request = f"Resolve GitHub issue {number} of {self.name}.\n\n{UNTRUSTED}"
-        goal, shown = quote(f"{own_words.strip()}\n\n{request}" if own_words else request, remarks, MAX_GOAL_CHARS)
-        dropped = ["the end of its text"] if CUT_SHORT in goal else []
-        if left := len(remarks) - shown:
-            dropped.append("its last comment" if left == 1 else f"its last {left} comments")
-        return goal, dropped
+        issue, comments = await self.api.call("GET", path), await self.api.every(f"{path}/comments")
+        return issues.goal(self.name, issue, comments, own_words)
+
+    async def may_write(self, login: str | None) -> bool:
+        """`author_association` cannot tell: a member or a collaborator may have only read or triage access."""
+        path = f"repos/{self.name}/collaborators/{escape(login or '', safe='')}/permission"
+        found = await self.api.find(path) if login else None
+        return found is not None and found["permission"] in ("admin", "write")
+
+    async def labelled(self, label: str) -> list[dict[str, Any]]:
+        """The open issues that have the label, oldest first. GitHub lists pull requests among them."""
+        query = {"labels": label, "state": "open", "sort": "created", "direction": "asc"}
+        found = await self.api.every(f"repos/{self.name}/issues", **query)
+        return [issue for issue in found if "pull_request" not in issue]
+
+    async def as_labelled(
+        self, issue: dict[str, Any], label: str, seen: Container[int] = (), own_words: str | None = None
+    ) -> issues.Labelled | None:
+        """None if the label's event is among those `seen`, or the label has just been changed."""
+        path, (owner, name) = f"repos/{self.name}/issues/{issue['number']}", self.name.split("/")
+        labelling = issues.labelling(self.name, label, await self.api.every(f"{path}/events"))
+        if labelling is None or labelling.event_id in seen:
+            return None
+        if not await self.may_write(labelling.by):
+            return issues.untrusted(labelling)
+        text = await self.api.query(issues.TEXT_QUERY, owner=owner, name=name, number=issue["number"])
+        comments = await self.api.every(f"{path}/comments")
+        # Read again after the text, so that they have any change of the title that it shows.
+        events = await self.api.every(f"{path}/events")
+        if issues.labelling(self.name, label, events) != labelling:
+            return None
+        return issues.as_it_stood(labelling, issue | text["repository"]["issue"], comments, events, own_words)
+
+    async def pull_request(self, number: int) -> dict[str, Any]:
+        pull: dict[str, Any] = await self.api.call("GET", f"repos/{self.name}/pulls/{number}")
+        return pull
 
     async def _open_pull_request(self, branch: str) -> int | None:
         head = f"{self.name.split('/')[0]}:{branch}"
@@ -78,25 +106,48 @@ class GitHubRepository:
         if (number := await self._open_pull_request(branch)) is None:
             raise Refused("not_found", f"{branch} has no open pull request; `wakeline pr` opens one")
         path = f"repos/{self.name}/pulls/{number}"
-        pull = await self.api.call("GET", path)
+        pull = await self.pull_request(number)
         reviews = await self.api.every(f"{path}/reviews")
         on_lines = await self.api.every(f"{path}/comments")
         comments = await self.api.every(f"repos/{self.name}/issues/{number}/comments")
         checks = FailedChecks(self.api, self.name, pull["head"]["sha"], secrets)
         remarks = [
             *await checks.read(known),
-            *(_remark("Review", review) for review in reviews if _is_submitted_text(review)),
-            *(_remark("Note", note, f" on {_place(note)}") for note in on_lines),
-            *(_remark("Comment", comment) for comment in comments),
+            *(remark_of("Review", review) for review in reviews if _is_submitted_text(review)),
+            *map(_note, on_lines),
+            *(remark_of("Comment", comment) for comment in comments),
         ]
         new = [remark for remark in remarks if remark.id not in known]
+        return self._quoted(number, branch, new, checks.unread, by, secrets)
+
+    async def trusted_feedback(
+        self, published: PullRequestPublished, known: Container[str], by: str, secrets: Secrets
+    ) -> PullRequestFeedback:
+        """For use with nobody watching: failed jobs' logs, and the reviews by writers that are not approvals."""
+        path = f"repos/{self.name}/pulls/{published.number}"
+        asking = [each for each in await self.api.every(f"{path}/reviews") if each["state"] in _ASKING]
+        notes = await self.api.every(f"{path}/comments") if asking else []
+        review_ids = {review["id"] for review in asking}
+        written = [
+            *((review, remark_of("Review", review)) for review in asking if review["body"]),
+            *((note, _note(note)) for note in notes if note["pull_request_review_id"] in review_ids),
+        ]
+        new = [(login_of(each["user"]), remark) for each, remark in written if remark.id not in known]
+        writers = {login for login in {login for login, _ in new} if await self.may_write(login)}
+        checks = FailedChecks(self.api, self.name, published.commit, secrets)
+        remarks = [*await checks.logs_on(published.branch, known), *(each for login, each in new if login in writers)]
+        return self._quoted(published.number, published.branch, remarks, checks.unread, by, secrets)
+
+    def _quoted(
+        self, number: int, branch: str, new: list[Remark], unread: list[str], by: str, secrets: Secrets
+    ) -> PullRequestFeedback:
         text, shown = quote("", new, MAX_QUOTED_CHARS)
         source, items = f"pull request {number} of {self.name}", tuple(remark.id for remark in new[:shown])
         return PullRequestFeedback(
             pulled=FeedbackPulled(repository=self.name, by=by, number=number, branch=branch, items=items),
             quotation=Quotation(source=source, text=secrets.mask(text.strip())) if new else None,
             left=len(new) - shown,
-            unread=tuple(map(secrets.mask, checks.unread)),
+            unread=tuple(map(secrets.mask, unread)),
         )
 
     async def file(self, discovery: Discovery, by: str) -> IssueFiled:
@@ -116,11 +167,5 @@ def _is_submitted_text(review: dict[str, Any]) -> bool:
     return bool(review["body"]) and review["state"] not in ("PENDING", "DISMISSED")
 
 
-def _place(note: dict[str, Any]) -> str:
-    return f"{note['path']}:{note.get('line') or note.get('original_line') or 1}"
-
-
-def _remark(kind: str, written: dict[str, Any], more: str = "") -> Remark:
-    author = written["user"]["login"] if written["user"] else "a deleted account"
-    association = written.get("author_association", "none").lower()
-    return Remark(f"{kind.lower()}-{written['id']}", f"{kind} by {author} ({association}){more}", written["body"] or "")
+def _note(note: dict[str, Any]) -> Remark:
+    return remark_of("Note", note, f" on {note['path']}:{note.get('line') or note.get('original_line') or 1}")

@@ -52,6 +52,8 @@ _BOARD_EVENTS = (
     coder.TaskSubmitted,
     reviewer.ReviewSubmitted,
     github.PullRequestPublished,
+    github.PullRequestWithheld,
+    github.PullRequestLeft,
 )
 INDEXED_TYPES = (*BEGINNINGS, *STATUS_CHANGES, *(kind.WIRE for kind in (*_BOARD_EVENTS, *SUPERVISION_EVENTS)))
 

@@ -44,6 +44,8 @@ def _after_ending(session: SessionView) -> list[NextStep]:
     steps = [_step(f"{git} log -p {shlex.quote(commits)}", "read the change")]
     if ending.unsigned:
         steps.append(_step(f"wakeline sign {name}", f"sign its commits ({ending.unsigned})"))
+    if session.unpushed:
+        steps.append(_step(f"wakeline pr {name}", f"push it, which the queue has not: {session.unpushed.reason}"))
     if repository.included:
         work = f"{repository.base_tree[:12]}..{ending.branch}" if ending.new_start else commits
         patch = f"{git} diff-tree -p --binary {shlex.quote(work)}"

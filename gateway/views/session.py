@@ -11,7 +11,7 @@ from wakeline.contracts.base import Event, UpgradeNeeded
 from wakeline.contracts.board import BOARD_STREAM, CoherenceMeasured
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import AgentView, Budget, RunningCommand, SessionSummary, SessionView, TaskView
-from wakeline.contracts.github import IssueFiled, PullRequestPublished
+from wakeline.contracts.github import IssueFiled, PullRequestLeft, PullRequestPublished, PullRequestWithheld
 from wakeline.contracts.guardian import AlignmentAssessed
 from wakeline.contracts.model import fold as model
 from wakeline.contracts.model.board import blockers
@@ -38,7 +38,7 @@ Running = tuple[RunningCommand, ...]
 COMMAND_STREAMS = ("session", BOARD_STREAM, "task/", "gate/")
 SHOWN_WHOLE = (
     *(RunImported, PauseRequested, SessionSuspended, SessionEnded),
-    *(CoherenceMeasured, AlignmentAssessed, PullRequestPublished, IssueFiled),
+    *(CoherenceMeasured, AlignmentAssessed, PullRequestPublished, PullRequestWithheld, PullRequestLeft, IssueFiled),
 )
 """Events that are copied into replies. No fold reads their fields, so none would notice a newer version."""
 
@@ -85,6 +85,8 @@ class SessionState:
             discoveries=tuple(session.discoveries.values()),
             issues=session.issues,
             pull_request=session.pull_request,
+            unpushed=session.unpushed,
+            unfollowed=session.unfollowed,
             corrected=session.corrected,
             is_closing=session.is_closing,
         )

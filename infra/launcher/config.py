@@ -16,7 +16,7 @@ from pydantic_settings import (
 )
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.github import GitHubHost
+from wakeline.contracts.github import GitHubSettings
 from wakeline.contracts.mcp import McpServer, ServerName
 from wakeline.contracts.outside import AgentName, OutsideAgent
 from wakeline.contracts.project_commands import REPOSITORY_FILE, Commands, RepositoryFile
@@ -52,7 +52,7 @@ class Config(Defaults, Commands):
     pass_env: tuple[config_secrets.VariableName, ...] = ()
     otel_enabled: bool = False
     mcp: dict[ServerName, McpServer] = Field(default_factory=dict)
-    github: GitHubHost = Field(default_factory=GitHubHost)
+    github: GitHubSettings = Field(default_factory=GitHubSettings)
     telegram: Telegram = Field(default_factory=Telegram)
     webhooks: Webhooks = ()
 

@@ -46,7 +46,13 @@ if TYPE_CHECKING:
     from wakeline.services.workspace.diagnosis import diagnose_programs
     from wakeline.services.workspace.folders import free_leftovers, remove_folder
     from wakeline.services.workspace.git.branches import added_commits, fetch_branch, receive_branches, sign_delivery
-    from wakeline.services.workspace.git.publishing import check_publishable, origin_of, push, serve_publishing
+    from wakeline.services.workspace.git.publishing import (
+        check_publishable,
+        ci_files,
+        origin_of,
+        push,
+        serve_publishing,
+    )
     from wakeline.services.workspace.git.uncommitted import pack_for_upload
     from wakeline.services.workspace.history.bisection import Bisection
     from wakeline.services.workspace.history.blame import blame

@@ -1,13 +1,16 @@
 """A stand-in for a GitHub Enterprise Server with one private repository, whose git side is `git http-backend`."""
 
 import base64
+import hashlib
+import json
 import os
 import re
 import subprocess
 from collections import defaultdict
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from itertools import count
-from urllib.parse import urlencode
+from urllib.parse import unquote, urlencode
 
 from tests.support.repositories import git
 from tests.support.stand_ins import standing_in
@@ -27,6 +30,12 @@ LISTS = {
     "logs": (None, "actions"),
 }
 """By the end of a path: the key that its list is under, and the permission that it takes."""
+PERMISSIONS = {"maintain": "write", "triage": "read"}
+"""The roles that the field `permission` shows as another."""
+ISSUE_QUERY = re.compile(
+    r"\s*query\(\$owner: String!, \$name: String!, \$number: Int!\) \{\s*repository\(owner: \$owner, name: \$name\) "
+    r"\{ issue\(number: \$number\) \{(?P<fields>[\w ]+)\} \}\s*\}"
+)
 
 
 def written(id, body, **more):
@@ -78,13 +87,68 @@ class GitHub:
         self.permissions = {TOKEN: {"actions", "checks", "statuses"}, FINE_GRAINED: {"actions", "statuses"}}
         """A fine-grained token cannot be given Checks."""
         self.expired_logs = set()
+        self.roles = {"maintainer": "maintain", "triager": "triage", "reporter": "none"}
+        self.edited = {}
+        """When an issue's text was last edited, by its number. Only GraphQL tells."""
+        self.counted = 0
+        """The REST requests that count against the rate limit."""
+        self.now = datetime(2026, 3, 1, tzinfo=UTC)
+        self.step = timedelta(seconds=1)
+        """How much later each action is than the last."""
         self._ids = count(1000)
+
+    def _time(self):
+        self.now += self.step
+        return f"{self.now:%Y-%m-%dT%H:%M:%SZ}"
+
+    def open_issue(self, number, title, body, **more):
+        issue = written(next(self._ids), body, number=number, title=title, state="open", labels=[], **more)
+        self.lists["issues"].append(issue)
+
+    def _event(self, number, event, by, **more):
+        actor = by and {"login": by}
+        record = {"id": next(self._ids), "event": event, "actor": actor, "created_at": self._time(), **more}
+        self.lists[f"issues/{number}/events"].append(record)
+
+    def label(self, number, name, by):
+        self._event(number, "labeled", by, label={"name": name})
+        self._one(f"issues/{number}")["labels"].append({"name": name})
+
+    def unlabel(self, number, name, by):
+        self._one(f"issues/{number}")["labels"].remove({"name": name})
+        self._event(number, "unlabeled", by, label={"name": name})
+
+    def rename(self, number, title):
+        issue = self._one(f"issues/{number}")
+        self._event(number, "renamed", "reporter", rename={"from": issue["title"], "to": title})
+        issue["title"] = title
+
+    def edit(self, number, body):
+        self.edited[number] = self._time()
+        self._one(f"issues/{number}")["body"] = body
+
+    def comment(self, number, body, by="reporter"):
+        now = self._time()
+        comment = written(next(self._ids), body, user={"login": by}, created_at=now, updated_at=now)
+        self.lists[f"issues/{number}/comments"].append(comment)
+
+    def edit_comment(self, number, index, body):
+        self.lists[f"issues/{number}/comments"][index].update(body=body, updated_at=self._time())
+
+    def review(self, number, by, state, body, *notes):
+        """Anyone with a role is a `COLLABORATOR`, whether or not they may write."""
+        author = {"user": {"login": by}, "author_association": "NONE" if by == "reporter" else "COLLABORATOR"}
+        review = written(next(self._ids), body, state=state, **author)
+        place = {"path": "NOTES.md", "line": 1, "pull_request_review_id": review["id"]}
+        self.lists[f"pulls/{number}/comments"] += [written(next(self._ids), note, **place, **author) for note in notes]
+        self.lists[f"pulls/{number}/reviews"].append(review)
 
     def run_workflow(self, commit, outputs, **more):
         """`outputs` has what each job's tests printed as they failed, or None for a job that passed."""
         run = {"id": next(self._ids), "head_sha": commit, "workflow_id": 1, "name": "CI", "event": "pull_request"}
-        run |= {"path": ".github/workflows/ci.yml", "conclusion": "failure", **more}
-        self.lists["actions/runs"].insert(0, run)
+        run |= {"path": ".github/workflows/ci.yml", "status": "completed", "conclusion": "failure"}
+        branch = next((pull["head"]["ref"] for pull in self.lists["pulls"] if pull["head"]["sha"] == commit), None)
+        run |= {"head_branch": branch, "head_repository": {"full_name": "acme/calc"}, **more}
         jobs = self.lists[f"actions/runs/{run['id']}/jobs"]
         for name, output in outputs.items():
             job = {"id": next(self._ids), "name": name, "conclusion": "success" if output is None else "failure"}
@@ -98,6 +162,7 @@ class GitHub:
             check = f"{self.url}{API}/check-runs/{job['id']}"
             jobs.append(job | {"workflow_name": run["name"], "steps": steps, "check_run_url": check})
             self.storage.files[f"/{job['id']}.txt"] = job_log(output).encode("utf-8-sig")
+        self.lists["actions/runs"].insert(0, run)
         return jobs
 
     def host(self, repo):
@@ -114,19 +179,44 @@ class GitHub:
         granted = self.permissions.get(request.headers.get("Authorization", "").removeprefix("Bearer "))
         if granted is None:
             return 401, {"message": "Bad credentials"}
-        if not request.path.startswith(API):
+        if (request.method, request.path) == ("POST", "/api/graphql"):
+            return 200, self._query(**request.json)
+        if not request.path.lower().startswith(API):
             return 404, {"message": "Not Found"}
-        path = request.path.removeprefix(API).strip("/")
+        path = request.path[len(API) :].strip("/")
         key, needed = LISTS.get(path.rpartition("/")[2], (None, None))
         if needed and needed not in granted:
             accepted = {"X-Accepted-GitHub-Permissions": f"{needed}=read"}
             return 403, {"message": "Resource not accessible by personal access token"}, accepted
         if request.method == "GET":
-            return self._read(path, key, request)
+            return self._unless_unchanged(request, *self._read(path, key, request))
         reply = self._write(path, request)
         return (502, b"Bad gateway") if self.loses_replies else reply
 
+    def _unless_unchanged(self, request, status, content, headers=()):
+        """The ETag is of the page's content, and not of its links."""
+        tag = {"ETag": f'W/"{hashlib.sha256(json.dumps(content).encode()).hexdigest()}"'} if status == 200 else {}
+        if tag and request.headers["If-None-Match"] == tag["ETag"]:
+            return 304, b"", tag
+        self.counted += 1
+        return status, content, dict(headers) | tag
+
+    def _query(self, query, variables):
+        issue, asked = self._one(f"issues/{variables['number']}"), ISSUE_QUERY.fullmatch(query)
+        if not (asked and issue) or "pull_request" in issue:
+            return {"data": None, "errors": [{"type": "NOT_FOUND", "message": "Could not resolve to an Issue."}]}
+        fields = {
+            "title": issue["title"],
+            "body": issue["body"] or "",
+            "lastEditedAt": self.edited.get(issue["number"]),
+        }
+        return {"data": {"repository": {"issue": {name: fields[name] for name in asked["fields"].split()}}}}
+
     def _read(self, path, key, request):
+        if user := re.fullmatch(r"collaborators/([^/]+)/permission", path):
+            if (role := self.roles.get(unquote(user[1]))) is None:
+                return 404, {"message": f"{user[1]} is not a user"}
+            return 200, {"permission": PERMISSIONS.get(role, role), "role_name": role}
         if job := re.fullmatch(r"actions/jobs/(\d+)/logs", path):
             link = {"Location": f"{self.storage.url}/{job[1]}.txt?sig=a%2Bb%3D"}
             return (410, {"message": "Gone"}) if int(job[1]) in self.expired_logs else (302, b"", link)
@@ -137,6 +227,11 @@ class GitHub:
         items, page = self.lists[path], int(request.query.get("page", 1))
         if head := request.query.get("head"):
             items = [pull for pull in items if f"acme:{pull['head']['ref']}" == head and pull["state"] == "open"]
+        if labels := request.query.get("labels"):
+            wanted, state = set(labels.lower().split(",")), request.query.get("state", "open")
+            items = [each for each in items if wanted <= {label["name"].lower() for label in each["labels"]}]
+            items = [each for each in items if state in ("all", each["state"])]
+            items = items if request.query.get("direction") == "asc" else items[::-1]
         if commit := request.query.get("head_sha"):
             items = [run for run in items if run["head_sha"] == commit]
         onward = f'<{self.url}{request.path}?{urlencode(request.query | {"page": page + 1})}>; rel="next"'
@@ -156,6 +251,7 @@ class GitHub:
             is_taken = any(pull["head"]["ref"] == sent["head"] for pull in self.lists[path])
             if is_taken or not {sent["head"], sent["base"]} <= set(self.branches()):
                 return 422, {"message": "Validation Failed", "errors": [{"field": "head", "code": "invalid"}]}
+            made["merged"] = False
             made |= {
                 end: {"ref": sent[end], "sha": git(self.remote, "rev-parse", sent[end])} for end in ("head", "base")
             }
@@ -180,6 +276,8 @@ class GitHub:
             "CONTENT_TYPE": request.headers.get("Content-Type", ""),
         }
         done = subprocess.run(["git", "http-backend"], env=environ, input=request.body, capture_output=True, check=True)
+        for pull in self.lists["pulls"] if request.path.endswith("git-receive-pack") else ():
+            pull["head"]["sha"] = git(self.remote, "rev-parse", pull["head"]["ref"])
         head, _, body = done.stdout.partition(b"\r\n\r\n")
         headers = dict(line.split(": ", 1) for line in head.decode().split("\r\n"))
         return int(headers.pop("Status", "200")[:3]), body, headers

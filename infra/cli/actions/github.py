@@ -20,6 +20,7 @@ from wakeline.contracts import gateway as api
 from wakeline.contracts.ask import NewFollowUp
 from wakeline.contracts.base import Refused
 from wakeline.contracts.github import (
+    FEEDBACK_REQUEST,
     NO_TOKEN,
     FeedbackPulled,
     GitHubAccess,
@@ -34,8 +35,6 @@ from wakeline.gateway.github.repository import GitHubRepository
 from wakeline.launcher import this_machine
 from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
-
-FEEDBACK_REQUEST = "Address the review comments and the failed checks of the pull request."
 
 
 async def resolved(flags: Mapping[str, Any], issue: str | None) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from wakeline.contracts.diffs import read_diff
 from wakeline.contracts.reviewer import Judgement
 from wakeline.contracts.split import Split
 from wakeline.contracts.workspace import LEADING_FAILURES, CommandResult, Diff, TestStatus, failure_lines
+from wakeline.services.kit.ci_files import is_ci_file
 from wakeline.services.kit.failures import clip_check_output
 from wakeline.services.kit.suite_output import without_passes
 from wakeline.services.reviewer.evidence.experiments import Outcome
@@ -22,10 +23,6 @@ MAX_OUTPUTS = 12
 _CONFLICT_MARKER = re.compile(r"(<{7}|>{7})( |\r?$)")
 LARGE_LINES = 500
 LARGE_FILES = 25
-_CI_FILE = re.compile(
-    r"^(\.github/(workflows|actions)|\.(ci|circleci|buildkite|woodpecker|gitlab/ci)|\.(gitea|forgejo)/workflows)/"
-    r"|(^|/)(Jenkinsfile|(\.gitlab-ci|\.travis|\.drone|\.woodpecker|\.?appveyor|(azure|bitbucket)-pipelines)\.ya?ml)$"
-)
 
 
 @dataclass(frozen=True)
@@ -278,7 +275,7 @@ def flags(diff: Diff) -> tuple[str, ...]:
     found = []
     if deleted := [file.path for file in diff.files if file.status == "deleted"]:
         found.append(f"Deletes {listed(deleted)}.")
-    if ci_files := [file.path for file in diff.files if _CI_FILE.search(file.path)]:
+    if ci_files := [file.path for file in diff.files if is_ci_file(file.path)]:
         found.append(f"Changes CI files: {listed(ci_files)}.")
     lines = sum(file.added + file.removed for file in diff.files)
     if lines > LARGE_LINES or diff.file_count > LARGE_FILES:

@@ -15,7 +15,8 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.github import FindOrigin, GitHubAccess, GitHubHost, OriginRepository, PushBranch, Pushed
 from wakeline.contracts.repository import Repository
 from wakeline.event_store.bus import Bus
-from wakeline.services.kit.git import Git, GitFailed
+from wakeline.services.kit.ci_files import is_ci_file
+from wakeline.services.kit.git import Git, GitFailed, printable
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.signing import Signer, current_commit
 
@@ -85,8 +86,23 @@ def base_branch(repository: Repository) -> str | None:
     return name if name in branches and name != "HEAD" else None
 
 
+def ci_files(request: PushBranch) -> list[str]:
+    """Those that any commit of the push changes, even if a later one undoes that."""
+    git = Git.of_user(Path(request.checkout.root))
+    known = [request.checkout.base_commit, *(each.commit for each in request.published)]
+    listing = ("-r", "-m", "-z", "--root", "--name-only", "--no-commit-id", "--no-renames", "--ignore-submodules=none")
+    try:
+        commit = current_commit(git, request.local_branch, request.commit)
+        commits = git.run("rev-list", commit, *(f"^{each}" for each in known if each), "--")
+        paths = git.text("diff-tree", "--stdin", *listing, stdin=commits).split("\0")
+    except GitFailed as error:
+        raise Refused("setup", f"git cannot list the commits of {request.local_branch}: {error}") from error
+    return sorted({printable(path) for path in paths if is_ci_file(path)})
+
+
 def push(request: PushBranch) -> Pushed:
-    base, git = base_branch(request.checkout), _authenticated(Path(request.checkout.root), request.access)
+    below = next((each.branch for each in request.published if each.commit == request.checkout.base_commit), None)
+    base, git = below or base_branch(request.checkout), _authenticated(Path(request.checkout.root), request.access)
     commit = current_commit(git, request.local_branch, request.commit)
     # Wakeline never force-pushes, so commits that go out unsigned would stay so.
     if request.unsigned and commit == request.commit and Signer(git).is_enabled:
