@@ -23,7 +23,7 @@ class InspectCheckout(Request[Repository]):
     @classmethod
     def of(cls, worker: str, start: StartRequest) -> Self:
         named = start.model_dump(include={"repo", "base", "check"})
-        delivers = start.intent != "research" and not start.check
+        delivers = start.intent != "research" and not (start.check or start.hidden_future)
         return cls(worker=worker, uncommitted=start.include_uncommitted, delivers=delivers, **named)
 
 
@@ -37,6 +37,8 @@ class StoreCheckout(Request[Repository]):
     uncommitted: bool
     whole: bool
     """The base's files too, for a remote workspace."""
+    work_of: Token | None = None
+    """A session whose work is to take the place of the candidate's code."""
 
 
 class LocateCheckout(Request[Repository]):

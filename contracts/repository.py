@@ -76,6 +76,10 @@ class Repository(Message):
         if self.pack and folder is not None:
             raise Refused("invalid", "this session's repository was sent, so only `wakeline fetch` takes --repo")
 
+    def check_hidden_in(self, sandbox: str) -> None:
+        if self.hidden_future and sandbox == "none":
+            raise Refused("invalid", "with --sandbox none agents can read your checkout, so no later commit is hidden")
+
     @property
     def roots(self) -> tuple[str, ...]:
         """The commits and trees whose files the store is to list. A repository that was sent has them in its pack."""

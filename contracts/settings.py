@@ -226,6 +226,8 @@ class Settings(Message):
     limits: Limits = Field(default_factory=Limits)
     memory: MemorySettings | None = None
     """None when memory is off."""
+    code_search_alone: bool = False
+    """Memory is off, but agents have `search_code`."""
     budget_usd: Dollars | None = None
     """`--budget`, which takes the place of `limits.usd_per_session`."""
     edit_mode: EditMode = "tools"
@@ -252,6 +254,9 @@ class Settings(Message):
     def traits_of(self, model: str) -> ModelTraits:
         window = self.context_windows.get(model, DEFAULT_CONTEXT_WINDOW)
         return self.traits.get(model) or ModelTraits(context_window=window, marks_cache=is_claude(model))
+
+    def has_memory_tool(self, tool: str) -> bool:
+        return self.memory is not None or (self.code_search_alone and tool == "search_code")
 
     def outside_coder(self, coder: str) -> str | None:
         """The outside agent that codes what was assigned to `coder`, or None if a plain model does."""

@@ -115,7 +115,14 @@ class StartRequest(StartOptions):
     check: Ref | None = None
     """A branch, tag or commit. With it, the session only judges that against `base`, and calls no model."""
     work_of: Token | None = None
-    """With `check`: an ended session at that base, with `hidden_future`. The tests of `check` are run on its work."""
+    """With `check`: a session that has ended, and has the same base. The tests of `check` are run on its work."""
+
+    @field_validator("work_of")
+    @classmethod
+    def _has_tests_to_run(cls, work_of: str | None, info: ValidationInfo) -> str | None:
+        if work_of and (info.data.get("sent") or not info.data.get("check")):
+            raise ValueError("it needs `check`, and a checkout on the worker's machine")
+        return work_of
 
     @field_validator("goal")
     @classmethod

@@ -356,3 +356,5 @@ class BranchDelivered(Event, wire="BRANCH_DELIVERED"):
     """Why the commits are not signed, where the user's git config asks for that."""
     new_start: NewStart | None = None
     """If the user's history no longer had the base."""
+    withheld: bool = False
+    """The session's future is hidden, so no branch was made, and only the log has the commits."""

@@ -185,7 +185,10 @@ class Session:
 
     @property
     def base_check(self) -> ChecksRequested:
-        commands = self.commands
+        """The first run of the commands. A session that tests another's work has no other."""
+        commands, candidate = self.commands, self.start.repository.candidate
+        if candidate and candidate.work_of:
+            return ChecksRequested.of(tree=candidate.tree, test=commands.test, revision=self.revision)
         return ChecksRequested.of(tree=self.base, test=commands.test, lint=commands.lint, revision=self.revision)
 
     @property

@@ -174,6 +174,8 @@ def _code(event: Event) -> Entry | None:
             return TRACE, "", "Merges cleanly", ""
         case conductor.TaskCompleted():
             return HEADLINE, "good", "Merged", (event.commit_message or "").partition("\n")[0]
+        case workspace.BranchDelivered(withheld=True):
+            return HEADLINE, "good", "Kept in the log, with no branch", counted(len(event.commits), "commit")
         case workspace.BranchDelivered(unsigned=str(cause)):
             return PROGRESS, "warn", f"Delivered {event.branch}, but not signed", cause
         case workspace.BranchDelivered():

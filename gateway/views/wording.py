@@ -72,7 +72,7 @@ def tokens_of(count: int, spend: Spend) -> str:
 def branch_command(session: SessionView) -> str | None:
     """The command that puts an ended session's unfinished work on a branch, if it has any."""
     ending, repository = session.ending, session.repository
-    if not (repository and ending) or repository.pack or ending.outcome == "verified":
+    if not (repository and ending) or repository.pack or repository.hidden_future or ending.outcome == "verified":
         return None
     begun = (task for task in session.tasks if task.workspace_id and not task.duplicate_of)
     is_left = any(task.phase != "done" or not ending.branch for task in begun)

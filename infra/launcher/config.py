@@ -147,7 +147,8 @@ def _from_files(home: Home, file: RepositoryFile | None) -> dict[str, Any]:
 
 
 def read_repository_file(repository: Repository) -> RepositoryFile:
-    if repository.candidate:
+    # With the future hidden, a check is of the user's own past, which may be older than their file.
+    if repository.candidate and not repository.hidden_future:
         return _file_on_base(repository)
     root = Path(repository.root)
     nearest = root / repository.folder / REPOSITORY_FILE

@@ -91,6 +91,6 @@ class Worker:
             workspace.append(workspace_service(self._home.cache, os.environ, confinement, self._agents))
         if is_cancelled:
             return [CONDUCTOR, *workspace]
-        memory = [memory_service(self._memory)] if settings.memory else []
+        memory = [memory_service(self._memory)] if settings.memory or settings.code_search_alone else []
         coder = coder_service(lambda: load_config(self._home).mcp, os.environ, self._agents)
         return [CONDUCTOR, *workspace, PLANNER, coder, REVIEWER, GUARDIAN, *memory]

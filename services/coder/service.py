@@ -63,7 +63,9 @@ class _Coder:
     def __init__(self, servers: Servers, environ: Mapping[str, str], agents: Agents, context: Context[State]) -> None:
         state = context.state()
         open_calls = filter(None, (agent.open_call for agent in state.agents.values()))
-        self.mcp_tools = McpTools(servers(), environ, context.log, begun=open_calls)
+        # A server runs outside the sandbox, where it can read today's code.
+        offered = {} if state.session.start.repository.hidden_future else servers()
+        self.mcp_tools = McpTools(offered, environ, context.log, begun=open_calls)
         self._context, self._environ, self._agents = context, environ, agents
         self._outside: OutsideAgents | None = None
         self._effects = AgentEffects(context, Path(__file__).parent / "prompts")

@@ -118,7 +118,7 @@ def _evolve_evidence(board: Board, event: Event) -> Board:
     if isinstance(event, ChecksJudged | FinalJudged):
         board = replace(board, flaky=tuple(dict.fromkeys((*board.flaky, *event.judgement.flaky))))
     match event:
-        case ChecksRequested() if board.baseline is None and event.tree == board.session.base:
+        case ChecksRequested() if board.baseline is None and event.tree == board.session.base_check.tree:
             return replace(board, baseline=event)
         case ChecksUnderway() | ChecksCompleted() if board.baseline and board.baseline.check_id == event.check_id:
             test = event.test if isinstance(event, ChecksCompleted) else None

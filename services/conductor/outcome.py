@@ -16,6 +16,8 @@ from wakeline.services.conductor.tracked_task import TrackedTask
 from wakeline.services.kit.commit_messages import branch_name
 from wakeline.services.kit.text import one_line
 
+WITHHELD = "Later commits were hidden from this session, and nothing was added to your repository."
+
 
 def refusal(board: Board) -> SessionEnded | None:
     """A fault in the set-up, found while nothing has been spent."""
@@ -65,8 +67,10 @@ def conclude(board: Board) -> list[Event]:
                 *_renaming(board, delivered),
                 *lost_base(delivered.new_start, delivered.branch),
                 *([not_signed(board.session.id)] if delivered.unsigned else []),
+                *([WITHHELD] if delivered.withheld else []),
             )
-            ending = judged(board, delivered.commits[-1], delivered.branch, notes, _shortfalls(board))
+            made = None if delivered.withheld else delivered.branch
+            ending = judged(board, delivered.commits[-1], made, notes, _shortfalls(board))
             return [ending.model_copy(update={"unsigned": delivered.unsigned, "new_start": delivered.new_start})]
     return []
 

@@ -5,6 +5,7 @@ from wakeline.contracts.conductor import WorkspaceReleased
 from wakeline.contracts.planner import PlanAbandoned, QuestionAnswered
 from wakeline.contracts.repository import Candidate
 from wakeline.contracts.session import SessionEnded
+from wakeline.contracts.workspace import CommandResult
 from wakeline.services.conductor import outcome
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.planning import request_plan
@@ -18,9 +19,26 @@ def check_branch(board: Board, candidate: Candidate) -> list[Event]:
         return []
     if board.baseline is None:
         return [board.session.base_check]
+    if candidate.work_of:
+        return [_tested(board.session.base_test, candidate)] if board.session.base_result else []
     if board.verdict is None:
         return outcome.ask_for_verdict(board)
     return [outcome.judged(board, candidate.commit, None, notes=[NO_REVIEWER])]
+
+
+def _tested(test: CommandResult | None, candidate: Candidate) -> SessionEnded:
+    if test is None:
+        return SessionEnded(outcome="refused", reasons=("no test command was found; name one with --test",))
+    subject, work = f"The tests of {candidate.name}", f"the work of session {candidate.work_of}"
+    if test.cannot_run or test.no_tests:
+        why = test.cannot_run or "the runner found no test"
+        return SessionEnded(outcome="failed", reasons=(f"{subject} did not run on {work}: {why.rstrip('.')}.",))
+    return SessionEnded(
+        outcome="verified" if test.passed else "failed",
+        reasons=(f"{subject} {'pass' if test.passed else 'fail'} on {work}.",),
+        failing_tests=test.failing,
+        failure_messages=test.messages,
+    )
 
 
 def route_or_answer(board: Board) -> list[Event]:

@@ -16,6 +16,7 @@ from wakeline.services.workspace.git.checkout import delivery_problem, inspect_r
 from wakeline.services.workspace.git.relocation import locate
 from wakeline.services.workspace.git.signing import current_commit
 from wakeline.services.workspace.git.uncommitted import pack_up
+from wakeline.services.workspace.history.work_under_test import with_work_of
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 from wakeline.services.workspace.sandboxes.factory import sandbox_problem
 
@@ -26,8 +27,11 @@ async def serve_checkouts(log: Log, worker: str, home: Path, cache: Path) -> Asy
         return await locate(log, cache, request.repository, request.began, request.folder)
 
     async def store(request: StoreCheckout) -> Repository:
+        repository = request.repository
+        if request.work_of:
+            repository = await with_work_of(log, cache, repository, request.work_of)
         repository, packs = await asyncio.to_thread(
-            pack_up, request.repository, log.secrets, home, uncommitted=request.uncommitted, to_send=request.whole
+            pack_up, repository, log.secrets, home, uncommitted=request.uncommitted, to_send=request.whole
         )
         for pack in packs:
             await log.put(pack)

@@ -26,7 +26,7 @@ from wakeline.services.workspace.environments import setup_commands
 from wakeline.services.workspace.environments.environments import AskForHosts
 from wakeline.services.workspace.environments.manifests.inference import is_manifest
 from wakeline.services.workspace.environments.setup_commands import NotReady
-from wakeline.services.workspace.git.delivery import deliver, pack_delivery
+from wakeline.services.workspace.git.delivery import deliver, pack_delivery, withhold
 from wakeline.services.workspace.git.merges import merge
 from wakeline.services.workspace.network.previews import PreviewRelay
 from wakeline.services.workspace.reads import Reads
@@ -143,6 +143,8 @@ class _Handler:
             case Deliver(request, seconds):
                 await self._resources.restore(*(commit.tree for commit in request.commits))
                 await self._resources.store_base()
+                if self._clone.repository.hidden_future:
+                    return [await asyncio.to_thread(withhold, self._clone, request, seconds)]
                 if self._clone.repository.pack:
                     delivered, pack = await asyncio.to_thread(pack_delivery, self._clone, request, seconds)
                     await self._log.put(pack)
@@ -233,9 +235,8 @@ class _Handler:
             refused, command = workspace.take_refusals(), str(use.input.get("command", "(a background job)"))
             succeeded = result.exit_code == 0
             gate = self._resources.permissions.gate_for(use.task_id, refused, command, succeeded=succeeded)
-            notes += (
-                [calls.note_on_network(refused.values(), calls.ASKED if gate else calls.NOT_ASKED)] if refused else []
-            )
+            sequel = calls.ASKED if gate else calls.NO_NETWORK if repository.hidden_future else calls.NOT_ASKED
+            notes += [calls.note_on_network(refused.values(), sequel)] if refused else []
         output = "\n".join([result.output, *notes])
         asked = [gate.model_copy(update={"asker": use.agent_id})] if gate else []
         return [result.model_copy(update={"output": output}), *edits, *asked]

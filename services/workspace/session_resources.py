@@ -34,7 +34,10 @@ class SessionResources:
         self._log = context.log
         self.home, self.environ = home, environ
         self.folder = cache / "sessions" / context.session_id
-        self.clone = Clone(cache, state.session.start.repository, state.earlier)
+        repository = state.session.start.repository
+        # A local sandbox can read every object of its clone.
+        own_clone = self.folder / ".clone.git" if repository.hidden_future else None
+        self.clone = Clone(cache, repository, state.earlier, own_clone)
         self.permissions = HostPermissions(context, self.folder / ".gates")
         asked = self.settings
         chosen = own
@@ -56,6 +59,7 @@ class SessionResources:
 
     async def restore(self, *trees: str) -> Environments:
         """Make sure that the clone has these trees. It is made here, on first use, so that a failure gets recorded."""
+        self.clone.repository.check_hidden_in(self.kind)
         async with self._restoring:
             if not self._is_prepared:
                 refuse_to_run_with(await prepare_clone(self._log, self.clone, thoroughly=self._is_suspect))

@@ -104,7 +104,7 @@ def branch_to_sync(session: Session) -> tuple[str, str]:
     name, ending = session.id, session.ending
     if ending is None:
         raise Refused("conflict", f"session {name} has not ended; finish it with `wakeline resume`, then sync it")
-    if ending.commit is None:
+    if ending.commit is None or session.start.repository.hidden_future:
         raise Refused("conflict", f"session {name} delivered nothing, so there is nothing to merge again")
     if session.start.repository.pack:
         why = f"the repository of session {name} was sent without its history, so it cannot be synced"

@@ -60,16 +60,18 @@ class Preparation:
         if start.sent is None and self.clustered:
             raise rules.not_sent()
         repository = start.sent.repository if start.sent else await self.ask(InspectCheckout.of(self.worker, start))
-        repository = repository.model_copy(update={"hidden_future": start.hidden_future})
+        if start.hidden_future:
+            repository = repository.model_copy(update={"hidden_future": True, "uncommitted": ()})
         candidate, defaults = repository.candidate, await asyncio.to_thread(self.config.defaults)
         settings = rules.for_start(start, defaults, is_check=candidate is not None, clustered=self.clustered)
+        repository.check_hidden_in(settings.sandbox)
         is_local = settings.sandbox != "remote"
         commands = await asyncio.to_thread(self.config.commands_at_start, repository, start, is_local=is_local)
         return SessionStarted(
             worker=self.worker,
             epoch=1,
             settings=await self._checked(settings, defaults, calls_models=candidate is None),
-            goal=f"Check {candidate.name} against {repository.base_name}" if candidate else start.goal,
+            goal=_goal(start, repository),
             repository=repository,
             commands=commands.effective,
             configured=commands.in_files,
@@ -86,6 +88,7 @@ class Preparation:
         if is_cancelled:
             await self._check_sandbox(settings, only_git=True)
             return settings
+        session.start.repository.check_hidden_in(settings.sandbox)
         return await self._checked(settings, defaults, calls_models=session.start.repository.candidate is None)
 
     async def profile_change(self, request: ChangeProfile, recorded: Settings) -> ProfileChanged:
@@ -116,3 +119,11 @@ class Preparation:
         if any(endpoint.api != "ollama" for endpoint in endpoints):
             import_litellm_meanwhile()
         return with_traits(settings, defaults.parameters)
+
+
+def _goal(start: StartRequest, repository: Repository) -> str:
+    if (candidate := repository.candidate) is None:
+        return start.goal
+    if start.work_of:
+        return f"Run the tests of {candidate.name} on the work of session {start.work_of}"
+    return f"Check {candidate.name} against {repository.base_name}"

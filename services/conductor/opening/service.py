@@ -81,10 +81,14 @@ class SessionCommands:
         images = tuple([await checked_image(self._log, image) for image in start.images])
         repository, whole = started.repository, started.settings.sandbox == "remote"
         if not start.sent:
-            uncommitted = start.include_uncommitted
-            repository = await self._prepare.ask(
-                StoreCheckout(worker=self._worker, repository=repository, uncommitted=uncommitted, whole=whole)
+            wanted = StoreCheckout(
+                worker=self._worker,
+                repository=repository,
+                uncommitted=start.include_uncommitted,
+                whole=whole,
+                work_of=start.work_of,
             )
+            repository = await self._prepare.ask(wanted)
         started = started.model_copy(update={"repository": repository, "images": images})
         return await self._begin(request.reserved, started)
 

@@ -170,13 +170,12 @@ def not_sent() -> Refused:
 
 def _without_models(common: dict[str, Any]) -> Settings:
     """`wakeline check` calls no model, so none need be configured."""
-    return Settings(models=Models(default="none"), **common | {"memory": None})
+    return Settings(models=Models(default="none"), **common | {"memory": None, "code_search_alone": False})
 
 
 def _with_future_hidden(common: dict[str, Any], *, with_memory: bool) -> dict[str, Any]:
-    if common["sandbox"] == "none":
-        raise Refused("invalid", "with --sandbox none agents can read your checkout, so no later commit is hidden")
-    return common | {"memory": common["memory"] if with_memory else None}
+    """The code index has only the session's own trees, so it stays when the rest of memory goes."""
+    return common if with_memory else common | {"memory": None, "code_search_alone": common["memory"] is not None}
 
 
 def _never_inherited(

@@ -191,7 +191,9 @@ def _model(spec: AgentSpec, settings: Settings, outside: str | None) -> str:
 
 def _tools(spec: AgentSpec, settings: Settings, *, is_outside: bool) -> tuple[tuple[str, ...], str]:
     """The names of the tools that the agent may call, and the schemas that its model is shown, as JSON."""
-    names = [name for name in tools_for(spec.kind) if settings.memory or TOOLS[name].served_by != "memory"]
+    names = [
+        name for name in tools_for(spec.kind) if TOOLS[name].served_by != "memory" or settings.has_memory_tool(name)
+    ]
     if is_outside:
         names = [name for name in names if name in OUTSIDE_TOOLS]
     if spec.kind == "whole_files":

@@ -122,6 +122,8 @@ class SessionMemory:
 
     async def _start_loading(self) -> None:
         """A preload searches only if there are more memories than it shows."""
+        if self._context.state().session.settings.memory is None:
+            return
         candidates = selection.candidates(await self.knowledge(), self.project, self._context.session_id)
         if len(candidates) > selection.MAX_PRELOADED:
             self._store.start_loading(self.project)

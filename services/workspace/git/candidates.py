@@ -81,12 +81,12 @@ def file_at_base(repository: Repository, name: str) -> tuple[str, bytes]:
     return name, b""
 
 
-def with_candidates_files(packed: Packed, secrets: Secrets) -> Packed:
+def with_candidates_files(packed: Packed, secrets: Secrets, git: Git | None = None) -> Packed:
     """Add a pack of the branch's changed files, so that the session can be replayed after the branch has gone."""
     repository = packed.repository
-    if (candidate := repository.candidate) is None:
+    if (candidate := repository.candidate) is None or candidate.pack:
         return packed
-    git = Git.of_user(Path(repository.root))
+    git = git or Git.of_user(Path(repository.root))
     changes = git.changes(repository.base_tree, candidate.tree, "-t")
     new = {id: path for path, mode, id in changes if mode not in (DELETED, SUBMODULE)}
     if (size := sum(each.size or 0 for each in git.existing(new))) > MAX_PACK_BYTES:

@@ -41,7 +41,10 @@ class File:
 class Clone:
     """Every method blocks. `git` is the clone itself, and `user` is the checkout that it was made from."""
 
-    def __init__(self, cache: Path, repository: Repository, earlier: Sequence[Repository] = ()) -> None:
+    def __init__(
+        self, cache: Path, repository: Repository, earlier: Sequence[Repository] = (), at: Path | None = None
+    ) -> None:
+        """With `at`, the clone is there, and has no object that another session brought or made."""
         self.cache = cache
         self.repository = repository
         self.bases = (repository, *earlier)
@@ -53,6 +56,7 @@ class Clone:
         else:
             self.path = cache / "clones" / f"{digest_of(repository.root.encode())[:16]}-{self.object_format}.git"
             checkout = Path(repository.root)
+        self.path = at or self.path
         self.git = Git.private(self.path)
         self.user = Git.of_user(checkout)
         self._objects = Objects(self.git, self.object_format)

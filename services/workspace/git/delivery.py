@@ -35,6 +35,10 @@ def deliver(clone: Clone, request: DeliveryRequested, seconds: int) -> BranchDel
     return _branch_on_base(clone.user, clone.repository, tip, delivery)
 
 
+def withhold(clone: Clone, request: DeliveryRequested, seconds: int) -> BranchDelivered:
+    return BranchDelivered(branch=request.branch, commits=_commit(clone, request, seconds), withheld=True)
+
+
 def pack_delivery(clone: Clone, request: DeliveryRequested, seconds: int) -> tuple[BranchDelivered, bytes]:
     """Pack the commits for a repository that was uploaded. Its owner makes the branch, with `receive`."""
     base, commits = clone.repository.base_commit, _commit(clone, request, seconds)

@@ -22,7 +22,7 @@ from wakeline.services.workspace.inside.setup_changes import survey
 from wakeline.services.workspace.local import dependencies, mounts
 from wakeline.services.workspace.local.bubblewrap import ROOT, Mount, bubblewrap
 from wakeline.services.workspace.local.build_caches import GO
-from wakeline.services.workspace.local.caches import PRE_COMMIT_INDEX, write_pre_commit_index
+from wakeline.services.workspace.local.caches import BY_CONTENT, PRE_COMMIT_INDEX, write_pre_commit_index
 from wakeline.services.workspace.local.distributions import Redirect, redirect_files
 from wakeline.services.workspace.local.host_environment import PYTHON, HostEnvironment
 from wakeline.services.workspace.local.installations import Installations
@@ -242,6 +242,8 @@ class LocalBackend(Backend):
         if (self.path / GO).is_dir():
             yield Mount(self.path / GO, self._home / ".cache" / GO, "write")
         for cache in self._host.caches:
+            if self._host.is_future_hidden and cache.place in BY_CONTENT and not options.for_setup:
+                continue
             target, name = self._home / cache.place, cache.place.replace("/", "_")
             if not self._host.has_overlays:
                 # A set-up has to write to its caches, so it fills its own.

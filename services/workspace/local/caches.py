@@ -13,6 +13,8 @@ from wakeline.services.workspace.local.user_checkout import UserCheckout, read_t
 from wakeline.services.workspace.sandboxes.defaults import PNPM_STORE
 
 PRE_COMMIT_INDEX = ".cache/pre-commit/db.db"
+BY_CONTENT = (".npm/_cacache", PNPM_STORE, ".cache/pnpm")
+"""The caches that mix packages, so that no one package can be hidden in them. Only installs read them."""
 # These keep the addresses of git remotes, and an address can have a token in it.
 _WITH_REMOTES = ("git-v[0-9]*", "cache/vcs", "*/cache/bundler", "*/bundler/gems/*/.git/config")
 

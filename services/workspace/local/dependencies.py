@@ -14,10 +14,10 @@ _PACKAGES = re.compile(r"(^|/)(node_modules|__pypackages__|\.yarn/(cache|unplugg
 _MAY_HOLD_ENVIRONMENTS = re.compile(r"^\.|env|conda")
 MAX_COPIED_BYTES = 500_000_000
 # Only names that builds give are listed. Any other ignored file may be local settings, with secrets.
-_GENERATED = re.compile(
-    r"(_*(scm_)?version_*\.pyi?|\w+_pb2(_grpc)?\.pyi?|\w+\.pb\.go|\w[\w.+-]*\.(so(\.\d+)*|node|mo|egg-info/))"
-    r"|\.pnp\.(cjs|loader\.mjs|data\.json)|install-state\.gz"
+_WITHOUT_CODE = re.compile(
+    r"_*(scm_)?version_*\.pyi?|\w[\w.+-]*\.egg-info/|\.pnp\.(cjs|loader\.mjs|data\.json)|install-state\.gz"
 )
+_GENERATED = re.compile(rf"{_WITHOUT_CODE.pattern}|\w+_pb2(_grpc)?\.pyi?|\w+\.pb\.go|\w[\w.+-]*\.(so(\.\d+)*|node|mo)")
 LOCK_FILES = ("Gemfile.lock", "gems.locked", "Cargo.lock", "go.sum")
 PINS_AND_LOCKS = (
     *LOCK_FILES,
@@ -41,8 +41,11 @@ def find_dependencies(checkout: UserCheckout, named: Collection[str] = ()) -> li
 
 def find_generated(checkout: UserCheckout, visible: Sequence[str], more: Mapping[str, Path]) -> dict[str, Path]:
     """Ignored build output, lock files, `visible` files and `more`, as far as they fit: each path with its source."""
-    ignored = checkout.ignored
-    named = [path.rstrip("/") for path in ignored if _GENERATED.fullmatch(Path(path).name + "/" * path.endswith("/"))]
+    ignored, wanted = checkout.ignored, _GENERATED
+    if checkout.clone.repository.hidden_future:
+        # The user's builds are of today's code.
+        wanted, more = _WITHOUT_CODE, {path: more[path] for path in more if _WITHOUT_CODE.fullmatch(Path(path).name)}
+    named = [path.rstrip("/") for path in ignored if wanted.fullmatch(Path(path).name + "/" * path.endswith("/"))]
     named += [path for path in ignored if not path.endswith("/") and any(matches(path, each) for each in visible)]
     named += [path for path in ignored if Path(path).name in PINS_AND_LOCKS and not path.endswith("/")]
     sources = {**more, **{path: checkout.root / path for path in named}}

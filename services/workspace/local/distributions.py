@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from wakeline.services.workspace.local.user_checkout import UserCheckout, children, read_table, read_text, table
 
 _NAME_IN_SETUP = re.compile(r"""(?m)^name\s*=\s*([\w.-]+)\s*$|\bname\s*=\s*["']([\w.-]+)["']""")
-_TESTS_OR_EXAMPLES = re.compile(r"(^|/)(tests?|testing|testdata|fixtures?|examples?|samples?)(/|$)")
+TESTS_OR_EXAMPLES = re.compile(r"(^|/)(tests?|testing|testdata|fixtures?|examples?|samples?)(/|$)")
 _PATH_FILE = "_wakeline_sources.pth"
 # It goes after the standard library, as an editable install does, and before what is installed.
 _PUT_FIRST = (
@@ -76,8 +76,12 @@ def site_packages(prefix: Path) -> list[Path]:
 
 
 def installed(prefix: Path) -> dict[str, Path]:
-    """The metadata of each distribution, by its name."""
-    infos = (path for folder in site_packages(prefix) for path in children(folder))
+    return listed_in(*site_packages(prefix))
+
+
+def listed_in(*folders: Path) -> dict[str, Path]:
+    """The metadata of each distribution in these site-packages folders, by its name."""
+    infos = (path for folder in folders for path in children(folder))
     kinds = (".dist-info", ".egg-info", ".egg-link")
     return {canonicalize_name(path.stem.partition("-")[0]): path for path in infos if path.suffix in kinds}
 
@@ -86,7 +90,7 @@ def project_names(checkout: UserCheckout) -> dict[str, str]:
     """The folder of each Python project, by its name. A fixture may bear the name of some real dependency."""
     names: dict[str, str] = {}
     for folder in sorted(
-        (each for each in checkout.projects if not _TESTS_OR_EXAMPLES.search(each)), key=len, reverse=True
+        (each for each in checkout.projects if not TESTS_OR_EXAMPLES.search(each)), key=len, reverse=True
     ):
         place = checkout.root / folder
         declared = read_table(place / "pyproject.toml")
@@ -121,13 +125,13 @@ def own_distributions(
 def redirect(distribution: Distribution, checkout: UserCheckout, *, is_in_place: bool) -> Redirect | None:
     """`is_in_place` says that the task's files are at the checkout's path, where an editable install looks."""
     info, folder = distribution.info, distribution.folder
-    listed = _recorded(info)
+    listed = recorded(info)
     if distribution.is_editable:
         # setuptools' strict mode imports from a tree of links, which is ignored.
         has_links = any("/__editable__." in read_text(info.parent / path) for path in listed if path.endswith(".pth"))
         if is_in_place and distribution.is_from_here and not has_links:
             return None
-    elif sources := dict(_sources(_top_modules(listed), folder, checkout)):
+    elif sources := dict(_sources(top_modules(listed), folder, checkout)):
         built = _built(listed, sources, info.parent, checkout)
         return Redirect(info, sorted(set(sources.values())), list(sources), built)
     elif listed and not distribution.is_from_here:
@@ -143,12 +147,12 @@ def path_files(prefix: Path, root: Path) -> Iterator[Redirect]:
         yield from [Redirect(file, ["/".join(path.relative_to(root).parts) for path in paths])] if paths else []
 
 
-def _recorded(info: Path) -> list[str]:
+def recorded(info: Path) -> list[str]:
     rows = csv.reader(read_text(info / "RECORD").replace("\0", "").splitlines())
     return [row[0] for row in rows if row and not re.search(r"^/|(^|/)\.\./|\.pyc$|\.dist-info/", row[0])]
 
 
-def _top_modules(listed: Sequence[str]) -> list[str]:
+def top_modules(listed: Sequence[str]) -> list[str]:
     """Each outermost `__init__.py`, and each module outside those packages. Others may share a namespace above."""
     packages = {posixpath.dirname(path) for path in listed if path.endswith("/__init__.py")}
 

@@ -19,6 +19,7 @@ from wakeline.services.workspace.local.build_caches import BuildCaches
 from wakeline.services.workspace.local.build_tools import find_settings, go
 from wakeline.services.workspace.local.credential_scan import CredentialScan
 from wakeline.services.workspace.local.folder_environments import EnvironmentSelector
+from wakeline.services.workspace.local.later_copies import LaterCopies
 from wakeline.services.workspace.local.node_builds import NodeBuilds
 from wakeline.services.workspace.local.user_checkout import UserCheckout
 from wakeline.services.workspace.sandboxes.defaults import tool_settings
@@ -65,7 +66,8 @@ class HostEnvironment:
         self.programs_in = functools.cache(toolchains.split)
         self.hidden_files = self._find_credentials() | {wakeline_home: ""}
         """The files that no mount or copy may show, each with the text that replaces it."""
-        self.node_builds = NodeBuilds(checkout)
+        self.is_future_hidden = clone.repository.hidden_future
+        self.node_builds = NodeBuilds(checkout, self._hide_later_copies() if self.is_future_hidden else {})
         self.build_caches = BuildCaches(checkout)
         built = dict(pair for selected in selections for each in selected.redirects for pair in each.built)
         built |= {path: root / path for path in self.node_builds.outputs}
@@ -73,6 +75,12 @@ class HostEnvironment:
         self.generated = {path: file for path, file in copies.items() if path not in settings.in_checkout}
         self.home_files = tool_settings(self.home, root, self.git.config)
         self.home_files |= {path: text + self.home_files.get(path, "") for path, text in settings.in_home.items()}
+
+    def _hide_later_copies(self) -> dict[str, str]:
+        folders = [*(self.root / path for path in self.dependencies), *self.environments, *self.toolchains]
+        later = LaterCopies(self.checkout, folders, self.caches, self.hooks)
+        self.hidden_files |= later.hidden
+        return later.emptied
 
     def _is_outside(self, path: Path) -> bool:
         return not path.is_relative_to(self.root) and not path.resolve().is_relative_to(self._wakeline_home)
@@ -133,7 +141,7 @@ class HostEnvironment:
         chosen = {folder: selected.activation for folder, selected in self.selector.defaults.items()}
         variables = toolchains.variables(self.environ, self.root)
         inputs = (variables, toolchains.search_path(self.environ), self.caches, sorted(self.hidden_files), self.hooks)
-        settings = (self.settings.variables, self.settings.in_checkout, self.settings.elsewhere)
+        settings = (self.is_future_hidden, self.settings.variables, self.settings.in_checkout, self.settings.elsewhere)
         digest = hashlib.sha256(ascii((inputs, chosen, settings, self.home_files)).encode())
         for path in self._fingerprinted_paths():
             with suppress(OSError):

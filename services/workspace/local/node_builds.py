@@ -21,12 +21,13 @@ _SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 _SHARED_SETTING = re.compile(r"tsconfig.*\.json|\.(babel|swc)rc|(babel|rollup|tsup|tsdown|vite|webpack)\.config\.\w+")
 _FUNCTIONS = """\
 aside=$(mktemp -d)
-put_aside() { mkdir -p "$aside/$1" && mv "$1" "$aside/$1/old"; }
+put_aside() { mkdir -p "$aside/$1" "$1" && mv "$1" "$aside/$1/old"; }
 put_back() { rm -rf "$1" && mv "$aside/$1/old" "$1"; }
 renew_copy() {
     find "$2" -mindepth 1 -maxdepth 1 ! -name node_modules -exec rm -rf {} +
     tar -C "$1" --exclude=node_modules --exclude=.git -c . | tar -C "$2" -x
-}"""
+}
+fill_copy() { [ -e "$2/package.json" ] || renew_copy "$@"; }"""
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,9 @@ class NodePackage:
 class NodeBuilds:
     """In each method, `changed` are the paths at which a tree differs from the base."""
 
-    def __init__(self, checkout: UserCheckout) -> None:
+    def __init__(self, checkout: UserCheckout, emptied: Mapping[str, str]) -> None:
+        """`emptied` are the copies in `node_modules` whose files are hidden, each with the folder to fill it from."""
+        self._emptied = emptied
         self._checkout = checkout
         self._packages = dict(_packages(checkout))
         self._folders = {str(each.manifest.get("name")): folder for folder, each in self._packages.items()}
@@ -66,7 +69,8 @@ class NodeBuilds:
             self._needed and not repository.included and checkout.clone.user.resolve(differing[-2] + "^{tree}")
         )
         self._unlike_base = checkout.clone.user.records(*differing) if is_comparable else []
-        self._behind = {each.folder for each in self._needed if self._is_older_than_sources(each)}
+        behind = self._needed if repository.hidden_future else filter(self._is_older_than_sources, self._needed)
+        self._behind = {each.folder for each in behind}
         self.copies = dict(self._installed_copies())
 
     def outdated(self, changed: Collection[str]) -> list[str]:
@@ -81,13 +85,16 @@ class NodeBuilds:
                 by_builder.setdefault(builder, []).append(package)
         steps = [self._build(builder, packages) for builder, packages in by_builder.items()]
         steps += [shlex.join(["renew_copy", f"./{folder}", f"./{copy}"]) for copy, folder in self.copies.items()]
+        steps += [shlex.join(["fill_copy", f"./{folder}", f"./{copy}"]) for copy, folder in self._emptied.items()]
         return "\n".join([_FUNCTIONS, *steps, 'rm -rf "$aside"']) if steps else None
 
     def _build(self, builder: str, packages: Sequence[NodePackage]) -> str:
         root = self._checkout.root
         outputs = [shlex.quote(f"./{output}") for package in packages for output in package.outputs]
         points = [path for each in packages for path in each.entry_points if is_within(path, each.outputs)]
-        points = [path for path in points if (root / path).is_file()]
+        # Today's entry points may be later than the base.
+        is_known = not self._checkout.clone.repository.hidden_future
+        points = [path for path in points if is_known and (root / path).is_file()]
         manager = "yarn" if any((root / above / ".pnp.cjs").exists() for above in upwards(builder)) else "npm"
         proofs = [f"test -e {path}" for path in (*outputs, *(shlex.quote(f"./{path}") for path in points))]
         build = " && ".join([f"(cd {shlex.quote(f'./{builder}')} && {manager} run build)", *proofs])

@@ -17,6 +17,7 @@ from wakeline.services.workspace.inside.virtualenv import with_entry_points
 from wakeline.services.workspace.local import dependencies
 from wakeline.services.workspace.local.dependencies import can_attach, is_as_copied, regular_files
 from wakeline.services.workspace.local.host_environment import HostEnvironment
+from wakeline.services.workspace.local.later_copies import without_description
 from wakeline.services.workspace.local.user_checkout import read_text, write_text
 from wakeline.services.workspace.sandboxes.defaults import is_within
 from wakeline.services.workspace.sandboxes.protocols import Contents, SandboxOptions
@@ -32,6 +33,7 @@ class UntrackedFiles:
         self._files = files
         self._copied: dict[str, Path] = {}
         self._changed: list[str] = []
+        self._to_build: list[str] = []
         self._is_renewed = False
         self.not_tracked: list[str] = []
         """The paths that were copied or generated, and so are nobody's work. Dependency folders are not listed."""
@@ -50,15 +52,19 @@ class UntrackedFiles:
         for path, source in self._copied.items():
             if self._is_safe(path) and not (self._files / path).exists():
                 _copy_generated(source, self._files / path)
+                if host.is_future_hidden and path.endswith(".egg-info"):
+                    _strip_egg_info(self._files / path)
             if path.endswith(".egg-info") and contents.tree != clone.repository.base_tree and self._is_safe(path):
                 self._update_entry_points(path, contents.tree)
         for path, text in host.settings.in_checkout.items():
             if self._is_safe(path) and not (self._files / path).exists():
                 write_text(self._files / path, text)
-        self.not_tracked = [*self._copied, *host.settings.in_checkout, *made]
+        # With the future hidden, no build is copied, so each sandbox makes its own.
+        self._to_build = [path for path in host.node_builds.outputs if host.is_future_hidden and path not in made]
+        self.not_tracked = [*self._copied, *host.settings.in_checkout, *made, *self._to_build]
         has_builds = host.node_builds.outputs or any(path.endswith(".mo") for path in self._copied)
         self._changed = list(clone.changes(clone.repository.base_tree, contents.tree)) if has_builds else []
-        self._is_renewed = options.for_checks and not options.for_setup
+        self._is_renewed = (options.for_checks or host.is_future_hidden) and not options.for_setup
         return {path: source for path, source in installed.items() if self._is_safe(path)}
 
     def _is_safe(self, path: str) -> bool:
@@ -98,7 +104,7 @@ class UntrackedFiles:
         if not self._is_renewed:
             return None
         steps = [shlex.join(["msgfmt", "-o", f"./{path}", f"./{path[:-2]}po"]) for path in self._outdated_catalogs()]
-        steps += filter(None, [self._host.node_builds.renewal(self._changed, self._copied)])
+        steps += filter(None, [self._host.node_builds.renewal(self._changed, [*self._copied, *self._to_build])])
         return "\n".join([f"cd {shlex.quote(str(root))}", *steps]) if steps else None
 
     def old_builds(self) -> list[str]:
@@ -130,6 +136,11 @@ def _copy_generated(source: Path, target: Path) -> None:
         else:
             shutil.copy2(file, copy)
             os.utime(copy, ns=(0, file.stat().st_mtime_ns))
+
+
+def _strip_egg_info(copy: Path) -> None:
+    remove_folder(copy / "SOURCES.txt")
+    write_text(copy / "PKG-INFO", without_description(read_text(copy / "PKG-INFO")))
 
 
 def _old_modules(sources: Mapping[str, Path], files: Path) -> list[str]:

@@ -88,6 +88,13 @@ class HostPermissions:
         approved = (gate for gate in gates if self._marker_file(gate).exists())
         return [*state.session.settings.allowed_hosts, *(host for gate in approved for host in gate.hosts)]
 
+    def allowed_to_agents(self) -> list[str]:
+        return [] if self._is_future_hidden else self.allowed()
+
+    @property
+    def _is_future_hidden(self) -> bool:
+        return self._context.state().session.start.repository.hidden_future
+
     def gate_for(
         self, task_id: str | None, refused: Iterable[Host], command: str, *, succeeded: bool = False
     ) -> GateOpened | None:
@@ -105,6 +112,8 @@ class HostPermissions:
         self, task_id: str | None, refused: Iterable[Host], command: str, for_packages: bool
     ) -> GateOpened | None:
         state = self._context.state()
+        if task_id and self._is_future_hidden:
+            return None
         if not (new := hosts.still_to_ask(refused, self.allowed(), state.hosts.rejected)):
             return None
         self._count += 1
@@ -161,7 +170,10 @@ class NetworkAccess:
             return
         has_java = options.online and any(map(_JAVA.search, workspace.entries))
         await _write_home_files(workspace, self.registries.home_files(for_java_online=has_java))
-        if options.online:
+        if options.online and self.clone.repository.hidden_future and not (options.for_setup or options.for_checks):
+            # Any registry or forge may have a later release.
+            await workspace.connect(Proxy(list), ())
+        elif options.online:
             named = await asyncio.to_thread(self._registries_named, workspace.entries, commands, options)
             proxy = Proxy(self.allowed, partial(self._registry_of, commands))
             await workspace.connect(proxy, hosts.loopback_hosts(self.allowed(), named))

@@ -88,7 +88,7 @@ def upload_in_use(clone: Clone, retention_days: int) -> Iterator[None]:
     if clone.repository.pack is None:
         yield
         return
-    folder = clone.path.parent
+    folder = clone.user.folder.parent
     with folders.occupied(folder):
         yield
     folders.prune(folder.parent, retention_days, folder)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from difflib import SequenceMatcher
 from itertools import islice
 
@@ -13,10 +14,11 @@ from wakeline.services.kit.git import printable
 from wakeline.services.kit.paths import is_documentation
 from wakeline.services.kit.text import clip
 from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.git.tree_files import GitTree
+from wakeline.services.workspace.git.tree_files import GitTree, as_bytes, as_text
 from wakeline.services.workspace.split.changes import ChangeSides, packages, split
 from wakeline.services.workspace.split.comments import differ_only_in_comments
 from wakeline.services.workspace.split.fault_injection import broken
+from wakeline.services.workspace.split.mixed_files import splitter_for
 
 MAX_HUNKS = 500
 MAX_PACKAGES = 20
@@ -55,6 +57,22 @@ def make_split(clone: Clone, mix: Mix, diff: Diff, commands: Commands, secrets: 
         ),
         built_sources=tuple(map(printable, built.values())),
     )
+
+
+def with_tests_of(clone: Clone, base: GitTree, work: GitTree, other: GitTree, commands: Commands) -> str:
+    """Of two changes to `base`: the code of `work`, with the test side of `other` and the dependencies that it adds."""
+    folder, changed = clone.repository.folder, clone.changes(base.tree, other.tree)
+    own = split(clone.changes(base.tree, work.tree), base, work, commands, folder)
+    code = GitTree(clone, work.with_files(base, own.tests - own.in_doubt, own.with_old_tests))
+    wanted = split(changed, base, other, commands, folder).tests
+    sides = split(changed.keys() & clone.changes(code.tree, other.tree), code, other, commands, folder)
+    mixed = sides.with_new_tests | sides.with_new_dependencies
+    # A source file that cannot be parsed counts as a test, and taking it whole would bring the other's code.
+    for path in sides.tests - wanted:
+        if path in code.paths and (kind := splitter_for(path)):
+            with suppress(ValueError, RecursionError):
+                mixed[path] = as_bytes(kind.mix(as_text(code.read(path)), as_text(other.read(path))))
+    return code.with_files(other, wanted, mixed)
 
 
 def _has_same_code(path: str, sides: ChangeSides, before: GitTree, after: GitTree) -> bool:

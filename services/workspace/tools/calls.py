@@ -44,6 +44,7 @@ SANDBOX_FAILED = "The sandbox failed during this call ({})."
 ROLLED_BACK = " The files are back as they were before it."
 CLOSED = "The workspace has been closed."
 ASKED = "A person is being asked, and you will be told the answer."
+NO_NETWORK = "Do without it: in this session, agents reach no host."
 NOT_ASKED = (
     "Do without it. For a package that the task needs, run the package manager's install command in the foreground, "
     "with nothing after it: if it fails, a person is asked, once for each host."

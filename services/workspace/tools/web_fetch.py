@@ -43,7 +43,7 @@ async def run(
     tree = recorded.tree if state.sandbox_of(use) == use.workspace_id else None
     if objection := calls.objection(use, recorded):
         return [use.result(objection, is_error=True, tree=tree)]
-    tool, proxy = WebFetch.model_validate(use.input), Proxy(permissions.allowed)
+    tool, proxy = WebFetch.model_validate(use.input), Proxy(permissions.allowed_to_agents)
     answer = await fetch(tool, proxy, secrets, kept)
     lines, gate = [answer.text], None
     if refused := proxy.take_refusals():

@@ -34,6 +34,7 @@ class Bench:
         self.environ = {**os.environ, "OPENAI_API_KEY": log.secrets.values[0]}
         self.containers = Containers()
         self.include_uncommitted = False
+        self.hidden_future = False
         self.visible_files = ()
         self.agents = {}
         self.epoch = 0
@@ -43,7 +44,8 @@ class Bench:
     async def start(self, files=None, *, folder="", sandbox="local", limits=None, allowed=(), **commands):
         if files is not None:
             make_repository(self.repo, files)
-        self.repository = await self.take_in(inspect_repository(self.repo / folder, None))
+        found = inspect_repository(self.repo / folder, None)
+        self.repository = await self.take_in(found.model_copy(update={"hidden_future": self.hidden_future}))
         self.base = self.repository.base_tree
         self.settings = Settings(
             models=Models(default="m", agents=dict.fromkeys(self.agents, OutsideCoder(model="openai/agents"))),
