@@ -7,12 +7,12 @@ from typing import Literal
 
 from pydantic import AwareDatetime, Field
 
-from wakeline.contracts.base import Done, Event, Message, Request, Token
+from wakeline.contracts.base import Done, Event, Request, Token
 from wakeline.contracts.github import FeedbackPulled, Labelling
 from wakeline.contracts.planner import Priority
 from wakeline.contracts.session import Outcome, StopCause
 from wakeline.contracts.settings import Dollars, Section
-from wakeline.contracts.worker import FollowUp, StartRequest
+from wakeline.contracts.worker import FollowUp, RunOptions, StartRequest
 
 BatchKind = Literal["queue", "eval"]
 QUEUE = "queue"
@@ -26,8 +26,10 @@ BatchStop = Literal["finished", "budget", "deadline", "people", "model", "interr
 ItemOutcome = Outcome | Literal["skipped", "removed"]
 """`skipped`: the item that it was to come after delivered nothing to build on, or its issue was declined."""
 
-ItemStop = StopCause | Literal["share", "deadline", "outage"]
-"""Why an item's session waits. From these three and from `interrupt`, the runner carries it on by itself."""
+ItemStop = StopCause | Literal["share", "deadline", "outage", "setup"]
+"""Why an item waits. `share` is the batch's money, and `budget` a limit of its own. With `setup`, the worker refused
+to start or resume its session. From `share`, `deadline`, `outage` and `interrupt`, the runner carries it on by itself.
+"""
 
 
 def is_batch_id(name: str) -> bool:
@@ -82,8 +84,12 @@ class Work(Section):
         return None if isinstance(self.request, Sequel) else self.request.repo
 
     @property
-    def limit_usd(self) -> float | None:
-        return (self.request.follow_up if isinstance(self.request, Sequel) else self.request).budget_usd
+    def options(self) -> RunOptions:
+        return self.request.follow_up if isinstance(self.request, Sequel) else self.request
+
+    @property
+    def calls_models(self) -> bool:
+        return isinstance(self.request, Sequel) or self.request.check is None
 
 
 class Terms(Section):
@@ -94,6 +100,13 @@ class Terms(Section):
     deadline: AwareDatetime | None = None
     """From then on nothing starts, and what runs is paused."""
     parallel: int | None = Field(default=None, ge=1, le=MAX_PARALLEL)
+
+
+class QueueDefaults(Section):
+    """`[queue]` in the config."""
+
+    budget_usd: Dollars = 50
+    parallel: int = Field(default=3, ge=1, le=MAX_PARALLEL)
 
 
 class BatchEvent(Event):
@@ -115,10 +128,10 @@ class BatchTermsSet(BatchEvent, wire="BATCH_TERMS_SET"):
 
 
 class BatchStarted(BatchEvent, wire="BATCH_STARTED"):
-    """A worker's runner takes the batch. From here on the store refuses appends under an earlier epoch."""
+    """A runner takes the batch. Every append names the stream's version, so the one before can no longer write."""
 
     worker: Token
-    epoch: int
+    """The runner's own name, at which it answers `IsHosting` for the batch."""
     terms: Terms
     """With the budget and `parallel` filled in."""
 
@@ -158,8 +171,14 @@ class BatchItemStarted(ItemEvent, wire="BATCH_ITEM_STARTED"):
     """The item's session is to be started or resumed. This comes first, so that no crash can start it twice."""
 
     session_id: Token
+    epoch: int = 1
+    """Of the session's claim that is to follow."""
     allowance_usd: float
-    """The session's budget: what it has spent, and its share of what the batch has left."""
+    """The session's budget: what it has spent, and its share of what the batch has left. 0 if it calls no model."""
+    limit_usd: float = 0
+    """The most that the allowance may become."""
+    by_hand: bool = False
+    """A person has resumed the session, and the runner only takes note."""
 
 
 class BatchItemStopped(ItemEvent, wire="BATCH_ITEM_STOPPED"):
@@ -173,25 +192,18 @@ class BatchItemStopped(ItemEvent, wire="BATCH_ITEM_STOPPED"):
     """All that its session has spent so far, with what is assumed for calls that had no price."""
     assumed_usd: float = 0
     """That part of it."""
-    session_seq: int = 0
-    """The session's last event at that time. 0 if no session began."""
+    is_unpriced: bool = False
+    """A call had no price, so the cost is not known."""
+    epoch: int = 0
+    """Of the session's latest claim. 0 if there is no session to go on with."""
+    root: str | None = None
+    """The checkout that has `branch`."""
 
 
 class RunBatch(Request[Done]):
-    """Has a worker's runner work through a batch, unless a live runner already holds it."""
+    """Has a worker work through a batch. While a live runner holds that, it stands by."""
 
     SUBJECT = "wakeline.worker.{worker}.batch"
-
-    worker: Token
-    batch_id: Token
-
-
-class Holding(Message):
-    holding: bool
-
-
-class HoldsBatch(Request[Holding]):
-    SUBJECT = "wakeline.worker.{worker}.holds_batch"
 
     worker: Token
     batch_id: Token

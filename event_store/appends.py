@@ -8,6 +8,7 @@ from typing import TypeVar, cast
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.bases import imported_claim_name, imported_session_name
+from wakeline.contracts.batches import BatchEvent, is_batch_id
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.integrity import SYSTEM_SESSION
 from wakeline.contracts.session import Claim, SessionEnded, SessionSuspended
@@ -131,6 +132,8 @@ def read_appends(lines: bytes) -> list[DatedAppend]:
     if any(envelope.session_id == SYSTEM_SESSION for envelope in envelopes):
         # Its events are trusted as this home's own, so they could plant memories.
         raise Refused("invalid", f"the session id {SYSTEM_SESSION!r} is reserved, and cannot be imported")
+    if any(is_batch_id(envelope.session_id) or isinstance(envelope.event, BatchEvent) for envelope in envelopes):
+        raise Refused("invalid", "a queue or an eval cannot be imported, since `up` would run it")
     return [*appends, *_suspensions(envelopes)]
 
 

@@ -118,6 +118,35 @@ class Client(Transport):
     async def fail_sandbox(self, sandbox: str, signed: api.Signed) -> api.Recorded:
         return await self.post(_joined("sandboxes", sandbox, "fail"), signed, api.Recorded)
 
+    async def batches(self) -> api.BatchPage:
+        return await self._send("GET", "batches", api.BatchPage)
+
+    async def batch(self, batch_id: str) -> api.BatchView:
+        """Here and below, `queue` names the newest queue."""
+        return await self._send("GET", _joined("batches", batch_id), api.BatchView)
+
+    async def open_batch(self, batch: api.NewBatch) -> api.BatchView:
+        return await self.post("batches", batch, api.BatchView)
+
+    async def add_items(self, batch_id: str, new: api.NewItems) -> api.AddedItems:
+        """Takes as many requests as the items' size needs."""
+        ids: list[str] = []
+        for items in new.in_parts(api.MAX_BODY_BYTES):
+            path, part = _joined("batches", batch_id, "items"), api.NewItems(items=items, by=new.by)
+            added = await self.post(path, part, api.AddedItems, key=str(uuid.uuid4()))
+            batch_id, ids = added.batch_id, [*ids, *added.item_ids]
+        return api.AddedItems(batch_id=batch_id, item_ids=tuple(ids))
+
+    async def remove_item(self, batch_id: str, item_id: str, signed: api.Signed) -> api.Recorded:
+        return await self.post(_joined("batches", batch_id, "items", item_id, "remove"), signed, api.Recorded)
+
+    async def prioritise_item(self, batch_id: str, item_id: str, change: api.NewPriority) -> api.Recorded:
+        return await self.post(_joined("batches", batch_id, "items", item_id, "priority"), change, api.Recorded)
+
+    async def run_batch(self, batch_id: str, run: api.BatchRun) -> api.BatchView:
+        """Follow the batch's events from the reply's `seq`: a `BATCH_STOPPED` is sure to come."""
+        return await self.post(_joined("batches", batch_id, "run"), run, api.BatchView, key=str(uuid.uuid4()))
+
     async def query(self, query: Query) -> QueryResult:
         return await self._post_slow("query", query, QueryResult)
 

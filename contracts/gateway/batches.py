@@ -22,6 +22,17 @@ class NewBatch(Signed):
 class NewItems(Signed):
     items: tuple[Work, ...] = Field(min_length=1, max_length=MAX_ITEMS)
 
+    def in_parts(self, max_bytes: int) -> list[tuple[Work, ...]]:
+        """For a request or an append, which have limits. Each item is counted with room for an envelope."""
+        parts: list[tuple[Work, ...]] = []
+        room = 0
+        for work in self.items:
+            size = len(work.model_dump_json().encode()) + 1000
+            if size > room:
+                parts, room = [*parts, ()], max_bytes
+            parts[-1], room = (*parts[-1], work), room - size
+        return parts
+
 
 class NewPriority(Signed):
     priority: Priority

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import reduce
+from pathlib import PurePath
 
 from wakeline.contracts import batches as events
 from wakeline.contracts.base import Refused
@@ -11,6 +12,8 @@ from wakeline.contracts.batches import MAX_ITEMS, BatchKind, ItemOutcome, Terms,
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.planner import Priority
+from wakeline.contracts.repository import Repository
+from wakeline.contracts.worker import StartRequest
 
 WATCHER_PERIOD = timedelta(hours=24)
 """What the watcher of GitHub adds opens no new queue, with a new budget, sooner than this after the last."""
@@ -28,11 +31,14 @@ class Item:
     is_running: bool = False
     """It was started after its latest stop."""
     removed_by: str | None = None
+    stopped: datetime | None = None
+    outages: int = 0
+    """How many of its latest stops were outages."""
 
     @property
     def session_id(self) -> str | None:
         """None also if its session was refused before it began."""
-        never_began = self.stop is not None and not self.stop.session_seq and not self.is_running
+        never_began = self.stop is not None and not self.stop.epoch and not self.is_running
         return self.start.session_id if self.start and not never_began else None
 
     @property
@@ -63,11 +69,18 @@ class Batch:
     runner: events.BatchStarted | None = None
     """The latest."""
     stop: events.BatchStopped | None = None
-    """None again once a runner takes it, or an item starts."""
+    """None again once it is asked to run, or an item starts."""
+    asked: datetime | None = None
+    """When terms were last set, or a runner took it. A fault of the set-up from before that may have been mended."""
 
     @property
     def is_finished(self) -> bool:
         return bool(self.items) and all(item.is_over for item in self.items.values())
+
+    @property
+    def as_it_is(self) -> dict[str, int]:
+        """The `expected` of an append that holds only if the batch has had no event since."""
+        return {f"{self.id}/{events.BatchEvent.STREAM}": self.version}
 
     def item(self, item_id: str) -> Item:
         """Looks up an id that a person gave, in either case, and refuses one that is unknown."""
@@ -91,27 +104,43 @@ def evolve(batch: Batch, envelope: Envelope) -> Batch:
         case events.BatchOpened():
             return replace(batch, id=envelope.session_id, kind=event.kind, opened=envelope.time)
         case events.BatchTermsSet():
-            return replace(batch, terms=event.terms, stop=None)
+            return replace(batch, terms=event.terms, stop=None, asked=envelope.time)
         case events.BatchStarted():
-            return replace(batch, terms=event.terms, runner=event, stop=None)
+            return replace(batch, terms=event.terms, runner=event, asked=envelope.time)
         case events.BatchStopped():
             return replace(batch, stop=event)
         case events.BatchItemAdded():
             return _with(batch, Item(event.item_id, event.work, envelope.time))
-        case events.BatchItemStarted():
-            return _with(replace(batch, stop=None), replace(batch.items[event.item_id], start=event, is_running=True))
-        case events.BatchItemStopped():
-            return _with(batch, replace(batch.items[event.item_id], stop=event, is_running=False))
-        case events.BatchItemChanged():
-            item = batch.items[event.item_id]
-            return _with(batch, replace(item, work=item.work.model_copy(update={"priority": event.priority})))
-        case events.BatchItemRemoved():
-            return _with(batch, replace(batch.items[event.item_id], removed_by=event.by))
+        case events.ItemEvent():
+            batch = replace(batch, stop=None) if isinstance(event, events.BatchItemStarted) else batch
+            return _with(batch, evolve_item(batch.items[event.item_id], event, envelope.time))
     return batch
+
+
+def evolve_item(item: Item, event: events.ItemEvent, time: datetime) -> Item:
+    match event:
+        case events.BatchItemStarted():
+            return replace(item, start=event, is_running=True)
+        case events.BatchItemStopped():
+            outages = item.outages + 1 if event.cause == "outage" else 0
+            return replace(item, stop=event, is_running=False, stopped=time, outages=outages)
+        case events.BatchItemChanged():
+            return replace(item, work=item.work.model_copy(update={"priority": event.priority}))
+        case events.BatchItemRemoved():
+            return replace(item, removed_by=event.by)
+    return item
 
 
 def _with(batch: Batch, item: Item) -> Batch:
     return replace(batch, items={**batch.items, item.id: item})
+
+
+def pinned(start: StartRequest, repository: Repository) -> StartRequest:
+    """Names the branch or the commit that HEAD is now, since another may be checked out when the item starts."""
+    is_relative = repository.base_name.startswith(("HEAD", "@"))
+    base = repository.base_commit if is_relative else repository.base_commit and repository.base_name
+    folder = str(PurePath(repository.root, repository.folder))
+    return start.model_copy(update={"repo": folder, "base": None if start.include_uncommitted else base})
 
 
 def joins(queue: Batch, works: Sequence[Work], now: datetime) -> bool:
@@ -121,6 +150,11 @@ def joins(queue: Batch, works: Sequence[Work], now: datetime) -> bool:
     is_unasked = all(work.origin.kind in ("label", "repair") for work in works)
     is_recent = now - queue.opened < WATCHER_PERIOD
     return not queue.is_finished or any(work.after for work in works) or (is_unasked and is_recent)
+
+
+def next_queue(newest: Batch) -> Batch:
+    """Its id follows from the last, so of two commands that would each open it, the store takes one."""
+    return Batch(id=f"{events.QUEUE}-{int(newest.id.rpartition('-')[2] or 0) + 1}")
 
 
 def add(batch: Batch, works: Sequence[Work], by: str) -> tuple[list[events.ItemEvent], list[str]]:
@@ -147,6 +181,12 @@ def _placed(batch: Batch, work: Work) -> Work:
     earlier = batch.item(work.after)
     if earlier.is_over and not can_be_built_on(earlier):
         raise Refused("conflict", f"nothing can come after {earlier.id}, whose outcome is {earlier.outcome}")
+    if isinstance(start := work.request, StartRequest):
+        if start.include_uncommitted:
+            raise Refused("invalid", f"uncommitted changes are on top of HEAD, so they cannot follow {earlier.id}")
+        if start.sent and PurePath(earlier.work.repo or "").is_relative_to(start.sent.repository.root):
+            why = f"the server cannot see this checkout, so it cannot start from the branch of {earlier.id}"
+            raise Refused("invalid", f"{why}; make the two one goal, or follow it up once it has ended")
     return work.model_copy(update={"after": earlier.id})
 
 

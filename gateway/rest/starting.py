@@ -67,7 +67,7 @@ async def resume(gateway: Gateway, body: api.Resumption, session_id: str) -> api
     """Continue a session that is waiting or was interrupted. This lifts every pause."""
     await _check_ours(gateway, session_id)
     options = Continuation(**body.model_dump(exclude={"worker"}))
-    request = ResumeSession(worker=_chosen_worker(gateway, body.worker), session_id=session_id, options=options)
+    request = ResumeSession(worker=chosen_worker(gateway, body.worker), session_id=session_id, options=options)
     return await _at_claim(gateway, await ask_worker(gateway, request))
 
 
@@ -82,7 +82,7 @@ async def _create(
     """`request` lacks its `worker` and `reserved` fields. A repeat with the same key needs no worker."""
 
     def create(reserved: ReservedId | None) -> Awaitable[Claimed]:
-        return ask_worker(gateway, request(worker=_chosen_worker(gateway, worker), reserved=reserved))
+        return ask_worker(gateway, request(worker=chosen_worker(gateway, worker), reserved=reserved))
 
     return await _at_claim(gateway, await create_once(gateway.log, key, target, asked, create))
 
@@ -91,7 +91,7 @@ async def _check_ours(gateway: Gateway, session_id: str) -> None:
     check_ours(session_id, (await sessions.summary(gateway.log, session_id)).status)
 
 
-def _chosen_worker(gateway: Gateway, named: str | None) -> str:
+def chosen_worker(gateway: Gateway, named: str | None) -> str:
     if worker := named or gateway.worker:
         return worker
     raise Refused("invalid", "this gateway has no worker of its own: name one, or use `wakeline up`")

@@ -37,6 +37,7 @@ from wakeline.launcher.telemetry.metrics import MetricsApp
 from wakeline.launcher.telemetry.tracing import Telemetry
 from wakeline.launcher.wiring import (
     ConfigFiles,
+    batch_runners,
     masked_parameters,
     memory_store,
     new_worker_name,
@@ -196,7 +197,8 @@ class ServiceProcess:
     @asynccontextmanager
     async def _conductor(self, log: Log) -> AsyncIterator[None]:
         commands = SessionCommands(log, CLUSTER, ConfigFiles(self.home))
-        async with self._serve(CONDUCTOR, log, calls_models=False), commands.serving():
+        batches = batch_runners(log, self.home, CLUSTER).serving(takes_the_queue=True)
+        async with self._serve(CONDUCTOR, log, calls_models=False), commands.serving(), batches:
             yield
 
     @asynccontextmanager

@@ -16,6 +16,7 @@ from pydantic_settings import (
 )
 
 from wakeline.contracts.base import Refused
+from wakeline.contracts.batches import QueueDefaults
 from wakeline.contracts.github import GitHubSettings
 from wakeline.contracts.mcp import McpServer, ServerName
 from wakeline.contracts.outside import AgentName, OutsideAgent
@@ -53,6 +54,7 @@ class Config(Defaults, Commands):
     otel_enabled: bool = False
     mcp: dict[ServerName, McpServer] = Field(default_factory=dict)
     github: GitHubSettings = Field(default_factory=GitHubSettings)
+    queue: QueueDefaults = Field(default_factory=QueueDefaults)
     telegram: Telegram = Field(default_factory=Telegram)
     webhooks: Webhooks = ()
 

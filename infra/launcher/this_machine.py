@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from wakeline.launcher.hosting.nats_setup import set_consumer, write_nats_config
     from wakeline.launcher.up import LocalServer
     from wakeline.launcher.wiring import (
+        check_for_later,
         diagnose_memory,
         diagnose_models,
         diagnose_repository,

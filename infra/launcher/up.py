@@ -37,7 +37,7 @@ class LocalServer:
             async with (
                 serve_gateway(gateway, token, port, open_routes=[metrics]) as url,
                 this_machine.serve_publishing(log.bus),
-                worker.serving(),
+                worker.serving(takes_the_queue=True),
                 serve_telegram(self._config.telegram, self.bot, log, url, token),
             ):
                 yield url

@@ -11,6 +11,8 @@ from pathlib import Path
 from secrets import token_hex
 
 from wakeline.contracts.base import Refused
+from wakeline.contracts.batches import QueueDefaults
+from wakeline.contracts.checkout import InspectCheckout
 from wakeline.contracts.doctor import Diagnosis
 from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.project_commands import REPOSITORY_FILE, Commands, RepositoryFile
@@ -31,7 +33,9 @@ from wakeline.launcher.config import (
 from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import Address
 from wakeline.launcher.this_machine import open_log
+from wakeline.services.conductor.batches.service import BatchRunners
 from wakeline.services.conductor.opening.decisions import ConfiguredCommands
+from wakeline.services.conductor.opening.settings import for_start
 from wakeline.services.kit.git import printable
 from wakeline.services.kit.models import diagnosis as model_diagnosis
 from wakeline.services.kit.models.parameters import Parameters
@@ -39,7 +43,7 @@ from wakeline.services.memory.knowledge.store import MemoryStore
 from wakeline.services.memory.search import embedding_models
 from wakeline.services.memory.search.embedder import diagnose_embedder
 from wakeline.services.planner import brief
-from wakeline.services.workspace import diagnosis
+from wakeline.services.workspace import checkout_requests, diagnosis
 from wakeline.services.workspace.git import queries
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone
@@ -87,6 +91,27 @@ class ConfigFiles:
 
     def mask_secrets(self, secrets: Secrets) -> None:
         users_secrets(self.home).mask_in(secrets)
+
+
+async def check_for_later(home: Home, start: StartRequest) -> Repository:
+    """Refuses what is wrong with a request itself. The set-up, such as a key, need only be right when it starts."""
+    repository: Repository = await checkout_requests.answer(InspectCheckout.of("none", start))
+    config = load_config(home, read_repository_file(repository))
+    config.commands(start.test)
+    try:
+        for_start(start, config, is_check=False, clustered=False)
+    except Refused as refused:
+        if refused.code != "setup":
+            raise
+    return repository
+
+
+def batch_runners(log: Log, home: Home, worker: str) -> BatchRunners:
+    def defaults() -> tuple[QueueDefaults, float]:
+        config = load_config(home)
+        return config.queue, config.limits.usd_per_session
+
+    return BatchRunners(log, new_worker_name(), worker, defaults)
 
 
 def new_worker_name() -> str:

@@ -18,6 +18,7 @@ from wakeline.launcher.telemetry.tracing import Telemetry
 from wakeline.launcher.this_machine import open_log
 from wakeline.launcher.wiring import (
     ConfigFiles,
+    batch_runners,
     masked_parameters,
     memory_store,
     new_worker_name,
@@ -57,7 +58,7 @@ class Worker:
         self.sessions = RunningSessions(log, self._run, home.logs)
 
     @asynccontextmanager
-    async def serving(self) -> AsyncIterator["Worker"]:
+    async def serving(self, *, takes_the_queue: bool = False) -> AsyncIterator["Worker"]:
         log, home = self._log, self._home
         config = load_config(home)
         async with (
@@ -68,6 +69,7 @@ class Worker:
             checkout_requests.serve_checkouts(log, self.name, home.path, home.cache),
             self.sessions.serving(self.name),
             SessionCommands(log, self.name, ConfigFiles(home), self.sessions.on_claim).serving(),
+            batch_runners(log, home, self.name).serving(takes_the_queue=takes_the_queue),
         ):
             yield self
 

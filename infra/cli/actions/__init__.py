@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         hand_over,
         mcp_server,
         memory,
+        queue,
         run,
         sessions,
         setup,

@@ -213,7 +213,7 @@ class SessionCommands:
         return decisions.correct_commands(board, today, options.test)
 
     async def _begin(self, reserved: ReservedId | None, claim: Claim, *more: Event) -> Claimed:
-        session_id, cause = (reserved.session_id, reserved.cause) if reserved else (_new_session_id(), None)
+        session_id, cause = (reserved.session_id, reserved.cause) if reserved else (new_session_id(), None)
         return await self._claim(session_id, claim, more, cause=cause)
 
     async def _claim(
@@ -239,7 +239,7 @@ class SessionCommands:
             raise Refused("setup", f"no workspace {which} answers; {remedy}") from None
 
 
-def _new_session_id() -> str:
+def new_session_id() -> str:
     """The time in hundredths of a second, and then 15 random bits."""
     number = time.time_ns() // 10**7 << 15 | secrets.randbits(15)
     return "".join(ID_ALPHABET[number >> shift & 31] for shift in range(50, -1, -5))

@@ -36,7 +36,7 @@ def item(number, outcome="verified", *, branch="notes", **fields):
     name = {"item_id": f"Q{number}"}
     events = [BatchItemAdded(**name, work=Work(**fields), by="x")]
     events += [BatchItemStarted(**name, session_id=f"s{number}", allowance_usd=1)]
-    events += [BatchItemStopped(**name, outcome=outcome, branch=branch, session_seq=1)] * bool(outcome)
+    events += [BatchItemStopped(**name, outcome=outcome, branch=branch, epoch=1)] * bool(outcome)
     return [("queue-1", event) for event in events]
 
 

@@ -51,7 +51,7 @@ def turn(batch_id, session_id, claim):
 
 
 def item_stopped(**fields):
-    return BatchItemStopped(item_id="Q1", session_seq=1, **fields)
+    return BatchItemStopped(item_id="Q1", epoch=1, **fields)
 
 
 def again(epoch):

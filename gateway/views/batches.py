@@ -1,0 +1,117 @@
+"""A batch as the API shows it. What its sessions have done is counted in, so it is true while it has no runner."""
+
+from collections import Counter, OrderedDict
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.batches import QUEUE, BatchOpened, Sequel, is_batch_id
+from wakeline.contracts.gateway import BatchPage, BatchSummary, BatchView, ItemState, ItemView
+from wakeline.contracts.model.batch import UNOPENED, Batch, Item, evolve_item
+from wakeline.contracts.model.item_session import NOT_BEGUN, ItemSession, needs_person, news
+from wakeline.contracts.store import ReadEvents
+from wakeline.event_store.batch_reader import BatchReader, newest_queue
+from wakeline.event_store.client import Log
+
+MAX_LISTED = 50
+"""As many are kept folded."""
+
+
+class BatchCache:
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._readers: OrderedDict[str, BatchReader] = OrderedDict()
+
+    async def newest_queue(self) -> Batch:
+        """Unopened if nothing was ever queued."""
+        name = await newest_queue(self._log)
+        return await self._reader(name).batch() if name else UNOPENED
+
+    async def batch(self, batch_id: str) -> Batch:
+        if batch_id == QUEUE:
+            if (queue := await self.newest_queue()).opened is None:
+                raise Refused("not_found", "nothing has been queued; `wakeline queue add GOAL` does that")
+            return queue
+        if is_batch_id(batch_id) and (batch := await self._reader(batch_id).batch()).opened:
+            return batch
+        raise Refused("not_found", f"there is no batch {batch_id[:100]!r}")
+
+    async def view(self, batch_id: str) -> BatchView:
+        reader = self._reader((await self.batch(batch_id)).id)
+        batch, sessions = await reader.with_sessions()
+        return view_of(batch, sessions, has_runner=not batch.is_finished and await reader.has_runner(batch))
+
+    async def page(self) -> BatchPage:
+        newest = await self._log.page(ReadEvents(types=(BatchOpened.WIRE,), newest_first=True, limit=MAX_LISTED))
+        views = [await self.view(envelope.session_id) for envelope in newest.envelopes]
+        return BatchPage(batches=tuple(BatchSummary(**dict(view)) for view in views))
+
+    def _reader(self, batch_id: str) -> BatchReader:
+        reader = self._readers.setdefault(batch_id, BatchReader(self._log, batch_id))
+        self._readers.move_to_end(batch_id)
+        if len(self._readers) > MAX_LISTED:
+            self._readers.popitem(last=False)
+        return reader
+
+
+def view_of(batch: Batch, sessions: Mapping[str, ItemSession], *, has_runner: bool) -> BatchView:
+    assert batch.opened
+    items = tuple(_item_view(item, sessions.get(item.id, NOT_BEGUN), has_runner) for item in batch.items.values())
+    costs = [item.cost_usd for item in items]
+    view = BatchView(
+        batch_id=batch.id,
+        kind=batch.kind,
+        opened=batch.opened,
+        status="running" if batch.runner else "queued",
+        terms=batch.terms,
+        cost_usd=None if None in costs else round(sum(filter(None, costs)), 12),
+        spent_usd=round(sum(item.spent_usd for item in items), 12),
+        counts=Counter(item.state for item in items),
+        seq=batch.seq,
+        items=items,
+    )
+    if items and all(item.state == "ended" for item in items):
+        return view.model_copy(update={"status": "finished"})
+    if batch.stop and batch.stop.cause != "finished":
+        return view.model_copy(update={"status": "stopped", "stop": batch.stop.cause, "reason": batch.stop.reason})
+    if batch.runner and not has_runner:
+        return view.model_copy(update={"status": "stopped", "stop": "interrupt", "reason": "Its runner has left."})
+    return view
+
+
+def _item_view(item: Item, session: ItemSession, has_runner: bool) -> ItemView:
+    while event := news(item, session):
+        item = evolve_item(item, event, datetime.now(UTC))
+        session = session if item.session_id else NOT_BEGUN
+    work, state = item.work, _state(item, session, has_runner)
+    stop = item.stop if state != "running" else None
+    spent, assumed = session.spend.counted_usd, session.spend.assumed_cost_usd
+    unpriced = session.spend.cost_usd is None
+    if item.stop and not session.epoch:
+        spent, assumed, unpriced = item.stop.spent_usd, item.stop.assumed_usd, item.stop.is_unpriced
+    return ItemView(
+        item_id=item.id,
+        goal=work.goal,
+        repo=work.repo,
+        follows=work.request.session_id if isinstance(work.request, Sequel) else None,
+        priority=work.priority,
+        after=work.after,
+        origin=work.origin,
+        pull_request=work.pull_request,
+        added=item.added,
+        state=state,
+        session_id=item.session_id if session.epoch or item.is_over else None,
+        outcome=item.outcome if state == "ended" else None,
+        cause=stop.cause if stop and state == "waiting" else None,
+        needs_person=needs_person(item, session),
+        reason=stop.reason if stop else "",
+        branch=stop.branch if stop else None,
+        cost_usd=None if unpriced else round(spent - assumed, 12),
+        spent_usd=spent,
+    )
+
+
+def _state(item: Item, session: ItemSession, has_runner: bool) -> ItemState:
+    if item.is_running and (has_runner or session.is_running):
+        return "running"
+    return "ended" if item.outcome else "waiting" if item.stop else "queued"

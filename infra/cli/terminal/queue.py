@@ -1,0 +1,57 @@
+"""A batch in the terminal: its list, and a line for each change while it runs."""
+
+from collections.abc import Mapping
+
+from wakeline.cli.terminal.screen import Line, Screen, one_line
+from wakeline.contracts import batches as events
+from wakeline.contracts.base import Event
+from wakeline.contracts.gateway import BatchView, ItemView
+from wakeline.gateway.views.wording import dollars
+
+STYLES = {"verified": "green", "answered": "green", "unverified": "yellow", "failed": "red", "refused": "red"}
+WAITS = {"share": "waits for money", "deadline": "paused", "outage": "waits out an outage", "interrupt": "interrupted"}
+
+
+def show_list(screen: Screen, batch: BatchView) -> None:
+    rows = [(item.item_id, _state(item), item.priority, item.session_id or "") for item in batch.items]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for item, row in zip(batch.items, rows, strict=True):
+        cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width]
+        after = f" (after {item.after})" if item.after and item.state == "queued" else ""
+        screen.result("  ".join([*cells, one_line(item.goal, 70) + after]), STYLES.get(item.outcome or "", ""))
+        if detail := item.branch or (item.outcome != "removed" and item.reason):
+            screen.result(" " * (widths[0] + 2) + one_line(detail), "dim")
+    budget = f" of {dollars(batch.terms.budget_usd)}" if batch.terms.budget_usd else ""
+    assumed = "an assumed " if batch.cost_usd is None else ""
+    spent = f"{batch.batch_id} is {batch.status}, and has spent {assumed}{dollars(batch.spent_usd)}{budget}."
+    screen.note(f"{spent} {one_line(batch.reason, 300)}".strip())
+
+
+def _state(item: ItemView) -> str:
+    return item.outcome or ("needs you" if item.needs_person else item.state)
+
+
+def terms_line(terms: events.Terms) -> str:
+    until = f", until {terms.deadline.astimezone():%a %H:%M}" if terms.deadline else ""
+    return f"{terms.parallel} at a time, for at most {dollars(terms.budget_usd or 0)} in all{until}."
+
+
+def progress_line(event: Event, goals: Mapping[str, str]) -> Line | None:
+    match event:
+        case events.BatchStarted() | events.BatchTermsSet() if event.terms.budget_usd:
+            return terms_line(event.terms), "dim"
+        case events.BatchItemAdded():
+            return f"{event.item_id} added: {one_line(event.work.goal, 70)}", "dim"
+        case events.BatchItemRemoved():
+            return f"{event.item_id} removed by {event.by}", "dim"
+        case events.BatchItemStarted(epoch=1):
+            return f"{event.item_id} started as {event.session_id}: {one_line(goals[event.item_id], 70)}", ""
+        case events.BatchItemStarted():
+            return f"{event.item_id} {'was resumed by hand' if event.by_hand else 'goes on'}", ""
+        case events.BatchItemStopped(outcome=str(outcome)):
+            cost = f" ({'at most ' if event.is_unpriced else ''}{dollars(event.spent_usd)})" if event.spent_usd else ""
+            detail = one_line(event.branch or event.reason, 200)
+            return f"{event.item_id} {outcome}{cost}{': ' if detail else ''}{detail}", STYLES.get(outcome, "dim")
+        case events.BatchItemStopped():
+            return f"{event.item_id} {WAITS.get(event.cause or '', 'needs you')}: {one_line(event.reason)}", "yellow"
+    return None

@@ -1,0 +1,163 @@
+"""A process's runners. Nothing is recorded when one leaves, so the next one takes the same path after any ending."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime
+
+from wakeline.contracts.base import Done, Event, Refusal, Refused, Unavailable
+from wakeline.contracts.batches import BatchStarted, BatchStopped, QueueDefaults, RunBatch, Terms
+from wakeline.contracts.model.batch import Batch
+from wakeline.contracts.worker import Hosting, IsHosting, ResumeSession, SessionRequest
+from wakeline.event_store.batch_reader import BatchReader, newest_queue
+from wakeline.event_store.client import Log
+from wakeline.services.conductor.batches import decisions
+from wakeline.services.conductor.opening.service import CHECKOUT_SECONDS, new_session_id
+from wakeline.services.conductor.service import CONDUCTOR
+
+logger = logging.getLogger(__name__)
+
+BUSY_SECONDS = 0.25
+IDLE_SECONDS = 1
+"""Between two looks at the log, while a session runs and while none does."""
+CLAIM_SECONDS = 2 * CHECKOUT_SECONDS
+
+Defaults = Callable[[], tuple[QueueDefaults, float]]
+"""Reads `[queue]` and `limits.usd_per_session` from today's config. It blocks."""
+
+
+class BatchRunners:
+    def __init__(self, log: Log, name: str, worker: str, defaults: Defaults) -> None:
+        """`name` is this process's alone. `worker` hosts the sessions."""
+        self._log, self._name, self._worker, self._defaults = log, name, worker, defaults
+        self._runners: dict[str, Runner] = {}
+        self._asked: set[str] = set()
+        self._wake = asyncio.Event()
+
+    @asynccontextmanager
+    async def serving(self, *, takes_the_queue: bool) -> AsyncIterator[None]:
+        """Runs each batch that it is asked to, and with `takes_the_queue` whatever is queued."""
+
+        async def run(request: RunBatch) -> Done:
+            self._asked.add(request.batch_id)
+            self._wake.set()
+            return Done()
+
+        async def holds(request: IsHosting) -> Hosting:
+            return Hosting(hosting=request.session_id in self._runners)
+
+        bus = self._log.bus
+        async with bus.serve(IsHosting, holds, worker=self._name), bus.serve(RunBatch, run, worker=self._worker):
+            working = asyncio.create_task(self._work(takes_the_queue))
+            try:
+                yield
+            finally:
+                tasks = [working, *(task for each in self._runners.values() for task in each.claiming.values())]
+                await asyncio.wait([task for task in tasks if task.cancel()] or tasks)
+
+    async def _work(self, takes_the_queue: bool) -> None:
+        while True:
+            self._wake.clear()
+            try:
+                await self._look(await newest_queue(self._log) if takes_the_queue else None)
+            except (Unavailable, Refused) as error:
+                logger.warning("the store does not serve the batches: %s", error)
+            is_busy = any(runner.is_busy for runner in self._runners.values())
+            with suppress(TimeoutError):
+                async with asyncio.timeout(BUSY_SECONDS if is_busy else IDLE_SECONDS):
+                    await self._wake.wait()
+
+    async def _look(self, queue: str | None) -> None:
+        asked, self._asked = self._asked | ({queue} if queue else set()), set()
+        for name in asked - self._runners.keys():
+            self._runners[name] = Runner(self._log, name, self._name, self._worker, self._defaults)
+        for name, runner in list(self._runners.items()):
+            if await runner.is_done() and name != queue:
+                del self._runners[name]
+            else:
+                await runner.advance()
+
+
+class Runner:
+    """Works through one batch, or stands by while another runner that is alive holds it."""
+
+    def __init__(self, log: Log, batch_id: str, name: str, worker: str, defaults: Defaults) -> None:
+        self._log, self._name, self._worker, self._defaults = log, name, worker, defaults
+        self._reader = BatchReader(log, batch_id)
+        self._session_limit_usd = 0.0
+        self._refusals: dict[str, Refusal] = {}
+        self._failed: datetime | None = None
+        self.claiming: dict[str, asyncio.Task[None]] = {}
+        self.is_busy = False
+
+    async def is_done(self) -> bool:
+        return _is_closed(await self._reader.batch())
+
+    async def advance(self) -> None:
+        """Records all that can be decided now. After a fault it does nothing until the batch is asked to run again."""
+        batch, self.is_busy = await self._reader.batch(), False
+        if _is_closed(batch) or (self._failed and (batch.asked is None or batch.asked < self._failed)):
+            return
+        try:
+            while await self._step():
+                pass
+        except Unavailable:
+            raise
+        except Exception as error:  # It must reach whoever follows the batch, and must not end the other batches.
+            logger.exception("the runner of %s failed", batch.id)
+            stopped = BatchStopped(cause="interrupt", reason=f"The runner failed: {error!s:.1000}")
+            await self._log.append(batch.id, CONDUCTOR.name, [stopped])
+            self._failed = datetime.now(UTC)
+
+    async def _step(self) -> bool:
+        """True if there may be more to decide."""
+        refusals = dict(self._refusals)  # From before the read, which then shows any claim that caused one.
+        batch, sessions = await self._reader.with_sessions()
+        if not (batch.runner and batch.runner.worker == self._name and self._session_limit_usd):
+            return await self._take(batch)
+        state = decisions.State(batch, sessions, datetime.now(UTC), self._session_limit_usd, refusals)
+        if events := decisions.decide(state, new_session_id()):
+            await self._record(batch, events)
+            self._refusals = {key: each for key, each in self._refusals.items() if batch.items[key].is_running}
+            return True
+        for session_id, pause in decisions.pauses_due(state):
+            await self._log.append(session_id, "worker", [pause])
+        for item_id, request in decisions.claims_due(state, self._worker):
+            if item_id not in self.claiming and item_id not in self._refusals:
+                self.claiming[item_id] = asyncio.create_task(self._claim(item_id, request))
+        self.is_busy = bool(state.running)
+        return False
+
+    async def _take(self, batch: Batch) -> bool:
+        is_another = batch.runner is not None and batch.runner.worker != self._name
+        if is_another and await self._reader.has_runner(batch):
+            return False
+        defaults, self._session_limit_usd = await asyncio.to_thread(self._defaults)
+        terms = Terms(**defaults.model_dump() | batch.terms.model_dump(exclude_none=True))
+        await self._record(batch, [BatchStarted(worker=self._name, terms=terms)])
+        return True
+
+    async def _record(self, batch: Batch, events: Sequence[Event]) -> None:
+        """If the batch has had another event meanwhile, nothing is stored, and the next step decides again."""
+        try:
+            await self._log.append(batch.id, CONDUCTOR.name, events, expected=batch.as_it_is)
+        except Refused as refused:
+            if refused.code != "conflict":
+                raise
+
+    async def _claim(self, item_id: str, request: SessionRequest) -> None:
+        """It stays in `claiming` a little longer, so that a request is not repeated at once."""
+        try:
+            with suppress(Unavailable):
+                await self._log.bus.ask(request, timeout=CLAIM_SECONDS)
+        except Refused as refused:
+            is_a_race = refused.code == "fenced" or (refused.code == "conflict" and isinstance(request, ResumeSession))
+            if not is_a_race:
+                self._refusals[item_id] = Refusal(code=refused.code, detail=refused.detail)
+        await asyncio.sleep(IDLE_SECONDS)
+        del self.claiming[item_id]
+
+
+def _is_closed(batch: Batch) -> bool:
+    return batch.is_finished and batch.stop is not None and batch.stop.cause == "finished"
