@@ -101,7 +101,9 @@ def evolve(state: SessionState, envelope: Envelope) -> SessionState:
     if envelope.is_newer_version and isinstance(event, SHOWN_WHOLE):
         raise UpgradeNeeded(envelope.type, envelope.version)
     if isinstance(event, agent.AgentStarted):
-        start = AgentView(**event.model_dump(include={"agent_id", "task_id", "role", "model", "outside"}))
+        start = AgentView(
+            agent_id=event.agent_id, task_id=event.task_id, role=event.role, model=event.model, outside=event.outside
+        )
         agents = {key: each for key, each in agents.items() if key != event.agent_id} | {event.agent_id: start}
     if envelope.stream.partition("/")[2].startswith(COMMAND_STREAMS):
         versions = {**versions, envelope.stream: envelope.stream_version}
