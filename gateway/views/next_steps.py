@@ -34,8 +34,8 @@ def _after_ending(session: SessionView) -> list[NextStep]:
     assert ending and repository
     rest = [_step(command, "put the unfinished work on a branch")] if (command := branch_command(session)) else []
     rest += [_step(command, "say how to go on")] if (command := way_on(session)) else []
-    if repository.hidden_future and any(task.workspace_id for task in session.tasks):
-        return [_step(f"wakeline diff {session.session_id}", "read the change"), *rest]
+    if repository.hidden_future and ending.commit and not repository.candidate:
+        return [_step(f"wakeline diff {name}", "read the change"), *rest]
     if not ending.branch:
         return rest
     if is_uploaded(session):
