@@ -80,7 +80,8 @@ def of_session(envelope: Envelope, run: Run, spend: Spend) -> Body:
         data |= {"outcome": event.outcome, "branch": event.branch, "reason": reason}
         return _body("session.ended", envelope, text, data)
     cause, reason, gate_id = _waits_for(envelope)
-    text = f"{subject} needs you: {as_text(reason).rstrip('.')}. See: wakeline status {name}"
+    need = "needs you" if gate_id is None else "has a question" if cause == "question" else "needs your approval"
+    text = f"{subject} {need}: {_sentence(reason)} See `wakeline status {name}`."
     return _body("session.waiting", envelope, text, data | {"cause": cause, "reason": reason, "gate_id": gate_id})
 
 
@@ -89,7 +90,7 @@ def _waits_for(envelope: Envelope) -> tuple[str | None, str, str | None]:
         case GateOpened(kind="question"):
             return "question", event.title if event.by_guardian else event.text, event.gate_id
         case GateOpened():
-            return "gate", f"Approval is asked for: {event.title}", event.gate_id
+            return "gate", event.title, event.gate_id
     assert isinstance(event, SessionSuspended | BatchItemStopped)
     return event.cause, event.reason, None
 
@@ -118,6 +119,10 @@ def as_text(words: str) -> str:
     """Other people's words as part of one line, in which Slack finds no mention, command or link."""
     line = _LINKED.sub("\N{ZERO WIDTH SPACE}", _cut(plain(" ".join(words.split())), MAX_QUOTED_CHARS))
     return line.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _sentence(words: str) -> str:
+    return line if (line := as_text(words)).endswith(tuple(".?!…")) else f"{line}."
 
 
 def _cut(text: str, limit: int) -> str:
