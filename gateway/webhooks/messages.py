@@ -10,11 +10,12 @@ from typing import Any
 from pydantic import JsonValue
 
 from wakeline.contracts.base import Message
-from wakeline.contracts.batches import BatchItemStopped, BatchStopped
+from wakeline.contracts.batches import BatchItemStopped, BatchStopped, BatchTermsSet
 from wakeline.contracts.conductor import PASSED_BY_YES, GateOpened
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import Spend
-from wakeline.contracts.model.batch import Batch
+from wakeline.contracts.github import PullRequestLeft, PullRequestWithheld
+from wakeline.contracts.model import batch as batches
 from wakeline.contracts.session import Claim, SessionEnded, SessionForked, SessionStarted, SessionSuspended
 from wakeline.gateway.views.wording import cost_of, dollars, plain
 from wakeline.gateway.webhooks.settings import MessageType
@@ -65,6 +66,10 @@ def is_news(envelope: Envelope, run: Run) -> bool:
             return event.cause not in _ASKED_FOR and not (run.batch_id and event.cause in SORTED_BY_THE_QUEUE)
         case BatchItemStopped():
             return run.batch_id is not None and event.cause in SORTED_BY_THE_QUEUE
+        case PullRequestWithheld():
+            return event.retry_seconds is None
+        case PullRequestLeft():
+            return event.cause == "rounds"
     return isinstance(event, SessionEnded)
 
 
@@ -81,7 +86,8 @@ def of_session(envelope: Envelope, run: Run, spend: Spend) -> Body:
         return _body("session.ended", envelope, text, data)
     cause, reason, gate_id = _waits_for(envelope)
     need = "needs you" if gate_id is None else "has a question" if cause == "question" else "needs your approval"
-    text = f"{subject} {need}: {_sentence(reason)} See `wakeline status {name}`."
+    step = f"To publish it: wakeline pr {name}" if cause == "push" else f"See: wakeline status {name}"
+    text = f"{subject} {need}: {_sentence(reason)} {step}"
     return _body("session.waiting", envelope, text, data | {"cause": cause, "reason": reason, "gate_id": gate_id})
 
 
@@ -91,21 +97,43 @@ def _waits_for(envelope: Envelope) -> tuple[str | None, str, str | None]:
             return "question", event.title if event.by_guardian else event.text, event.gate_id
         case GateOpened():
             return "gate", event.title, event.gate_id
+        case PullRequestWithheld():
+            return "push", f"Its branch is not published: {event.reason}", None
+        case PullRequestLeft():
+            return "repairs", f"Pull request {event.number} has more to answer, and no round of repair is left.", None
     assert isinstance(event, SessionSuspended | BatchItemStopped)
     return event.cause, event.reason, None
 
 
-def of_batch(envelope: Envelope, batch: Batch) -> Body | None:
-    """`batch` is as it was at that event."""
-    stop = envelope.event
-    if not isinstance(stop, BatchStopped) or stop.cause == "interrupt":
-        return None
+def of_batch(history: Sequence[Envelope]) -> Body | None:
+    """About the last of these events of a batch."""
+    envelope, batch = history[-1], batches.fold(history)
+    match event := envelope.event:
+        case BatchItemStopped(cause="setup") if batch.kind == "queue":
+            goal = batch.items[event.item_id].work.goal
+            text = f"{event.item_id} of {batch.id} ({as_text(goal)}) cannot start: {_sentence(event.reason)}"
+            data = {"batch_id": batch.id, "item_id": event.item_id, "goal": goal, "cause": event.cause}
+            return _body("batch.waiting", envelope, text, data | {"reason": event.reason})
+        case BatchStopped(cause="finished" | "people") if batch.kind == "eval":
+            return None  # It gets more items after each of these.
+        case BatchStopped() if not _is_repeated(event, history[:-1]):
+            return _stopped(envelope, batch, event)
+    return None
+
+
+def _is_repeated(stop: BatchStopped, earlier: Sequence[Envelope]) -> bool:
+    """An item that calls no model runs past the budget, and its batch then stops again."""
+    marks = [each.event for each in earlier if isinstance(each.event, BatchStopped | BatchTermsSet)]
+    return stop.cause == "budget" and marks[-1:] == [stop]
+
+
+def _stopped(envelope: Envelope, batch: batches.Batch, stop: BatchStopped) -> Body:
     items = batch.items.values()
-    counts = Counter(item.outcome or ("waiting" if item.start else "pending") for item in items)
+    counts = Counter(item.outcome or ("waiting" if item.start else "queued") for item in items)
     spent = round(sum(item.spent_usd for item in items), 6)
     tally = ", ".join(f"{count} {state}" for state, count in counts.items())
-    how = "has finished" if stop.cause == "finished" else f"has stopped ({as_text(stop.reason).rstrip('.')})"
-    text = f"Batch {batch.id} {how}: {tally}. Spent: {dollars(spent)}."
+    how = "has finished." if stop.cause == "finished" else f"has stopped. {_sentence(stop.reason)}"
+    text = f"Batch {batch.id} {how} Items: {tally}. Spent: {dollars(spent)}."
     data = {"batch_id": batch.id, "cause": stop.cause, "reason": stop.reason, "items": counts, "spent_usd": spent}
     return _body("batch.stopped", envelope, text, data)
 

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, field_validator
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.settings import LOOPBACK_NAMES, Section
 
-MessageType = Literal["session.waiting", "session.ended", "batch.stopped"]
+MessageType = Literal["session.waiting", "session.ended", "batch.waiting", "batch.stopped"]
 MAX_WEBHOOKS = 20
 SECRET_PREFIX = "whsec_"
 SECRET_PATH_CHARS = 24

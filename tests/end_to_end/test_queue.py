@@ -2,9 +2,12 @@ import threading
 from collections import Counter
 from dataclasses import replace
 
+import pytest
+
 from tests.support.crew import finish, write
 from tests.support.scripted_model import Answer, call
 from tests.support.waiting import until
+from tests.support.webhooks import receiving
 
 SOLO = ("--profile", "coding", "--kind", "chore", "--test", "true")
 """The cheapest session that is verified."""
@@ -42,9 +45,15 @@ def states(items):
     return [item["cause"] or item["outcome"] or item["state"] for item in items]
 
 
-def test_a_queue_of_five_outlasts_a_kill_an_outage_a_question_and_its_budget(world):
+@pytest.fixture
+def receiver():
+    with receiving() as receiver:
+        yield receiver
+
+
+def test_a_queue_of_five_outlasts_a_kill_an_outage_a_question_and_its_budget(world, receiver):
     world.project()
-    world.configure("[limits]\noutage_seconds = 0\n")
+    world.configure(f"{receiver.table}[limits]\noutage_seconds = 0\n")
     reached, killed = threading.Event(), threading.Event()
 
     def until_killed():
@@ -83,6 +92,13 @@ def test_a_queue_of_five_outlasts_a_kill_an_outage_a_question_and_its_budget(wor
     assert world.git("diff", "--name-only", base, items[3]["branch"]).split() == ["four.txt", "one.txt"]
     changes = [(line["data"].get("item_id"), line["data"].get("cause")) for line in night.lines[:-1]]
     assert changes[changes.index(("Q2", "outage")) + 1] == ("Q2", None)
+    assert receiver.said("item_id", "cause") == [
+        ("session.ended", "Q1", None),
+        ("session.ended", "Q2", None),
+        ("session.waiting", "Q3", "question"),
+        ("session.ended", "Q4", None),
+        ("batch.stopped", None, "budget"),
+    ]
 
     spent = coders.calls.total()
     assert world.cli("message", items[2]["session_id"], "Blue.").code == 0

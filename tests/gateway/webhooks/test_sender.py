@@ -13,6 +13,7 @@ from wakeline.contracts.batches import (
     BatchStopped,
     Work,
 )
+from wakeline.contracts.github import PullRequestLeft, PullRequestWithheld
 from wakeline.contracts.session import SessionSuspended
 from wakeline.contracts.worker import StartRequest
 from wakeline.gateway.webhooks import schedule, sender
@@ -47,11 +48,16 @@ def item_of(batch_id, session_id):
 
 
 def turn(batch_id, session_id, claim):
-    return [(batch_id, BatchItemStarted(item_id="Q1", session_id=session_id, allowance_usd=1)), (session_id, claim)]
+    start = BatchItemStarted(item_id="Q1", session_id=session_id, epoch=claim.epoch, allowance_usd=1)
+    return [(batch_id, start), (session_id, claim)]
 
 
 def item_stopped(**fields):
     return BatchItemStopped(item_id="Q1", epoch=1, **fields)
+
+
+def batch_stopped(cause):
+    return BatchStopped(cause=cause, reason="Why.")
 
 
 def again(epoch):
@@ -102,6 +108,7 @@ async def test_of_a_batch_a_person_is_told_only_what_its_runner_cannot_carry_on(
     with receiving() as receiver:
         async with serve_webhooks(log, [hook(receiver)]):
             await record(log, *item_of("eval-1", "inner"), ("inner", gate("q", "question"), ENDED))
+            await record(log, ("eval-1", batch_stopped("finished"), batch_stopped("budget"), batch_stopped("budget")))
             await record(log, *item_of("queue-1", "s"))
             stops = [("budget", "share"), ("model", "outage"), ("pause", "deadline"), ("review", "review")]
             for epoch, (cause, sorted_as) in enumerate(stops, 2):
@@ -111,16 +118,22 @@ async def test_of_a_batch_a_person_is_told_only_what_its_runner_cannot_carry_on(
                 log,
                 ("s", stopped("budget")),
                 ("queue-1", item_stopped(cause="budget", spent_usd=2)),
-                ("queue-1", BatchStopped(cause="interrupt", reason=""), BatchStopped(cause="people", reason="Yours.")),
+                ("queue-1", item_stopped(cause="setup", spent_usd=2), batch_stopped("people")),
                 ("s", again(6), stopped("model")),
+                ("s", PullRequestWithheld(reason="GitHub is down", retry_seconds=60), PullRequestWithheld(reason="CI")),
+                ("s", *(PullRequestLeft(repository="o/r", number=1, by="me", cause=c) for c in ("merged", "rounds"))),
             )
     assert receiver.said("batch_id", "item_id", "cause") == [
+        ("batch.stopped", "eval-1", None, "budget"),
         ("session.waiting", "queue-1", "Q1", "review"),
         ("session.waiting", "queue-1", "Q1", "budget"),
+        ("batch.waiting", "queue-1", "Q1", "setup"),
         ("batch.stopped", "queue-1", None, "people"),
         ("session.waiting", None, None, "model"),
+        ("session.waiting", None, None, "push"),
+        ("session.waiting", None, None, "repairs"),
     ]
-    assert receiver.taken[2]["text"] == "Batch queue-1 has stopped (Yours): 1 waiting. Spent: $2.00."
+    assert receiver.taken[4]["text"] == "Batch queue-1 has stopped. Why. Items: 1 waiting. Spent: $2.00."
 
 
 async def test_processes_that_share_a_log_send_each_message_once(log):
