@@ -172,6 +172,9 @@ class Client(Transport):
     async def own_github(self) -> api.OwnGitHub:
         return await self._send("GET", "github", api.OwnGitHub)
 
+    async def queue_issues(self, issues: api.NewIssues) -> api.QueuedIssues:
+        return await self._post_slow("github/issues", issues, api.QueuedIssues)
+
     async def ask_for_pull_request(self, session_id: str, wish: api.PullRequestWish) -> api.Recorded:
         return await self.post(_path(session_id, "pull-request", "ask"), wish, api.Recorded)
 

@@ -8,6 +8,7 @@ from pydantic import Field
 from wakeline.contracts.base import Message, Token
 from wakeline.contracts.batches import MAX_ITEMS, BatchKind, BatchStop, ItemOutcome, ItemStop, Origin, Terms, Work
 from wakeline.contracts.gateway.bodies import Signed
+from wakeline.contracts.github import PullRequestLeft, PullRequestWithheld
 from wakeline.contracts.planner import Priority
 
 ItemState = Literal["queued", "running", "waiting", "ended"]
@@ -66,6 +67,11 @@ class ItemView(Message):
     reason: str = ""
     """Why it waits, or why its outcome is not `verified`."""
     branch: str | None = None
+    pull_request_url: str | None = None
+    unpushed: PullRequestWithheld | None = None
+    """Why its pull request, which was asked for, does not have its commits."""
+    unfollowed: PullRequestLeft | None = None
+    """Why the watcher no longer answers its pull request."""
     cost_usd: float | None = 0
     """None once any call had no known price."""
     spent_usd: float = 0

@@ -8,7 +8,7 @@ from wakeline.contracts.base import Message, Token
 from wakeline.contracts.batches import MAX_ITEMS
 from wakeline.contracts.commits import CommitKind
 from wakeline.contracts.gateway.exchange import GitHubRequest
-from wakeline.contracts.github import LabelName, RepositoryName, WebAddress
+from wakeline.contracts.github import LabelName, RepositoryName
 from wakeline.contracts.planner import Priority
 from wakeline.contracts.session import MAX_MESSAGE_CHARS
 from wakeline.contracts.worker import Folder, StartOptions
@@ -23,7 +23,7 @@ class IssueStart(StartOptions):
 
 
 class NewIssues(GitHubRequest):
-    urls: tuple[WebAddress, ...] = Field(default=(), max_length=MAX_ITEMS)
+    urls: tuple[str, ...] = Field(default=(), max_length=MAX_ITEMS)
     """Each is taken as it is now."""
     label: LabelName | None = None
     """Each open issue of `repository` that a writer gave this label is taken, as it stood then."""

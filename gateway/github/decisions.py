@@ -9,6 +9,7 @@ from typing import Any
 from wakeline.contracts import batches, github
 from wakeline.contracts.batches import Origin, Sequel, Work
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.frozen import replace
 from wakeline.contracts.gateway import PullRequestFeedback
 from wakeline.contracts.github import FEEDBACK_REQUEST, LeavingCause, PullRequestPublished, PullRequestWithheld, Watch
 from wakeline.contracts.model import batch as model
@@ -29,7 +30,7 @@ FOLDED_TYPES = tuple(
 )
 
 
-@dataclass
+@dataclass(frozen=True)
 class Publication:
     """What has become of one session's branch."""
 
@@ -41,23 +42,26 @@ class Publication:
     failures: int = 0
     has_feedback: bool = False
     is_cancelled: bool = False
-    is_left: bool = False
+    left: github.PullRequestLeft | None = None
 
-    def add(self, envelope: Envelope) -> None:
-        match event := envelope.event:
-            case CancelRequested():
-                self.is_cancelled |= event.task_id is None
-                return
-            case PullRequestPublished():
-                self.published = event
-            case PullRequestWithheld():
-                self.withheld, self.failures, wait = event, self.failures + 1, event.retry_seconds
-                self.retry_at = None if wait is None else envelope.time + timedelta(seconds=wait)
-            case github.FeedbackPulled():
-                self.has_feedback = True
-            case github.PullRequestLeft():
-                self.is_left = True
-        self.version = envelope.stream_version
+
+NOTHING = Publication()
+
+
+def evolve(state: Publication, envelope: Envelope) -> Publication:
+    match event := envelope.event:
+        case CancelRequested():
+            return replace(state, is_cancelled=state.is_cancelled or event.task_id is None)
+        case PullRequestPublished():
+            state = replace(state, published=event, withheld=None)
+        case PullRequestWithheld():
+            at = None if event.retry_seconds is None else envelope.time + timedelta(seconds=event.retry_seconds)
+            state = replace(state, withheld=event, retry_at=at, failures=state.failures + 1)
+        case github.FeedbackPulled():
+            state = replace(state, has_feedback=True)
+        case github.PullRequestLeft():
+            state = replace(state, left=event)
+    return replace(state, version=envelope.stream_version)
 
 
 @dataclass
@@ -66,14 +70,14 @@ class Queues:
 
     seq: int = 0
     batches: dict[str, Batch] = field(default_factory=dict)
-    sessions: defaultdict[str | None, Publication] = field(default_factory=lambda: defaultdict(Publication))
-    by_url: defaultdict[str | None, list[tuple[str, str]]] = field(default_factory=lambda: defaultdict(list))
+    sessions: dict[str | None, Publication] = field(default_factory=dict)
+    by_url: defaultdict[str, list[tuple[str, str]]] = field(default_factory=lambda: defaultdict(list))
     """The batch and the id of each item for an issue, and of each round for a pull request."""
 
     def add(self, envelope: Envelope) -> None:
         name, event, self.seq = envelope.session_id, envelope.event, envelope.seq
         if not batches.is_batch_id(name):
-            self.sessions[name].add(envelope)
+            self.sessions[name] = evolve(self.sessions.get(name, NOTHING), envelope)
         elif name.startswith(batches.QUEUE):
             self.batches[name] = model.evolve(self.batches.get(name, Batch(id=name)), envelope)
             if isinstance(event, batches.BatchItemAdded) and event.work.origin.url:
@@ -86,7 +90,7 @@ class Queues:
         return [(self.batches[name], self.batches[name].items[item_id]) for name, item_id in self.by_url.get(url, ())]
 
     def of(self, item: Item) -> Publication:
-        return self.sessions[item.session_id]
+        return self.sessions.get(item.session_id, NOTHING)
 
 
 def holder_of(queues: Queues, issue_url: str) -> tuple[Batch, Item] | None:
@@ -121,7 +125,7 @@ def due_to_publish(queues: Queues, now: datetime) -> Iterator[tuple[Item, PullRe
             continue
         earlier = batch.items.get(item.work.after or "")
         if isinstance(request := item.work.request, Sequel):
-            yield item, queues.sessions[request.session_id].published
+            yield item, queues.sessions.get(request.session_id, NOTHING).published
         elif earlier is None or earlier.work.repo != item.work.repo:
             yield item, None
         elif not is_to_be_published(queues, earlier):
@@ -163,7 +167,7 @@ class Followed:
 def followed(queues: Queues, watch: Watch) -> Iterator[Followed]:
     for _, item in queues.items():
         origin, first = item.work.origin, queues.of(item)
-        if origin.kind != "label" or not origin.labelling or not first.published or first.is_left:
+        if origin.kind != "label" or not origin.labelling or not first.published or first.left:
             continue
         if not watch.is_for(origin.labelling):
             continue

@@ -84,6 +84,9 @@ async def _checked(gateway: Gateway, work: Work, checkouts: dict[InspectCheckout
     if isinstance(start := work.request, Sequel):
         await sessions.summary(gateway.log, start.session_id)
         return work
+    if work.pull_request and (start.sent or start.include_uncommitted):
+        cause = "the server cannot see the checkout" if start.sent else "it would hold your uncommitted changes"
+        raise Refused("invalid", f"the queue cannot open a pull request for this item, as {cause}")
     if start.sent or gateway.worker is None:
         return work
     if gateway.worker == CLUSTER:

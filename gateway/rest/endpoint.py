@@ -14,6 +14,7 @@ from wakeline.contracts.base import Message, Refused
 from wakeline.contracts.gateway import MAX_BODY_BYTES
 from wakeline.contracts.github import GitHubAccess
 from wakeline.event_store.client import Log
+from wakeline.gateway.github.queues import QueueReader
 from wakeline.gateway.views.batches import BatchCache
 from wakeline.gateway.views.cache import SessionCache
 from wakeline.gateway.views.supervision import Heartbeats
@@ -30,7 +31,8 @@ class Gateway:
         """The only GitHub that it calls, and its own token. A home's host has no token, since it serves every shell."""
         self.heartbeats = Heartbeats(datetime.now(UTC))
         self.sessions = SessionCache(log)
-        self.batches = BatchCache(log)
+        self.queues = QueueReader(log)
+        self.batches = BatchCache(log, self.queues)
         self.request_id: str | None = None
         """For a request with an `Idempotency-Key`: the id for the first event that it records."""
 

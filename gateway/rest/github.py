@@ -83,6 +83,16 @@ async def file_issue(gateway: Gateway, body: api.GitHubRequest, session_id: str,
     return filed
 
 
+async def queue_issues(gateway: Gateway, body: api.NewIssues) -> api.QueuedIssues:
+    """Add issues to the queue. One that a queue has already is not added again, unless it failed or was removed."""
+    from wakeline.gateway.github import intake  # It loads httpx, which would slow a host's start.
+
+    access = _access(gateway, body)
+    if body.label and access.token is None:
+        raise Refused("setup", f"only a token can show who may set a label: {NO_TOKEN}")
+    return await intake.queue_issues(gateway, access, body)
+
+
 def _access(gateway: Gateway, body: api.GitHubRequest) -> GitHubAccess:
     access = body.access or gateway.github
     access.check_host(gateway.github.api_url)
@@ -132,6 +142,7 @@ async def _record(gateway: Gateway, session_id: str, event: GitHubEvent) -> api.
 
 ENDPOINTS = (
     Endpoint("GET", "/github", api.NoInput, api.OwnGitHub, own_github),
+    Endpoint("POST", "/github/issues", api.NewIssues, api.QueuedIssues, queue_issues),
     Endpoint("POST", SESSION + "/pull-request", api.NewPullRequest, PullRequestPublished, publish_pull_request),
     Endpoint("POST", SESSION + "/pull-request/ask", api.PullRequestWish, api.Recorded, ask_for_pull_request),
     Endpoint("POST", SESSION + "/feedback/read", api.GitHubRequest, api.PullRequestFeedback, read_feedback),

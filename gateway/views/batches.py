@@ -12,14 +12,16 @@ from wakeline.contracts.model.item_session import NOT_BEGUN, ItemSession, needs_
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.batch_reader import BatchReader, newest_queue
 from wakeline.event_store.client import Log
+from wakeline.gateway.github.decisions import NOTHING, Publication
+from wakeline.gateway.github.queues import QueueReader
 
 MAX_LISTED = 50
 """As many are kept folded."""
 
 
 class BatchCache:
-    def __init__(self, log: Log) -> None:
-        self._log = log
+    def __init__(self, log: Log, queues: QueueReader) -> None:
+        self._log, self._queues = log, queues
         self._readers: OrderedDict[str, BatchReader] = OrderedDict()
 
     async def newest_queue(self) -> Batch:
@@ -39,7 +41,12 @@ class BatchCache:
     async def view(self, batch_id: str) -> BatchView:
         reader = self._reader((await self.batch(batch_id)).id)
         batch, sessions = await reader.with_sessions()
-        return view_of(batch, sessions, has_runner=not batch.is_finished and await reader.has_runner(batch))
+        view = view_of(batch, sessions, has_runner=not batch.is_finished and await reader.has_runner(batch))
+        if not any(item.pull_request for item in view.items):
+            return view
+        states = (await self._queues.read()).sessions
+        items = tuple(_with_pull_request(item, states.get(item.session_id, NOTHING)) for item in view.items)
+        return view.model_copy(update={"items": items})
 
     async def page(self) -> BatchPage:
         newest = await self._log.page(ReadEvents(types=(BatchOpened.WIRE,), newest_first=True, limit=MAX_LISTED))
@@ -109,6 +116,11 @@ def _item_view(item: Item, session: ItemSession, has_runner: bool) -> ItemView:
         cost_usd=None if unpriced else round(spent - assumed, 12),
         spent_usd=spent,
     )
+
+
+def _with_pull_request(item: ItemView, state: Publication) -> ItemView:
+    url = state.published.url if state.published else None
+    return item.model_copy(update={"pull_request_url": url, "unpushed": state.withheld, "unfollowed": state.left})
 
 
 def _state(item: Item, session: ItemSession, has_runner: bool) -> ItemState:

@@ -3,8 +3,9 @@
 import difflib
 import os
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar, cast, get_args, get_origin
+from typing import Any, TypeGuard, TypeVar, cast, get_args, get_origin
 
 from pydantic import BaseModel, Field, ValidationError, field_validator
 from pydantic_settings import (
@@ -228,15 +229,20 @@ def _explain(kind: type[BaseModel], error: ValidationError) -> str:
         return explain(error)
     if len(unknown) > 1 and unknown[-1] in kind.model_fields:
         return f"{unknown[-1]!r} is under [{'.'.join(map(str, unknown[:-1]))}]; {_MOVE_IT_UP}"
-    keys = list((_model_of_table(str(unknown[0])) if len(unknown) > 1 else kind).model_fields)
+    keys = list(_model_of_table(kind, unknown[:-1]).model_fields)
     close = difflib.get_close_matches(str(unknown[-1]), keys, n=1)
     hint = f"did you mean {close[0]!r}?" if close else f"the keys here are {', '.join(keys)}"
     return f"unknown key {'.'.join(map(str, unknown))!r}; {hint}"
 
 
-def _model_of_table(name: str) -> type[BaseModel]:
-    """The model of `[name]`, or of each `[name.KEY]` or `[[name]]`."""
-    annotation = Config.model_fields[name].annotation
-    if get_origin(annotation) is tuple:
-        return cast(type[BaseModel], get_args(annotation)[0])
-    return cast(type[BaseModel], get_args(annotation)[-1] if get_origin(annotation) is dict else annotation)
+def _model_of_table(kind: type[BaseModel], path: Sequence[str | int]) -> type[BaseModel]:
+    """The model of the table at that path, where each is a `[name]`, a `[name.KEY]` or a `[[name]]`."""
+    if not path or (field := kind.model_fields.get(str(path[0]))) is None:
+        return kind
+    inner = [field.annotation, *get_args(field.annotation)]
+    table = next((each for each in inner if not get_origin(each) and _is_model(each)), kind)
+    return _model_of_table(table, path[2:] if get_origin(field.annotation) in (dict, tuple) else path[1:])
+
+
+def _is_model(annotation: Any) -> TypeGuard[type[BaseModel]]:
+    return isinstance(annotation, type) and issubclass(annotation, BaseModel)

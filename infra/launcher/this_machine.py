@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wakeline.contracts.base import Unavailable
-from wakeline.contracts.github import GitHubAccess
+from wakeline.contracts.github import GitHubAccess, GitHubSettings
 from wakeline.contracts.history import HistoryRequest
 from wakeline.contracts.integrity import Purge, Purged
 from wakeline.contracts.worker import StartRequest
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from wakeline.event_store.client import Log
     from wakeline.event_store.images import prepare_named_image
     from wakeline.gateway.exchange.client_secrets import ExportFilter, without_secrets
+    from wakeline.gateway.github.publisher import Checkouts
     from wakeline.launcher.agents.installed import diagnose_agents
     from wakeline.launcher.hosting.nats_setup import set_consumer, write_nats_config
     from wakeline.launcher.up import LocalServer
@@ -49,7 +50,6 @@ if TYPE_CHECKING:
     from wakeline.services.workspace.git.branches import added_commits, fetch_branch, receive_branches, sign_delivery
     from wakeline.services.workspace.git.publishing import (
         check_publishable,
-        ci_files,
         origin_of,
         push,
         serve_publishing,
@@ -111,6 +111,29 @@ async def own_gateway(address: Address, secrets: Secrets, github: GitHubAccess) 
         Client.connect(url, address.token) as client,
     ):
         yield client
+
+
+def checkouts(home: Home) -> "Checkouts":
+    from wakeline.gateway.github.publisher import Checkouts
+    from wakeline.services.workspace.git import publishing
+
+    return Checkouts(partial(clone, home), publishing.origin_of, publishing.ci_files, publishing.push)
+
+
+@asynccontextmanager
+async def publishing_items(
+    home: Home, address: Address, secrets: Secrets, github: GitHubAccess, tell: Callable[[str], None]
+) -> AsyncIterator[None]:
+    """Publishes the queue's branches as they come, and the last of them as the block ends. It watches no label."""
+    from wakeline.gateway.github.service import serve_github
+    from wakeline.gateway.rest.endpoint import Gateway
+
+    async with (
+        open_log(address, secrets) as log,
+        serve_github(Gateway(log, github=github), GitHubSettings(), checkouts(home), tell) as publish_due,
+    ):
+        yield
+        await publish_due()
 
 
 def import_services() -> None:

@@ -66,6 +66,28 @@ async def check_publishable(connection: Connection, order: api.NewSession) -> ap
     return api.PullRequestWish(repository=name, by=person())
 
 
+async def check_origin(repo: str, base: str | None) -> None:
+    """For an item of the queue, whose runner has the token."""
+    await asyncio.to_thread(this_machine.check_publishable, _own_access(), Path(repo), base)
+
+
+async def queue_issues(connection: Connection, request: api.IssueStart, fields: Mapping[str, Any]) -> api.QueuedIssues:
+    access, name = await _access(connection, needs_token=False), None
+    if fields["label"] is not None:
+        name = await asyncio.to_thread(this_machine.origin_of, access, request.repo)
+    asked = api.NewIssues(**fields, request=request, access=access, repository=name, by=person())
+    async with _gateway(connection) as gateway:
+        return await gateway.queue_issues(asked)
+
+
+def publishing_items(connection: Connection) -> AbstractAsyncContextManager[None]:
+    """A server publishes for itself."""
+    if connection.address is None:
+        return nullcontext()
+    home, secrets = connection.home, connection.secrets
+    return this_machine.publishing_items(home, connection.address, secrets, _own_access(), Screen().note)
+
+
 async def publish_if_asked(connection: Connection, session: api.SessionView) -> api.SessionView:
     """The session keeps its outcome, whatever becomes of the pull request."""
     if not (session.ending and session.ending.branch):
@@ -173,7 +195,7 @@ def _own_access() -> GitHubAccess:
     return load_config(Home.from_environment()).github.with_token(os.environ)
 
 
-async def _access(connection: Connection) -> GitHubAccess:
+async def _access(connection: Connection, *, needs_token: bool = True) -> GitHubAccess:
     """This shell's token. If only the server has one, the result has none, and git uses its own credentials."""
     if (access := _own_access()).token and not is_private():
         remedy = "use https, or unset GITHUB_TOKEN to use the server's"
@@ -182,9 +204,9 @@ async def _access(connection: Connection) -> GitHubAccess:
         server = await connection.client.own_github()
         if access.token:
             access.check_host(server.api_url)
-        elif server.has_token:
+        elif server.has_token or not needs_token:
             return GitHubAccess(api_url=server.api_url)
-    if access.token is None:
+    if access.token is None and needs_token:
         raise Refused("setup", NO_TOKEN)
     return access
 

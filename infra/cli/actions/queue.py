@@ -27,15 +27,39 @@ async def add(
     flags: Mapping[str, Any], placing: Mapping[str, Any], *, file: str | None, images: Sequence[Path], as_json: bool
 ) -> None:
     if (flags["goal"] is None) == (file is None):
-        raise Refused("invalid", "give a goal, or --file with a file of them")
+        raise Refused("invalid", "give a goal, --file with a file of them, --issue or --issue-label")
     attachments = await read_images(images)
     goals = queue_input.read_goals(file) if file is not None else []
     fields = await github.resolved({**flags, "goal": "each of the file's" if goals else flags["goal"]}, None)
     asked = [StartRequest(**fields | {"goal": goal}).goal for goal in goals or [fields["goal"]]]
+    if placing["pull_request"]:
+        await github.check_origin(fields["repo"], fields["base"])
     async with connect() as connection:
         start = await prepared(connection, await with_images(connection, api.NewSession(**fields), attachments))
         starts = (start.model_copy(update={"goal": connection.secrets.mask(goal)}) for goal in asked)
         await add_works(connection, [Work(request=each, **placing) for each in starts], as_json=as_json)
+
+
+async def add_issues(
+    flags: Mapping[str, Any], placing: Mapping[str, Any], *, file: str | None, images: Sequence[Path], as_json: bool
+) -> None:
+    if file is not None:
+        raise Refused("invalid", "--file cannot go with --issue or --issue-label")
+    attachments, screen = await read_images(images), Screen()
+    fields = await github.resolved({**flags, "goal": flags["goal"] or "each of the issues"}, None)
+    if placing["pull_request"]:
+        await github.check_origin(fields["repo"], fields["base"])
+    async with connect() as connection:
+        start = await prepared(connection, await with_images(connection, api.NewSession(**fields), attachments))
+        own_words = connection.secrets.mask(start.goal) if flags["goal"] else None
+        request = api.IssueStart(
+            **start.model_dump(include=api.IssueStart.model_fields.keys() - {"goal"}), goal=own_words
+        )
+        queued = await github.queue_issues(connection, request, placing)
+    if not queued.issues:
+        screen.note(f"No open issue has the label {placing['label']}.")
+    for each in queued.issues:
+        terminal.show_issue(screen, each, as_json=as_json)
 
 
 async def prepared(connection: Connection, session: api.NewSession) -> StartRequest:
@@ -116,7 +140,9 @@ async def run(budget: float | None, deadline: str | None, parallel: int | None, 
             if as_json:
                 screen.json({"items": []})
             return 0
-        queue = await follow_batch(connection, queue.batch_id, terms, as_json=as_json)
+        async with github.publishing_items(connection):
+            await follow_batch(connection, queue.batch_id, terms, as_json=as_json)
+        queue = await connection.client.batch(queue.batch_id)
     if as_json:
         items = [item.model_dump(mode="json") | {"outcome": item.outcome or "waiting"} for item in queue.items]
         screen.json(queue.model_dump(mode="json") | {"items": items})
@@ -127,7 +153,7 @@ async def run(budget: float | None, deadline: str | None, parallel: int | None, 
 
 def exit_code(batch: api.BatchView) -> int:
     outcomes = {item.outcome for item in batch.items}
-    if None in outcomes:
+    if None in outcomes or any(item.unpushed and item.unpushed.ci_files for item in batch.items):
         return 3
     return 1 if outcomes & {"failed", "refused", "skipped"} else 4 if "unverified" in outcomes else 0
 

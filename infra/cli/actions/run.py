@@ -144,7 +144,8 @@ def _warn_of_added_commits(parent: SessionSummary, synced: SessionSummary) -> No
 
 
 async def up(port: int) -> None:
-    screen, server = Screen(), this_machine.LocalServer(Home.from_environment())
+    screen = Screen()
+    server = this_machine.LocalServer(Home.from_environment(), screen.note)
     token = given_token() or token_hex(24)
     # While the host starts, so that the first session does not wait seconds for it.
     importing = asyncio.create_task(asyncio.to_thread(this_machine.import_litellm))
@@ -156,6 +157,8 @@ async def up(port: int) -> None:
                 screen.note(f"Sign in to the dashboard: {server.sign_in_link(url, token)}", "bold")
                 if server.bot:
                     screen.note(f"The Telegram bot is on. Its errors go to {connection.home.logs / 'commands.log'}")
+                for watch in server.watches:
+                    screen.note(f"Watching {watch.repository} for issues with the label {watch.label}.")
                 screen.note("To use it from another shell:")
                 screen.result(f"export WAKELINE_URL={url}" + ("" if given_token() else f" WAKELINE_TOKEN={token}"))
                 await stop.wait()

@@ -38,6 +38,13 @@ def add(
         str | None,
         typer.Option(metavar="PATH", help="Goals: one a line, or with lines of --- between them. - is stdin."),
     ] = None,
+    issue: Annotated[
+        list[str] | None, typer.Option(metavar="URL", help="A GitHub issue as the goal. Repeat it for more.")
+    ] = None,
+    issue_label: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Each open issue of origin that a maintainer gave this label.")
+    ] = None,
+    pr: Annotated[bool, typer.Option("--pr", help="When it ends, push it and open a draft pull request.")] = False,
     priority: Annotated[Priority, typer.Option(help="Higher ones start first.")] = "medium",
     after: Annotated[
         str | None, typer.Option(metavar="ITEM", help="Start once that item has delivered, and on its branch.")
@@ -65,8 +72,11 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Add goals to the queue. `queue run`, or `up`, works through it."""
-    fields = request_fields(locals(), omit=("file", "priority", "after", "image"))
-    placing = {"priority": priority, "after": after}
+    fields = request_fields(locals(), omit=("file", "issue", "issue_label", "pr", "priority", "after", "image"))
+    placing = {"priority": priority, "after": after, "pull_request": pr}
+    if issue or issue_label is not None:
+        named = {"urls": issue or (), "label": issue_label}
+        execute(actions.queue.add_issues(fields, placing | named, file=file, images=image or (), as_json=as_json))
     execute(actions.queue.add(fields, placing, file=file, images=image or (), as_json=as_json))
 
 

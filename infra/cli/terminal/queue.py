@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from wakeline.cli.terminal.screen import Line, Screen, one_line
 from wakeline.contracts import batches as events
 from wakeline.contracts.base import Event
-from wakeline.contracts.gateway import BatchView, ItemView
+from wakeline.contracts.gateway import BatchView, ItemView, QueuedIssue
 from wakeline.gateway.views.wording import dollars
 
 STYLES = {"verified": "green", "answered": "green", "unverified": "yellow", "failed": "red", "refused": "red"}
@@ -20,11 +20,33 @@ def show_list(screen: Screen, batch: BatchView) -> None:
         after = f" (after {item.after})" if item.after and item.state == "queued" else ""
         screen.result("  ".join([*cells, one_line(item.goal, 70) + after]), STYLES.get(item.outcome or "", ""))
         if detail := item.branch or (item.outcome != "removed" and item.reason):
-            screen.result(" " * (widths[0] + 2) + one_line(detail), "dim")
+            screen.result(" " * (widths[0] + 2) + one_line(detail, 300), "dim")
+        if line := _pull_request_line(item):
+            screen.result(" " * (widths[0] + 2) + one_line(line[0], 1000), line[1])
     budget = f" of {dollars(batch.terms.budget_usd)}" if batch.terms.budget_usd else ""
     assumed = "an assumed " if batch.cost_usd is None else ""
     spent = f"{batch.batch_id} is {batch.status}, and has spent {assumed}{dollars(batch.spent_usd)}{budget}."
     screen.note(f"{spent} {one_line(batch.reason, 300)}".strip())
+
+
+def _pull_request_line(item: ItemView) -> Line | None:
+    if item.unpushed and item.session_id:
+        return item.unpushed.advice(item.session_id), "yellow"
+    if item.pull_request_url:
+        return f"{item.pull_request_url}  {item.unfollowed.sentence if item.unfollowed else ''}", "dim"
+    return None
+
+
+def show_issue(screen: Screen, issue: QueuedIssue, *, as_json: bool) -> None:
+    if as_json:
+        screen.json(issue.model_dump(mode="json"))
+        return
+    if issue.is_new:
+        screen.result(f"{issue.item_id}  {issue.url}")
+    elif issue.item_id:
+        screen.note(f"{issue.url} is already {issue.item_id} of {issue.batch_id}.")
+    if issue.note:
+        screen.note(f"{issue.url}: {issue.note}", "yellow")
 
 
 def _state(item: ItemView) -> str:

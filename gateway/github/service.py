@@ -1,0 +1,52 @@
+"""Runs the publisher and the watchers beside a worker. They take turns, as GitHub asks for one request at a time."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+
+from wakeline.contracts.github import GitHubSettings
+from wakeline.gateway.github.api import GitHubApi
+from wakeline.gateway.github.publisher import Checkouts, Publisher
+from wakeline.gateway.github.watcher import Watcher
+from wakeline.gateway.rest.endpoint import Gateway
+
+logger = logging.getLogger(__name__)
+
+TURN_SECONDS = 1
+
+
+@asynccontextmanager
+async def serve_github(
+    gateway: Gateway, settings: GitHubSettings, checkouts: Checkouts, tell: Callable[[str], None]
+) -> AsyncIterator[Callable[[], Awaitable[None]]]:
+    """Gives a function that publishes what is due, for a command that is about to end."""
+    turn = asyncio.Lock()
+    async with GitHubApi.connect(gateway.github) as github:
+        publisher = Publisher(gateway, github, checkouts, tell)
+        watchers = [Watcher(watch, gateway, github, checkouts, tell) for watch in settings.watch]
+
+        async def publish() -> None:
+            async with turn:
+                await publisher.publish_due()
+
+        async def repeat(step: Callable[[], Awaitable[None]], seconds: float) -> None:
+            while True:
+                try:
+                    async with turn:
+                        await step()
+                except Exception as error:
+                    # Neither a store that restarts, nor a reply of an unforeseen shape, may end the night's work.
+                    logger.exception("the work with GitHub goes on after an error")
+                    tell(f"The work with GitHub goes on after a {type(error).__name__}, which is in the log file.")
+                    await asyncio.sleep(settings.poll_seconds)
+                await asyncio.sleep(seconds)
+
+        steps = [(publisher.publish_due, TURN_SECONDS), *((each.poll, settings.poll_seconds) for each in watchers)]
+        loops = [asyncio.create_task(repeat(*each)) for each in steps]
+        try:
+            yield publish
+        finally:
+            for loop in loops:
+                loop.cancel()
+            await asyncio.wait(loops)
