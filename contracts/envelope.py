@@ -12,6 +12,7 @@ from wakeline.contracts import (
     board,
     coder,
     conductor,
+    evaluation,
     findings,
     github,
     guardian,
@@ -51,6 +52,7 @@ _OWNERS = (
     github,
     webhooks,
     telegram,
+    evaluation,
 )
 
 EVENTS: dict[str, type[Event]] = {

@@ -1,13 +1,22 @@
 """An eval: tasks from a repository's own commits, each set-up's attempts at them, and the scores."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
-from wakeline.contracts.base import Digest, Message, ObjectId
+from pydantic import Field, model_validator
+
+from wakeline.contracts.base import Digest, Event, Message, ObjectId, Request, Token
+from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import Outcome
+from wakeline.contracts.settings import EditMode, SandboxKind, Section
+from wakeline.contracts.worker import Command, Folder
 
-MAX_TASKS = 100
-MAX_SETUPS = 12
+MAX_TASKS = 50
+MAX_ATTEMPTS = 150
+MAX_COMMITS = 1000
+"""How far back an eval looks."""
+CHECKS_PER_TASK = 5
+"""How many commits may be checked for each task that is wanted."""
 
 Verdict = Literal["solved", "unsolved", "not_run", "pending"]
 """`not_run` says nothing of the set-up: the budget, an outage or a fault stopped it. Only the first two are scored."""
@@ -17,7 +26,7 @@ SkipCause = Literal[
 ]
 SKIP_CAUSES: dict[SkipCause, str] = {
     "root": "has no parent",
-    "shallow": "has files or a parent that this clone lacks",
+    "shallow": "has a parent that this shallow clone lacks",
     "no_code": "changes no source",
     "no_tests": "changes no test",
     "too_large": "changes too much",
@@ -28,17 +37,33 @@ SKIP_CAUSES: dict[SkipCause, str] = {
 }
 
 
-class Setup(Message):
+class Setup(Section):
     """What is compared. None leaves it to the config."""
 
-    model: str | None = None
-    profile: str | None = None
-    coder: str | None = None
+    model: str | None = Field(default=None, min_length=1)
+    profile: str | None = Field(default=None, min_length=1)
+    coder: str | None = Field(default=None, min_length=1)
 
     @property
     def name(self) -> str:
         parts = (self.model, self.profile and f"profile {self.profile}", self.coder and f"coder {self.coder}")
         return ", ".join(filter(None, parts)) or "your config"
+
+
+class NewEval(Section):
+    repo: Folder
+    last: int = Field(ge=1, le=MAX_TASKS)
+    setups: tuple[Setup, ...] = Field(min_length=1)
+    test: Command | None = None
+    edit_mode: EditMode | None = None
+    sandbox: SandboxKind | None = None
+    with_memory: bool = False
+
+    @model_validator(mode="after")
+    def _is_small_enough(self) -> Self:
+        if (attempts := self.last * len(self.setups)) > MAX_ATTEMPTS:
+            raise ValueError(f"that makes {attempts:,} attempts, and the limit is {MAX_ATTEMPTS}")
+        return self
 
 
 class PastCommit(Message):
@@ -103,6 +128,76 @@ class Attempt(Message):
         return self.outcome == "verified" and self.verdict == "unsolved"
 
 
+class History(Message):
+    commits: tuple[Skipped | PastCommit, ...]
+    """A branch's, by their first parents and newest first. Those that are not `Skipped` are worth a check."""
+
+
+class ReadHistory(Request[History]):
+    SUBJECT = "wakeline.worker.{worker}.checkout.history"
+
+    worker: Token
+    repository: Repository
+    test_paths: tuple[str, ...]
+    candidates: int
+    """It stops at this many commits that are worth a check."""
+
+
+class NewName(Message):
+    path: str
+    name: str
+    signature: str
+
+
+class CommitAccount(Message):
+    """What a coder may be told of a commit."""
+
+    message: str
+    names: tuple[NewName, ...]
+    """What the commit's tests use, and the code before it lacks."""
+
+
+class DescribeCommit(Request[CommitAccount]):
+    SUBJECT = "wakeline.worker.{worker}.checkout.describe"
+
+    worker: Token
+    repository: Repository
+    test_paths: tuple[str, ...]
+    commit: PastCommit
+
+
+class EvalEvent(Event):
+    """It lies beside the events of the eval's batch, under the same id."""
+
+    STREAM = "eval"
+
+
+class EvalOpened(EvalEvent, wire="EVAL_OPENED"):
+    """A person asked for an eval."""
+
+    request: NewEval
+    commits: tuple[Skipped | PastCommit, ...]
+    """As in `History`."""
+
+
+class EvalTaskFound(EvalEvent, wire="EVAL_TASK_FOUND"):
+    """A check showed that a commit's tests fail before it and pass after."""
+
+    task: EvalTask
+
+
+class EvalCommitSkipped(EvalEvent, wire="EVAL_COMMIT_SKIPPED"):
+    """A commit was checked, and makes no task."""
+
+    skipped: Skipped
+
+
+class EvalAttemptScored(EvalEvent, wire="EVAL_ATTEMPT_SCORED"):
+    """An attempt is `solved` or `unsolved`, for good."""
+
+    attempt: Attempt
+
+
 class Score(Message):
     """One set-up, on the tasks that every set-up has a verdict for."""
 
@@ -136,6 +231,8 @@ class EvalSummary(Message):
 class EvalView(EvalSummary):
     is_finished: bool
     """No more commits are to be checked, and every attempt is scored."""
+    stop: str | None = None
+    """Why its batch stopped short of that."""
     wanted: int
     budget_usd: float
     cost_usd: float | None

@@ -14,6 +14,7 @@ from wakeline.contracts.ask import Ask, Asked, NewFollowUp, NewProfile
 from wakeline.contracts.audit import Query, QueryResult, Rebuilt
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.evaluation import EvalPage, EvalView
 from wakeline.contracts.gateway import DiscoveryPage
 from wakeline.contracts.github import IssueFiled, PullRequestPublished
 from wakeline.contracts.health import Health, HealthQuery
@@ -62,6 +63,12 @@ class Client(Transport):
             if page.next_cursor is None or len(found) >= limit:
                 return found[:limit]
             query["cursor"] = page.next_cursor
+
+    async def evals(self) -> EvalPage:
+        return await self._send("GET", "evals", EvalPage)
+
+    async def evaluation(self, eval_id: str) -> EvalView:
+        return await self._send("GET", f"evals/{quote(eval_id, safe='')}", EvalView)
 
     async def answer(self, session_id: str, gate_id: str, answer: api.Answer) -> api.Recorded:
         return await self.post(_path(session_id, "gates", gate_id, "answer"), answer, api.Recorded)

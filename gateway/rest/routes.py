@@ -8,7 +8,7 @@ from wakeline.contracts.model import board
 from wakeline.contracts.model import commands as model
 from wakeline.gateway.audit import service as audit
 from wakeline.gateway.memory import endpoints as memory
-from wakeline.gateway.rest import ask, batches, commands, exchange, github, history, log, sessions, starting
+from wakeline.gateway.rest import ask, batches, commands, evals, exchange, github, history, log, sessions, starting
 from wakeline.gateway.rest.endpoint import Endpoint
 
 SESSION = "/sessions/{session_id}"
@@ -46,6 +46,7 @@ ENDPOINTS = (
     Endpoint("POST", SANDBOX + "/fail", api.Signed, api.Recorded, commands.fail_sandbox),
     *batches.ENDPOINTS,
     *log.ENDPOINTS,
+    *evals.ENDPOINTS,
     *exchange.ENDPOINTS,
     *github.ENDPOINTS,
     *audit.ENDPOINTS,

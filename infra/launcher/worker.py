@@ -26,6 +26,7 @@ from wakeline.launcher.wiring import (
     with_secrets,
 )
 from wakeline.services.coder.service import coder_service
+from wakeline.services.conductor.evals.service import Evaluator
 from wakeline.services.conductor.opening.running import RunningSessions
 from wakeline.services.conductor.opening.service import SessionCommands
 from wakeline.services.conductor.service import CONDUCTOR
@@ -56,6 +57,8 @@ class Worker:
         self._memory = memory_store(log, home)
         self.telemetry = Telemetry()
         self.sessions = RunningSessions(log, self._run, home.logs)
+        self._commands = SessionCommands(log, self.name, ConfigFiles(home), self.sessions.on_claim)
+        self.evals = Evaluator(log, self._commands.prepare)
 
     @asynccontextmanager
     async def serving(self, *, takes_the_queue: bool = False) -> AsyncIterator["Worker"]:
@@ -68,7 +71,7 @@ class Worker:
             serve_api(self._memory, self.name),
             checkout_requests.serve_checkouts(log, self.name, home.path, home.cache),
             self.sessions.serving(self.name),
-            SessionCommands(log, self.name, ConfigFiles(home), self.sessions.on_claim).serving(),
+            self._commands.serving(),
             batch_runners(log, home, self.name).serving(takes_the_queue=takes_the_queue),
         ):
             yield self

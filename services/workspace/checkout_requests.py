@@ -8,11 +8,14 @@ from typing import Any
 
 from wakeline.contracts.base import Done, Refused, Request
 from wakeline.contracts.checkout import CheckSandbox, FindNewBase, InspectCheckout, LocateCheckout, StoreCheckout
+from wakeline.contracts.evaluation import DescribeCommit, ReadHistory
 from wakeline.contracts.repository import Repository
 from wakeline.event_store.client import Log
 from wakeline.services.kit.git import Git, git_problem
 from wakeline.services.workspace.git.candidates import repository_of
 from wakeline.services.workspace.git.checkout import delivery_problem, inspect_repository
+from wakeline.services.workspace.git.new_names import describe_commit
+from wakeline.services.workspace.git.past_commits import read_history
 from wakeline.services.workspace.git.relocation import locate
 from wakeline.services.workspace.git.signing import current_commit
 from wakeline.services.workspace.git.uncommitted import pack_up
@@ -41,6 +44,8 @@ async def serve_checkouts(log: Log, worker: str, home: Path, cache: Path) -> Asy
         log.bus.serve(InspectCheckout, answer, worker=worker),
         log.bus.serve(CheckSandbox, answer, worker=worker),
         log.bus.serve(FindNewBase, answer, worker=worker),
+        log.bus.serve(ReadHistory, answer, worker=worker),
+        log.bus.serve(DescribeCommit, answer, worker=worker),
         log.bus.serve(LocateCheckout, find, worker=worker),
         log.bus.serve(StoreCheckout, store, worker=worker),
     ):
@@ -56,6 +61,10 @@ async def answer(request: Request[Any]) -> Any:
             return await asyncio.to_thread(_check_sandbox, request)
         case FindNewBase():
             return await asyncio.to_thread(_new_base, request)
+        case ReadHistory():
+            return await asyncio.to_thread(read_history, request)
+        case DescribeCommit():
+            return await asyncio.to_thread(describe_commit, request)
     raise TypeError(f"{type(request).__name__} needs the store")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from wakeline.contracts.envelope import EVENTS
 
 FILE = Path(__file__).with_name("samples.jsonl")
-TEXTS = ("sample", "1" * 64, "1" * 40, "owner/name", "https://example.com/1")
+TEXTS = ("sample", "1" * 64, "1" * 40, "owner/name", "https://example.com/1", "/repo")
 
 
 def pinned():

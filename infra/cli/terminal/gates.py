@@ -60,7 +60,7 @@ async def ask(console: Console, gate: GateOpened) -> tuple[bool, str] | None:
                 if reason := await _read_line(console, "What should change? "):
                     return False, reason
                 console.print(styled("Nothing is recorded: a rejection needs a reason.", "yellow"))
-            case "g" | "give up" if await _confirm(console, "Cancel the session? Its work can be had as a branch."):
+            case "g" | "give up" if await confirm(console, "Cancel the session? Its work can be had as a branch."):
                 return None
 
 
@@ -71,7 +71,7 @@ async def _ask_question(console: Console, gate: GateOpened) -> tuple[bool, str]:
     return (False, "") if gate.by_guardian and words.lower() == "cancel" else (True, words)
 
 
-async def _confirm(console: Console, question: str) -> bool:
+async def confirm(console: Console, question: str) -> bool:
     return (await _read_line(console, f"{question} [y/N]: ")).lower() in ("y", "yes")
 
 

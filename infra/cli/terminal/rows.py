@@ -1,7 +1,7 @@
 """A query's result as JSON objects or as a table."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rich.cells import cell_len
@@ -18,13 +18,17 @@ def objects(result: QueryResult) -> Iterator[dict[str, Any]]:
 
 
 def table_lines(result: QueryResult) -> Iterator[str]:
-    """One line a row, and every column, however narrow the terminal is."""
     names = [column.name for column in result.columns]
-    cells = [[one_line(_text(value), CELL_CHARS) for value in row] for row in (names, *result.rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     numeric = [any(_is_number(row[index]) for row in result.rows) for index in range(len(names))]
+    return (f"{line}\n" for line in aligned([list(map(_text, row)) for row in (names, *result.rows)], numeric))
+
+
+def aligned(rows: Sequence[Sequence[str]], to_the_right: Sequence[bool]) -> Iterator[str]:
+    """One line a row, and every column, however narrow the terminal is. The first row has the headings."""
+    cells = [[one_line(value, CELL_CHARS) for value in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for row in (cells[0], ["-" * width for width in widths], *cells[1:]):
-        yield "  ".join(map(_padded, row, widths, numeric)).rstrip() + "\n"
+        yield "  ".join(map(_padded, row, widths, to_the_right)).rstrip()
 
 
 def _padded(cell: str, width: int, to_the_right: bool) -> str:

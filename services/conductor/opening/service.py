@@ -60,7 +60,7 @@ class SessionCommands:
         self._worker = worker
         self._config = config
         self._on_claim = on_claim
-        self._prepare = Preparation(worker, config, partial(log.bus.ask, timeout=CHECKOUT_SECONDS))
+        self.prepare = Preparation(worker, config, partial(log.bus.ask, timeout=CHECKOUT_SECONDS))
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
@@ -76,7 +76,7 @@ class SessionCommands:
             yield
 
     async def _open(self, request: OpenSession) -> Claimed:
-        start, started = request.start, await self._prepare.start(request.start)
+        start, started = request.start, await self.prepare.start(request.start)
         await self._require_workspace(started.settings)
         images = tuple([await checked_image(self._log, image) for image in start.images])
         repository, whole = started.repository, started.settings.sandbox == "remote"
@@ -88,7 +88,7 @@ class SessionCommands:
                 whole=whole,
                 work_of=start.work_of,
             )
-            repository = await self._prepare.ask(wanted)
+            repository = await self.prepare.ask(wanted)
         started = started.model_copy(update={"repository": repository, "images": images})
         return await self._begin(request.reserved, started)
 
@@ -101,7 +101,7 @@ class SessionCommands:
         if await self._has_newer_events(board.session):
             history, board = await self._read(name, "resumed")
         former, is_cancelled = board.session.start.repository, board.session.cancelled_by is not None
-        settings = await self._prepare.continuation(board, options, is_cancelled=is_cancelled)
+        settings = await self.prepare.continuation(board, options, is_cancelled=is_cancelled)
         await self._require_workspace(settings)
         here = former if is_cancelled and options.repo is None else await self._locate(board.session, history, options)
         moved_to = None if here.root == former.root else here.root
@@ -129,7 +129,7 @@ class SessionCommands:
         find_base = FindNewBase(
             worker=self._worker, session_id=name, repository=here, branch=branch, commit=commit, onto=sync.onto
         )
-        moved = BaseMoved(repository=await self._prepare.ask(find_base))
+        moved = BaseMoved(repository=await self.prepare.ask(find_base))
         return await self._begin_child(request, sync, board, history[-1], here, [moved], moved.repository)
 
     async def _follow_up(self, request: FollowUpSession) -> Claimed:
@@ -140,7 +140,7 @@ class SessionCommands:
 
     async def _change_profile(self, request: ChangeProfile) -> Claimed:
         session = await asyncio.to_thread(fold.fold, await self._history(request.session_id, "given a profile"))
-        changed = await self._prepare.profile_change(request, session.settings)
+        changed = await self.prepare.profile_change(request, session.settings)
         appended = await self._log.append(request.session_id, CONDUCTOR.name, [changed])
         return Claimed(session_id=request.session_id, seq=appended.last_seq)
 
@@ -158,7 +158,7 @@ class SessionCommands:
         forked = SessionForked(
             worker=self._worker,
             epoch=1,
-            settings=await self._prepare.continuation(board, options),
+            settings=await self.prepare.continuation(board, options),
             parent_id=request.session_id,
             at_id=at.id,
             goal=decisions.goal_of_child(board.session, events),
@@ -196,10 +196,10 @@ class SessionCommands:
         if repository.pack:
             repository.check_movable(options.repo)
             return repository
-        if self._prepare.clustered:
+        if self.prepare.clustered:
             raise not_sent()
         began = history[0].time
-        return await self._prepare.ask(
+        return await self.prepare.ask(
             LocateCheckout(worker=self._worker, repository=repository, began=began, folder=options.repo)
         )
 
@@ -235,7 +235,7 @@ class SessionCommands:
             which = f"with the label {settings.label!r}" if settings.label else "without a label"
             command = "wakeline service workspace" + (f" --label {settings.label}" if settings.label else "")
             remedy = f"run `{command}` with this WAKELINE_NATS_URL"
-            remedy += "" if self._prepare.clustered else ", or pass --sandbox local"
+            remedy += "" if self.prepare.clustered else ", or pass --sandbox local"
             raise Refused("setup", f"no workspace {which} answers; {remedy}") from None
 
 

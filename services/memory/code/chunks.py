@@ -6,7 +6,7 @@ from array import array
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from wakeline.services.memory.code.symbols import Symbol, symbols_in
+from wakeline.services.kit.symbols import Symbol, symbols_in
 from wakeline.services.memory.search.words import count_terms
 
 FORMAT = 5

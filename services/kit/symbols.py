@@ -47,6 +47,8 @@ class Symbol:
     start: int
     named_at: int
     end: int
+    signature: tuple[int, int]
+    """The bytes from the start of its definition to its body."""
 
 
 def symbols_in(text: str, language: str) -> list[Symbol]:
@@ -65,11 +67,21 @@ def _walk(parent: Node, scope: str, depth: int, preamble: int | None) -> Iterato
         previous_end = last
         if named := _name_node(node):
             name = scope + _receiver(node) + _text(named)
-            yield Symbol(name, start, named.start_point[0], last + 1)
+            yield Symbol(name, start, named.start_point[0], last + 1, (node.start_byte, _signature_end(node, named)))
             if node.type in _CONTAINERS or node.type in _ONLY_WITH_BODY or last - first > LONG_FUNCTION:
                 yield from _walk(node, f"{name}.", depth + 1, None)
         elif last > first or node.type in _WRAPPERS or node == parent.child_by_field_name("body"):
             yield from _walk(node, scope, depth + 1, start if start < first else None)
+
+
+def _signature_end(node: Node, named: Node) -> int:
+    """Where the grammar marks no body, only the name is sure to be no part of one."""
+    value = node.child_by_field_name("value") or node.child_by_field_name("right")
+    body = (value if value and node.type in _BINDINGS else node).child_by_field_name("body")
+    before = body.prev_sibling if body else None
+    while before and before.is_extra:
+        before = before.prev_sibling
+    return (before or named).end_byte
 
 
 def _last_line(node: Node) -> int:
