@@ -8,6 +8,7 @@ import pytest
 from tests.support import steady_checks
 from tests.support.nats import NatsServer, run_nats_here
 from tests.support.postgres import Postgres, private_postgres
+from tests.support.webhooks import receiving
 from tests.support.world import World
 from wakeline.event_store.bus import Bus
 from wakeline.event_store.client import Log
@@ -91,6 +92,13 @@ def world(tmp_path, monkeypatch, steady_results):
     monkeypatch.setenv(steady_checks.FOLDER, str(steady_results))
     with ExitStack() as stack:
         yield World(tmp_path, monkeypatch, stack, warm=True)
+
+
+@pytest.fixture
+def receiver():
+    """Of webhooks. Its `table` goes into the config."""
+    with receiving() as receiver:
+        yield receiver
 
 
 @pytest.fixture

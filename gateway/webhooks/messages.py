@@ -13,9 +13,11 @@ from wakeline.contracts.base import Message
 from wakeline.contracts.batches import BatchItemStopped, BatchStopped, BatchTermsSet
 from wakeline.contracts.conductor import PASSED_BY_YES, GateOpened
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.evaluation import EvalAttemptScored, EvalCommitSkipped
 from wakeline.contracts.gateway import Spend
 from wakeline.contracts.github import PullRequestLeft, PullRequestWithheld
 from wakeline.contracts.model import batch as batches
+from wakeline.contracts.model import evaluation
 from wakeline.contracts.session import Claim, SessionEnded, SessionForked, SessionStarted, SessionSuspended
 from wakeline.gateway.views.wording import cost_of, dollars, plain
 from wakeline.gateway.webhooks.settings import MessageType
@@ -118,6 +120,11 @@ def of_batch(history: Sequence[Envelope]) -> Body | None:
             return None  # It gets more items after each of these.
         case BatchStopped() if not _is_repeated(event, history[:-1]):
             return _stopped(envelope, batch, event)
+        case EvalAttemptScored() | EvalCommitSkipped() if (state := evaluation.fold(history, batch.id)).is_finished:
+            solved = Counter(each.setup for each in state.scored.values() if each.verdict == "solved")
+            scores = ", ".join(f"{name} solved {solved[name]} of {len(state.tasks)}" for name in state.setups)
+            reason = f"{scores}." if state.tasks else "It found no task."
+            return _stopped(envelope, batch, BatchStopped(cause="finished", reason=reason))
     return None
 
 
@@ -132,8 +139,9 @@ def _stopped(envelope: Envelope, batch: batches.Batch, stop: BatchStopped) -> Bo
     counts = Counter(item.outcome or ("waiting" if item.start else "queued") for item in items)
     spent = round(sum(item.spent_usd for item in items), 6)
     tally = ", ".join(f"{count} {state}" for state, count in counts.items())
-    how = "has finished." if stop.cause == "finished" else f"has stopped. {_sentence(stop.reason)}"
-    text = f"Batch {batch.id} {how} Items: {tally}. Spent: {dollars(spent)}."
+    how = "finished" if stop.cause == "finished" else "stopped"
+    of_items = f" Items: {tally}." if batch.kind == "queue" else ""
+    text = f"Batch {batch.id} has {how}. {_sentence(stop.reason)}{of_items} Spent: {dollars(spent)}."
     data = {"batch_id": batch.id, "cause": stop.cause, "reason": stop.reason, "items": counts, "spent_usd": spent}
     return _body("batch.stopped", envelope, text, data)
 

@@ -7,6 +7,7 @@ from wakeline.contracts.bases import imported_claim_name, imported_session_name
 from wakeline.contracts.batches import MAX_PARALLEL, BatchEvent, BatchItemStarted, BatchItemStopped, BatchStopped
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.evaluation import EvalAttemptScored, EvalCommitSkipped
 from wakeline.contracts.github import PullRequestLeft, PullRequestWithheld
 from wakeline.contracts.model import batch as batches
 from wakeline.contracts.model.spend import NO_SPEND, add_charge
@@ -24,15 +25,17 @@ from wakeline.gateway.webhooks import messages
 from wakeline.gateway.webhooks.messages import SORTED_BY_THE_QUEUE, Body, Run
 
 _OF_A_SESSION = (GateOpened, SessionSuspended, SessionEnded, PullRequestWithheld, PullRequestLeft)
-TYPES = tuple(kind.WIRE for kind in (*_OF_A_SESSION, BatchItemStopped, BatchStopped))
+_OF_A_BATCH = (BatchItemStopped, BatchStopped, EvalAttemptScored, EvalCommitSkipped)
+TYPES = tuple(kind.WIRE for kind in (*_OF_A_SESSION, *_OF_A_BATCH))
 """The events that can be news."""
 _OF_A_RUN = tuple(kind.WIRE for kind in (SessionStarted, SessionForked, SessionResumed, GateOpened))
 
 
 async def message_about(log: Log, envelope: Envelope) -> Body | None:
     match event := envelope.event:
-        case BatchStopped() | BatchItemStopped(cause="setup") if history := await _of_batch(log, envelope):
-            return messages.of_batch(history)
+        case BatchStopped() | BatchItemStopped(cause="setup") | EvalAttemptScored() | EvalCommitSkipped():
+            history = await _of_batch(log, envelope)
+            return messages.of_batch(history) if history else None
         case BatchItemStopped() if event.cause in SORTED_BY_THE_QUEUE and (history := await _of_batch(log, envelope)):
             session_id = batches.fold(history).items[event.item_id].session_id
         case BatchEvent():

@@ -104,6 +104,8 @@ class Sender:
             try:
                 body = await news.message_about(self._log, envelope)
             except (Refused, ValueError, LookupError) as error:
+                if isinstance(error, Refused) and error.code == "storage":
+                    raise  # That may pass.
                 cause = error.detail if isinstance(error, Refused) else type(error).__name__
                 unreadable = WebhookAbandoned(position=envelope.seq, error=f"its event cannot be read: {cause}")
                 return await self._record(unreadable, version)

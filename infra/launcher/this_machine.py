@@ -127,9 +127,12 @@ async def publishing_items(
     """Publishes the queue's branches as they come, and the last of them as the block ends. It watches no label."""
     from wakeline.gateway.github.service import serve_github
     from wakeline.gateway.rest.endpoint import Gateway
+    from wakeline.launcher.config import load_config
+    from wakeline.launcher.wiring import sending_webhooks
 
     async with (
         open_log(address, secrets) as log,
+        sending_webhooks(log, load_config(home)),  # The last push can be held back after the worker has left.
         serve_github(Gateway(log, github=github), GitHubSettings(), checkouts(home), tell) as publish_due,
     ):
         yield

@@ -19,7 +19,8 @@ CODERS = {
 }
 
 
-def test_an_eval_scores_set_ups_on_a_commit_and_outlives_a_kill(world):
+def test_an_eval_scores_set_ups_on_a_commit_and_outlives_a_kill(world, receiver):
+    world.configure(receiver.table)
     world.project({"calc.py": BROKEN_CALC})
     world.branch({"calc.py": CALC}, "Mend add", "main")
     message = "Add multiplication (#7)\n\nSigned-off-by: Test User <test@example.com>"
@@ -55,6 +56,8 @@ def test_an_eval_scores_set_ups_on_a_commit_and_outlives_a_kill(world):
     assert goal.startswith("Add multiplication\n\nTests that") and goal.endswith("calc.py: `def mul(a, b):`")
     assert all("b * a" not in asked.text for asked in world.asked("plan"))
     assert world.git("for-each-ref") == refs
+    scores = "openai/a solved 1 of 1, openai/b solved 0 of 1, openai/lead solved 0 of 1."
+    assert receiver.said("cause", "reason") == [("batch.stopped", "finished", scores)]
 
     shown = world.cli("eval", final["eval_id"]).stdout
     assert "openai/b: unsolved, yet verified. Still not passing: test_mul.py::test_mul." in shown

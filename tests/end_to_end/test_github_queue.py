@@ -9,10 +9,10 @@ WATCH = 'poll_seconds = 0.5\n[[github.watch]]\nrepository = "acme/calc"\nlabel =
 
 
 @pytest.fixture
-def hub(world, monkeypatch):
+def hub(world, monkeypatch, receiver):
     with serving_github(world.folder / "hub") as hub:
         hub.host(world.project())
-        world.configure(f'[github]\napi_url = "{hub.url}/api/v3"\n{WATCH}')
+        world.configure(f'{receiver.table}[github]\napi_url = "{hub.url}/api/v3"\n{WATCH}')
         monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
         hub.open_issue(7, "No notes", "We need notes.")
         hub.label(7, "agent", "maintainer")
@@ -65,7 +65,7 @@ def test_a_labelled_issue_becomes_a_pull_request_that_is_repaired_across_a_resta
     assert not any("UNHEARD" in str(asked.messages) for asked in world.model.requests)
 
 
-def test_issues_are_queued_once_and_queue_run_publishes_all_but_a_change_to_ci(world, hub):
+def test_issues_are_queued_once_and_queue_run_publishes_all_but_a_change_to_ci(world, hub, receiver):
     hub.open_issue(9, "No CI", "We need CI.")
     world.git("remote", "add", "origin", f"{hub.url}/acme/calc.git")
     world.git("update-ref", "refs/remotes/origin/main", "HEAD")
@@ -82,3 +82,4 @@ def test_issues_are_queued_once_and_queue_run_publishes_all_but_a_change_to_ci(w
     notes, ci = done.final["items"]
     assert (done.code, notes["pull_request_url"], ci["unpushed"]["ci_files"]) == (3, pull["html_url"], [WORKFLOW])
     assert sorted(hub.branches()) == sorted(["main", notes["branch"]])
+    assert ("session.waiting", ci["session_id"], "push") in receiver.said("session_id", "cause")

@@ -2,12 +2,9 @@ import threading
 from collections import Counter
 from dataclasses import replace
 
-import pytest
-
 from tests.support.crew import finish, write
 from tests.support.scripted_model import Answer, call
 from tests.support.waiting import until
-from tests.support.webhooks import receiving
 
 SOLO = ("--profile", "coding", "--kind", "chore", "--test", "true")
 """The cheapest session that is verified."""
@@ -43,12 +40,6 @@ def add(world, name, *options):
 
 def states(items):
     return [item["cause"] or item["outcome"] or item["state"] for item in items]
-
-
-@pytest.fixture
-def receiver():
-    with receiving() as receiver:
-        yield receiver
 
 
 def test_a_queue_of_five_outlasts_a_kill_an_outage_a_question_and_its_budget(world, receiver):

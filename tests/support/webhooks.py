@@ -4,8 +4,6 @@ import threading
 from base64 import b64encode
 from contextlib import contextmanager
 
-import standardwebhooks
-
 from tests.support.stand_ins import standing_in
 
 SECRET = "whsec_" + b64encode(bytes(range(100, 132))).decode()
@@ -20,6 +18,8 @@ class Receiver:
         self.answers, self.taken, self.released = list(answers), [], threading.Event()
 
     def answer(self, request):
+        import standardwebhooks  # Every test loads this module.
+
         answer = self.answers.pop(0) if self.answers[1:] else self.answers[0]
         if answer == HANG:
             self.released.wait()
