@@ -42,13 +42,11 @@ class BatchReader:
     async def with_sessions(self) -> tuple[model.Batch, Mapping[str, ItemSession]]:
         """The sessions go by their items' ids. One whose worker does not answer is interrupted."""
         await self.batch()
-        running = {name: each for name, each in self._sessions.items() if each.is_running}
-        alive = await asyncio.gather(*(self._answers(each.worker, name) for name, each in running.items()))
-        silent = {
-            (name, each.epoch) for (name, each), answers in zip(running.items(), alive, strict=True) if not answers
-        }
-        if silent:
-            await self.batch()  # A worker may have left in good order since the log was read.
+        if silent := await self._silent():
+            # The bus may have been down for a moment, or the worker may have left in good order.
+            await self.batch()
+            silent &= await self._silent()
+            await self.batch()
         sessions = {}
         for item in self._batch.items.values():
             if (name := item.session_id) and (found := self._sessions.get(name)):
@@ -57,6 +55,12 @@ class BatchReader:
 
     async def has_runner(self, batch: model.Batch) -> bool:
         return batch.runner is not None and await self._answers(batch.runner.worker, batch.id)
+
+    async def _silent(self) -> set[tuple[str, int]]:
+        """The id and the epoch of each running session whose worker does not host it."""
+        running = [(name, each) for name, each in self._sessions.items() if each.is_running]
+        answers = await asyncio.gather(*(self._answers(each.worker, name) for name, each in running))
+        return {(name, each.epoch) for (name, each), is_hosted in zip(running, answers, strict=True) if not is_hosted}
 
     async def _answers(self, worker: str, name: str) -> bool:
         if worker == CLUSTER:  # Its processes come and go, and any that is up continues a running session.

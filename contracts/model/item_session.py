@@ -130,7 +130,8 @@ def _why_it_waits(start: BatchItemStarted, session: ItemSession) -> tuple[ItemSt
     last = session.suspension or life.SessionSuspended(cause="interrupt", reason="Its worker died.")
     causes = [_meaning(pause, start, session) for pause in session.pauses]
     if not any(pause.cause == last.cause for pause in session.pauses):
-        causes.append((last.cause, last.reason))
+        is_theirs = start.by_hand and last.cause == "interrupt"  # They took it up, and pressed Ctrl-C.
+        causes.append(("pause" if is_theirs else last.cause, last.reason))
     return min(causes, key=lambda each: each[0] in PASSING)
 
 

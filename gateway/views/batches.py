@@ -69,7 +69,7 @@ def view_of(batch: Batch, sessions: Mapping[str, ItemSession], *, has_runner: bo
         batch_id=batch.id,
         kind=batch.kind,
         opened=batch.opened,
-        status="running" if batch.runner else "queued",
+        status="running" if has_runner else "queued",
         terms=batch.terms,
         cost_usd=None if None in costs else round(sum(filter(None, costs)), 12),
         spent_usd=round(sum(item.spent_usd for item in items), 12),
@@ -81,7 +81,7 @@ def view_of(batch: Batch, sessions: Mapping[str, ItemSession], *, has_runner: bo
         return view.model_copy(update={"status": "finished"})
     if batch.stop and batch.stop.cause != "finished":
         return view.model_copy(update={"status": "stopped", "stop": batch.stop.cause, "reason": batch.stop.reason})
-    if batch.runner and not has_runner:
+    if batch.runner and not (has_runner or batch.stop):
         return view.model_copy(update={"status": "stopped", "stop": "interrupt", "reason": "Its runner has left."})
     return view
 

@@ -4,7 +4,7 @@ import asyncio
 import os
 import posixpath
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -93,7 +93,7 @@ class ConfigFiles:
         users_secrets(self.home).mask_in(secrets)
 
 
-async def check_for_later(home: Home, start: StartRequest) -> Repository:
+async def check_for_later(home: Home, secrets: Secrets, start: StartRequest) -> Repository:
     """Refuses what is wrong with a request itself. The set-up, such as a key, need only be right when it starts."""
     repository: Repository = await checkout_requests.answer(InspectCheckout.of("none", start))
     config = load_config(home, read_repository_file(repository))
@@ -103,6 +103,8 @@ async def check_for_later(home: Home, start: StartRequest) -> Repository:
     except Refused as refused:
         if refused.code != "setup":
             raise
+    with suppress(Refused):
+        users_secrets(home).mask_in(secrets)  # The goal may quote one.
     return repository
 
 

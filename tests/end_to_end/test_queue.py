@@ -1,10 +1,15 @@
+import re
+import shutil
+import signal
 import threading
 from collections import Counter
 from dataclasses import replace
 
 from tests.support.crew import finish, write
+from tests.support.repositories import make_repository
 from tests.support.scripted_model import Answer, call
 from tests.support.waiting import until
+from tests.support.world import wait_for
 
 SOLO = ("--profile", "coding", "--kind", "chore", "--test", "true")
 """The cheapest session that is verified."""
@@ -63,7 +68,7 @@ def test_a_queue_of_five_outlasts_a_kill_an_outage_a_question_and_its_budget(wor
     add(world, "two")
     add(world, "three")
     add(world, "four", "--after", "q1")
-    add(world, "five", "--priority", "low")
+    add(world, "five", "--after", "Q2", "--priority", "low")
     base = world.git("rev-parse", "HEAD")
     world.branch({"other.txt": "x\n"}, "Go on with other work")
 
@@ -81,8 +86,8 @@ def test_a_queue_of_five_outlasts_a_kill_an_outage_a_question_and_its_budget(wor
     assert states(items) == ["verified", "verified", "question", "verified", "share"]
     assert [item["needs_person"] for item in items] == [False, False, True, False, False]
     assert world.git("diff", "--name-only", base, items[3]["branch"]).split() == ["four.txt", "one.txt"]
-    changes = [(line["data"].get("item_id"), line["data"].get("cause")) for line in night.lines[:-1]]
-    assert changes[changes.index(("Q2", "outage")) + 1] == ("Q2", None)
+    stops = [(line["data"].get("item_id"), line["data"].get("cause")) for line in night.lines[:-1]]
+    assert {("Q1", "interrupt"), ("Q2", "outage")} < set(stops)
     assert receiver.said("item_id", "cause") == [
         ("session.ended", "Q1", None),
         ("session.ended", "Q2", None),
@@ -101,3 +106,49 @@ def test_a_queue_of_five_outlasts_a_kill_an_outage_a_question_and_its_budget(wor
     sessions = world.cli("sessions", "--json").lines
     assert {each["session_id"] for each in sessions} == {item["session_id"] for item in items} and len(sessions) == 5
     assert world.cli("verify").code == 0
+
+
+def test_up_takes_the_queue_over_and_waits_for_a_key_a_deadline_and_a_removal(world, monkeypatch):
+    world.project()
+    reached, released = threading.Event(), threading.Event()
+
+    def slowly():
+        reached.set()
+        released.wait()
+        return call("Glob", pattern="*.py")
+
+    def items():
+        return world.cli("queue", "list", "--json").lines
+
+    world.script(Coders(one=[Answer(status=401), slowly], two=[Answer(status=401)]))
+    world.configure("[queue]\nparallel = 1\n")
+    for name in ("one", "two", "three"):
+        add(world, name)
+
+    with_a_wrong_key = world.cli("queue", "run")
+    assert (with_a_wrong_key.code, states(items())) == (3, ["model", "model", "queued"])
+    assert "Q1 needs you: openai/a cannot be used" in with_a_wrong_key.stderr
+
+    up = world.spawn("up", "--port", "0")
+    for name, value in re.findall(r"(\w+)=(\S+)", up.stdout.readline()):
+        monkeypatch.setenv(name, value)
+    until(reached.is_set)
+    session = items()[0]["session_id"]
+    assert "has passed" in world.cli("queue", "run", "--deadline", "2001-01-01").stderr
+    follower = world.spawn("queue", "run", "--deadline", "1s", "--json")
+    until(lambda: world.data(session, "PAUSE_REQUESTED"))
+    released.set()
+    assert wait_for(follower).final["stop"] == "deadline"
+    assert states(items()) == ["deadline", "model", "queued"]
+
+    gone = make_repository(world.folder / "gone", {"a.txt": "a\n"})
+    assert world.cli("queue", "add", "Anything", "--repo", gone).stdout.startswith("Q4")
+    shutil.rmtree(gone)
+    assert "is not a folder" in world.cli("queue", "add", "Anything", "--repo", gone).stderr
+    assert world.cli("queue", "remove", "Q2", "Q3").code == 0
+    result = world.cli("queue", "run", "--json")
+
+    assert (result.code, states(result.final["items"])) == (1, ["verified", "removed", "removed", "refused"])
+    assert result.final["items"][0]["session_id"] == session
+    up.send_signal(signal.SIGINT)
+    assert wait_for(up).code == 0

@@ -19,6 +19,7 @@ from wakeline.contracts.batches import MAX_ITEMS, QUEUE, BatchItemAdded, BatchSt
 from wakeline.contracts.model.batch import pinned
 from wakeline.contracts.planner import Priority
 from wakeline.contracts.worker import StartRequest
+from wakeline.gateway.views.wording import dollars
 from wakeline.launcher import this_machine
 from wakeline.launcher.stop_signals import stop_requests
 
@@ -69,7 +70,11 @@ async def prepared(connection: Connection, session: api.NewSession) -> StartRequ
     start = StartRequest(**session.model_dump(exclude={"worker"}))
     if start.include_uncommitted and not start.sent:
         Screen().note("Your uncommitted changes are taken as they are when the item starts.", "yellow")
-    return start if is_remote() else pinned(start, await this_machine.check_for_later(connection.home, start))
+    return (
+        start
+        if is_remote()
+        else pinned(start, await this_machine.check_for_later(connection.home, connection.secrets, start))
+    )
 
 
 async def add_works(connection: Connection, works: Sequence[Work], *, as_json: bool) -> None:
@@ -107,11 +112,14 @@ async def list_items(*, as_json: bool) -> None:
         terminal.show_list(screen, queue)
 
 
-async def remove(item_ids: Sequence[str], *, as_json: bool) -> None:
+async def remove(item_ids: Sequence[str], *, everything: bool, as_json: bool) -> None:
+    if bool(item_ids) == everything:
+        raise Refused("invalid", "name the items to remove, or give --all")
     async with connect() as connection:
         queue, screen = await connection.client.batch(QUEUE), Screen()
         sessions = {item.item_id: item.session_id for item in queue.items}
-        for item_id in dict.fromkeys(map(str.upper, item_ids)):
+        unfinished = (item.item_id for item in queue.items if item.outcome is None)
+        for item_id in dict.fromkeys(unfinished if everything else map(str.upper, item_ids)):
             recorded = await connection.client.remove_item(queue.batch_id, item_id, api.Signed(by=person()))
             if as_json:
                 screen.json({"item_id": item_id, **recorded.model_dump()})
@@ -179,6 +187,8 @@ async def follow_batch(connection: Connection, batch_id: str, run: api.BatchRun,
 
 async def _print_progress(connection: Connection, batch: api.BatchView, *, as_json: bool) -> None:
     screen, goals, last = Screen(), {item.item_id: item.goal for item in batch.items}, None
+    if batch.spent_usd and not as_json:
+        screen.note(f"{batch.batch_id} has spent {dollars(batch.spent_usd)} so far, which counts.", "dim")
     async with aclosing(connection.client.follow(session_id=batch.batch_id, after=batch.seq - 1)) as envelopes:
         async for envelope in envelopes:
             if isinstance(event := envelope.event, BatchItemAdded):

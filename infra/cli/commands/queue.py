@@ -88,10 +88,12 @@ def list_items(as_json: Json = False) -> None:
 
 @queue_commands.command()
 def remove(
-    items: Annotated[list[str], typer.Argument(metavar="ITEM...", help="Such as Q2.")], as_json: Json = False
+    items: Annotated[list[str] | None, typer.Argument(metavar="ITEM...", help="Such as Q2.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every item that has no outcome.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Take items out. A running one is paused, and its session is yours to resume or cancel."""
-    execute(actions.queue.remove(items, as_json=as_json))
+    execute(actions.queue.remove(items or (), everything=everything, as_json=as_json))
 
 
 @queue_commands.command("priority")

@@ -1,8 +1,10 @@
 """What a batch's runner records next, and what it is to ask of sessions."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cached_property
 from pathlib import PurePath
 from statistics import fmean
 from typing import get_args
@@ -28,6 +30,8 @@ FIRST_GUESS_USD = 1.0
 """What an item is taken to need, until one has ended."""
 OUTAGE_WAITS = tuple(timedelta(seconds=seconds) for seconds in (2, 10, 30, 120, 300))
 """Before each resume. The last repeats. A session itself retries for `limits.outage_seconds` before it stops."""
+FAULTS_TO_HOLD = 2
+EVENTS_PER_APPEND = 100
 PRIORITIES = get_args(Priority)
 
 
@@ -39,8 +43,9 @@ class State:
     now: datetime
     session_limit_usd: float
     """For an item that has no limit of its own."""
-    refusals: Mapping[str, Refusal] = field(default_factory=dict)
-    """By item: the worker's answer to its latest start."""
+    asking: Collection[BatchItemStarted] = ()
+    """The starts for which the worker is being asked."""
+    refusals: Mapping[BatchItemStarted, Refusal] = field(default_factory=dict)
 
     def session(self, item: Item) -> ItemSession:
         return self.sessions.get(item.id, NOT_BEGUN)
@@ -48,11 +53,11 @@ class State:
     def spent(self, item: Item) -> float:
         return max(item.spent_usd, self.session(item).spend.counted_usd)
 
-    @property
+    @cached_property
     def open_items(self) -> list[Item]:
         return [item for item in self.batch.items.values() if not item.is_over]
 
-    @property
+    @cached_property
     def running(self) -> list[Item]:
         return [item for item in self.batch.items.values() if item.is_running]
 
@@ -60,7 +65,7 @@ class State:
     def is_past_deadline(self) -> bool:
         return self.batch.terms.deadline is not None and self.now >= self.batch.terms.deadline
 
-    @property
+    @cached_property
     def left_usd(self) -> float:
         return (self.batch.terms.budget_usd or 0) - sum(map(self.spent, self.batch.items.values()))
 
@@ -75,7 +80,7 @@ class State:
 
 def decide(state: State, new_session_id: str) -> list[Event]:
     if happened := [event for item in state.open_items if (event := _happened(state, item))]:
-        return list(happened[:100])
+        return list(happened[:EVENTS_PER_APPEND])
     waiting = _able_to_go_on(state)
     if start := _next_start(state, [item for item in waiting if _is_due(state, item)], new_session_id):
         return [start]
@@ -87,8 +92,11 @@ def _happened(state: State, item: Item) -> BatchItemStarted | BatchItemStopped |
     session = state.session(item)
     if event := item_session.news(item, session):
         return event
-    if _awaits_claim(state, item) and (refusal := state.refusals.get(item.id)):
-        return _refused(item, session, refusal)
+    if start := _unclaimed(state, item):
+        if refusal := state.refusals.get(start):
+            return _refused(item, session, refusal)
+        if (item.removed_by or state.is_past_deadline) and start not in state.asking:
+            return stopped(item, session, "deadline" if state.is_past_deadline else "pause", "It was called off.")
     earlier = state.batch.items[item.work.after] if item.work.after else None
     if earlier and earlier.is_over and not can_be_built_on(earlier):
         reason = f"It was to come after {earlier.id}, whose outcome is {earlier.outcome}."
@@ -103,13 +111,14 @@ def _refused(item: Item, session: ItemSession, refusal: Refusal) -> BatchItemSto
     return BatchItemStopped(item_id=item.id, outcome="refused", reason=refusal.detail)
 
 
-def _awaits_claim(state: State, item: Item) -> bool:
-    return item.is_running and item.start is not None and state.session(item).epoch < item.start.epoch
+def _unclaimed(state: State, item: Item) -> BatchItemStarted | None:
+    """The item's start, if no claim of its session has followed that."""
+    return item.start if item.is_running and item.start and state.session(item).epoch < item.start.epoch else None
 
 
 def _able_to_go_on(state: State) -> list[Item]:
     """The items that need only time, money or a place, in the order in which they get those."""
-    held = {key for item in state.open_items for key in _holds_back(state, item)}
+    held = _out_of_order(state)
 
     def is_able(item: Item) -> bool:
         if item.is_running or _is_parked(state, item):
@@ -129,18 +138,28 @@ def _is_parked(state: State, item: Item) -> bool:
 
 
 def _needs(item: Item) -> tuple[Hashable, Hashable]:
-    """Its models, and its whole set-up. An item that has the same would meet the same fault."""
+    """Its models, and its whole set-up."""
     options = item.work.options
     models = (item.work.calls_models, options.model, options.coder, options.profile)
     return models, (models, item.work.repo, options.sandbox, options.label)
 
 
-def _holds_back(state: State, item: Item) -> Iterator[Hashable]:
-    cause, (models, setup) = item.stop and item.stop.cause, _needs(item)
-    if (cause == "outage" and state.session(item).failure) or (cause == "model" and _is_parked(state, item)):
-        yield models
-    elif cause == "setup" and item.session_id is None and _is_parked(state, item):
-        yield setup
+def _out_of_order(state: State) -> set[Hashable]:
+    """The needs for which no new item is started, since it would only meet a fault that others have met.
+
+    One session's error may be its conversation's own. So it takes two, with no item delivered since.
+    """
+    delivered = [item.stopped for item in state.batch.items.values() if item.stopped and can_be_built_on(item)]
+    faults: Counter[Hashable] = Counter()
+    for item in state.open_items:
+        if item.stop is None or item.stopped is None:
+            continue
+        cause, (models, setup) = item.stop.cause, _needs(item)
+        if cause == "setup" and item.session_id is None and _is_parked(state, item):
+            faults[setup] += FAULTS_TO_HOLD
+        elif (cause == "outage" and state.session(item).failure) or (cause == "model" and _is_parked(state, item)):
+            faults[models] += item.stopped >= max(delivered, default=item.stopped)
+    return {need for need, count in faults.items() if count >= FAULTS_TO_HOLD}
 
 
 def _is_due(state: State, item: Item) -> bool:
@@ -164,12 +183,18 @@ def _next_start(state: State, ready: list[Item], new_session_id: str) -> BatchIt
             limit = item.start.limit_usd if item.start and session.epoch else own
             return BatchItemStarted(
                 item_id=item.id,
-                session_id=item.session_id or new_session_id,
+                session_id=_session_id(item) or new_session_id,
                 epoch=session.epoch + 1,
                 allowance_usd=0 if is_free else min(state.spent(item) + share, limit),
                 limit_usd=limit,
             )
     return None
+
+
+def _session_id(item: Item) -> str | None:
+    """An id that was recorded is kept, in case its session did begin. Only one that a wrong key ended is given up."""
+    is_given_up = item.session_id is None and item.stop is not None and item.stop.cause == "model"
+    return item.start.session_id if item.start and not is_given_up else None
 
 
 def _share(state: State, among: int) -> float:
@@ -212,11 +237,10 @@ def pauses_due(state: State) -> Iterator[tuple[str, PauseRequested]]:
             yield item.start.session_id, item_session.OUT_OF_MONEY
 
 
-def claims_due(state: State, worker: str) -> Iterator[tuple[str, SessionRequest]]:
-    """With each item's id: the request for a recorded start that no claim has followed yet."""
+def claims_due(state: State, worker: str) -> Iterator[tuple[BatchItemStarted, SessionRequest]]:
     for item in state.running:
-        if item.start and _awaits_claim(state, item):
-            yield item.id, _request(state, item, item.start, worker)
+        if (start := _unclaimed(state, item)) and start not in state.asking:
+            yield start, _request(state, item, start, worker)
 
 
 def _request(state: State, item: Item, start: BatchItemStarted, worker: str) -> SessionRequest:

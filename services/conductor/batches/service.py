@@ -7,13 +7,13 @@ from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 
 from wakeline.contracts.base import Done, Event, Refusal, Refused, Unavailable
-from wakeline.contracts.batches import BatchStarted, BatchStopped, QueueDefaults, RunBatch, Terms
+from wakeline.contracts.batches import BatchItemStarted, BatchStarted, BatchStopped, QueueDefaults, RunBatch, Terms
 from wakeline.contracts.model.batch import Batch
-from wakeline.contracts.worker import Hosting, IsHosting, ResumeSession, SessionRequest
+from wakeline.contracts.worker import FollowUpSession, Hosting, IsHosting, SessionRequest
 from wakeline.event_store.batch_reader import BatchReader, newest_queue
 from wakeline.event_store.client import Log
 from wakeline.services.conductor.batches import decisions
-from wakeline.services.conductor.opening.service import CHECKOUT_SECONDS, new_session_id
+from wakeline.services.conductor.opening.service import new_session_id
 from wakeline.services.conductor.service import CONDUCTOR
 
 logger = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 BUSY_SECONDS = 0.25
 IDLE_SECONDS = 1
 """Between two looks at the log, while a session runs and while none does."""
-CLAIM_SECONDS = 2 * CHECKOUT_SECONDS
+CLAIM_SECONDS = 180
 
 Defaults = Callable[[], tuple[QueueDefaults, float]]
 """Reads `[queue]` and `limits.usd_per_session` from today's config. It blocks."""
@@ -53,8 +53,10 @@ class BatchRunners:
             try:
                 yield
             finally:
-                tasks = [working, *(task for each in self._runners.values() for task in each.claiming.values())]
-                await asyncio.wait([task for task in tasks if task.cancel()] or tasks)
+                tasks = [working, *(task for each in self._runners.values() for task in each.asking.values())]
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks)
 
     async def _work(self, takes_the_queue: bool) -> None:
         while True:
@@ -86,9 +88,9 @@ class Runner:
         self._log, self._name, self._worker, self._defaults = log, name, worker, defaults
         self._reader = BatchReader(log, batch_id)
         self._session_limit_usd = 0.0
-        self._refusals: dict[str, Refusal] = {}
+        self._refusals: dict[BatchItemStarted, Refusal] = {}
         self._failed: datetime | None = None
-        self.claiming: dict[str, asyncio.Task[None]] = {}
+        self.asking: dict[BatchItemStarted, asyncio.Task[None]] = {}
         self.is_busy = False
 
     async def is_done(self) -> bool:
@@ -112,20 +114,20 @@ class Runner:
 
     async def _step(self) -> bool:
         """True if there may be more to decide."""
-        refusals = dict(self._refusals)  # From before the read, which then shows any claim that caused one.
+        # From before the read, which then shows every claim that these requests led to.
+        asking, refusals = set(self.asking), dict(self._refusals)
         batch, sessions = await self._reader.with_sessions()
         if not (batch.runner and batch.runner.worker == self._name and self._session_limit_usd):
             return await self._take(batch)
-        state = decisions.State(batch, sessions, datetime.now(UTC), self._session_limit_usd, refusals)
+        state = decisions.State(batch, sessions, datetime.now(UTC), self._session_limit_usd, asking, refusals)
         if events := decisions.decide(state, new_session_id()):
+            self._refusals = {key: each for key, each in self._refusals.items() if batch.items[key.item_id].is_running}
             await self._record(batch, events)
-            self._refusals = {key: each for key, each in self._refusals.items() if batch.items[key].is_running}
             return True
         for session_id, pause in decisions.pauses_due(state):
             await self._log.append(session_id, "worker", [pause])
-        for item_id, request in decisions.claims_due(state, self._worker):
-            if item_id not in self.claiming and item_id not in self._refusals:
-                self.claiming[item_id] = asyncio.create_task(self._claim(item_id, request))
+        for start, request in decisions.claims_due(state, self._worker):
+            self.asking[start] = asyncio.create_task(self._ask(start, request))
         self.is_busy = bool(state.running)
         return False
 
@@ -146,17 +148,17 @@ class Runner:
             if refused.code != "conflict":
                 raise
 
-    async def _claim(self, item_id: str, request: SessionRequest) -> None:
-        """It stays in `claiming` a little longer, so that a request is not repeated at once."""
+    async def _ask(self, start: BatchItemStarted, request: SessionRequest) -> None:
+        """After no answer, or a race with another claim, the log shows whether to ask again."""
         try:
             with suppress(Unavailable):
                 await self._log.bus.ask(request, timeout=CLAIM_SECONDS)
         except Refused as refused:
-            is_a_race = refused.code == "fenced" or (refused.code == "conflict" and isinstance(request, ResumeSession))
-            if not is_a_race:
-                self._refusals[item_id] = Refusal(code=refused.code, detail=refused.detail)
-        await asyncio.sleep(IDLE_SECONDS)
-        del self.claiming[item_id]
+            races = ("fenced",) if isinstance(request, FollowUpSession) else ("fenced", "conflict")
+            if refused.code not in races:
+                self._refusals[start] = Refusal(code=refused.code, detail=refused.detail)
+        await asyncio.sleep(IDLE_SECONDS)  # So that it is not asked again at once.
+        del self.asking[start]
 
 
 def _is_closed(batch: Batch) -> bool:
