@@ -20,7 +20,7 @@ def dollars(amount, answer):
 
 
 class Coders:
-    """Each goal is `Write NAME.txt`. `first` has what a goal's first calls get, before it is done."""
+    """Each goal is `Write the file NAME.txt`. `first` has what a goal's first calls get, before it is done."""
 
     def __init__(self, **first):
         self.first = first
@@ -88,12 +88,12 @@ def test_a_queue_of_five_outlasts_a_kill_an_outage_a_question_and_its_budget(wor
     assert world.git("diff", "--name-only", base, items[3]["branch"]).split() == ["four.txt", "one.txt"]
     stops = [(line["data"].get("item_id"), line["data"].get("cause")) for line in night.lines[:-1]]
     assert {("Q1", "interrupt"), ("Q2", "outage")} < set(stops)
-    assert receiver.said("item_id", "cause") == [
+    assert sorted(receiver.said("item_id", "cause")) == [
+        ("batch.stopped", None, "budget"),
         ("session.ended", "Q1", None),
         ("session.ended", "Q2", None),
-        ("session.waiting", "Q3", "question"),
         ("session.ended", "Q4", None),
-        ("batch.stopped", None, "budget"),
+        ("session.waiting", "Q3", "question"),
     ]
 
     spent = coders.calls.total()

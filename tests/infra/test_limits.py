@@ -7,11 +7,12 @@ from types import SimpleNamespace
 import pytest
 from typer.testing import CliRunner
 
-from wakeline.cli import app, stdin
+from wakeline.cli import app, queue_input, stdin
 from wakeline.contracts import (
     agent,
     audit,
     bases,
+    batches,
     gateway,
     images,
     integrity,
@@ -42,6 +43,8 @@ def longest(model, field):
 
 LIMITS = {
     "Goal": session.MAX_GOAL_CHARS,
+    "Items of": batches.MAX_ITEMS,
+    "File of goals": queue_input.MAX_FILE_BYTES,
     "Images of": images.MAX_GOAL_IMAGES,
     "Image file": images.MAX_IMAGE_FILE_BYTES,
     "Image's area": images.MAX_IMAGE_PIXELS,

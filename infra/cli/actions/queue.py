@@ -70,11 +70,9 @@ async def prepared(connection: Connection, session: api.NewSession) -> StartRequ
     start = StartRequest(**session.model_dump(exclude={"worker"}))
     if start.include_uncommitted and not start.sent:
         Screen().note("Your uncommitted changes are taken as they are when the item starts.", "yellow")
-    return (
-        start
-        if is_remote()
-        else pinned(start, await this_machine.check_for_later(connection.home, connection.secrets, start))
-    )
+    if is_remote():
+        return start
+    return pinned(start, await this_machine.check_for_later(connection.home, connection.secrets, start))
 
 
 async def add_works(connection: Connection, works: Sequence[Work], *, as_json: bool) -> None:
@@ -124,8 +122,8 @@ async def remove(item_ids: Sequence[str], *, everything: bool, as_json: bool) ->
             if as_json:
                 screen.json({"item_id": item_id, **recorded.model_dump()})
             else:
-                session = sessions.get(item_id)
-                screen.note(f"Removed {item_id}." + (f" Session {session} waits for resume or cancel." * bool(session)))
+                left = f" Session {sessions[item_id]} is yours to resume or cancel." if sessions.get(item_id) else ""
+                screen.note(f"Removed {item_id}.{left}")
 
 
 async def prioritise(item_id: str, priority: Priority, *, as_json: bool) -> None:
