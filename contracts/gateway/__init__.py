@@ -7,4 +7,5 @@ from wakeline.contracts.gateway.exchange import *
 from wakeline.contracts.gateway.issues import *
 from wakeline.contracts.gateway.protocol import *
 from wakeline.contracts.gateway.queries import *
+from wakeline.contracts.gateway.report import *
 from wakeline.contracts.gateway.views import *

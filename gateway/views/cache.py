@@ -192,6 +192,12 @@ class SessionCache:
             return found
         return await self.session(session_id)
 
+    async def listed_views(self, session_ids: Iterable[str]) -> dict[str, SessionView]:
+        """As `listed`, for many. It leaves out any that has not begun."""
+        index = await self._read_index() if self._index.is_loaded else {}
+        found = [{name: index[name]} if name in index else await self.index(name) for name in session_ids]
+        return {name: cached.view for each in found for name, cached in each.items()}
+
     async def _check_log(self) -> int:
         """Empties the cache after a purge or a restore, and gives the log's head. Reads under way keep old slots."""
         after = self._checked

@@ -22,11 +22,12 @@ SUBJECT_INPUTS = ("command", "file_path", "pattern", "query", "description", "qu
 Tone = Literal["", "minor", "good", "busy", "warn", "bad"]
 """The dashboard and the terminal each have a colour for it."""
 _STATES: dict[Tone, str] = {
-    "good": "answered done completed verified approve approved recovered on_track active passed started accepted",
+    "good": "answered done completed verified approve approved recovered on_track active passed started accepted "
+    "solved finished",
     "busy": "running coding checking peer_review planner_review merging queued validating open",
     "warn": "waiting awaiting_approval awaiting_validation ordered unverified interrupted paused attention drifting "
-    "rework proposed high",
-    "bad": "failed refused critical silent stuck",
+    "rework proposed high look",
+    "bad": "failed refused critical silent stuck unsolved",
 }
 _TONES = {state: tone for tone, states in _STATES.items() for state in states.split()}
 
@@ -169,14 +170,16 @@ def what_is_missing(ending: SessionEnded) -> str:
     """Such as `not Kept: test_add; not Shown; left out: vendor/a.c`."""
     claims = ending.evidence.claims if ending.evidence else {}
     gaps = ((name.capitalize(), claim) for name, claim in claims.items() if claim.is_gap)
-    words = [f"not {name}{': ' * bool(claim.tests)}{_some(claim.tests, claim.count)}" for name, claim in gaps]
-    files = [f"left out: {_some(ending.left_out, len(ending.left_out))}"] if ending.left_out else []
+    words = [f"not {name}{': ' * bool(claim.tests)}{some(claim.tests, claim.count)}" for name, claim in gaps]
+    files = [f"left out: {some(ending.left_out)}"] if ending.left_out else []
     return "; ".join([*words, *files])
 
 
 def expectation_heading(changed: ChangedExpectation) -> str:
-    return f"Changed in {changed.path}{', for ' * bool(changed.tests)}{_some(changed.tests, len(changed.tests))}"
+    return f"Changed in {changed.path}{', for ' * bool(changed.tests)}{some(changed.tests)}"
 
 
-def _some(tests: Sequence[str], count: int) -> str:
-    return ", ".join(tests[:3]) + (f" and {count - 3:,} more" if count > 3 else "")
+def some(names: Sequence[str], count: int = 0) -> str:
+    """The first three. `count` is how many there are, if `names` are not all of them."""
+    count = count or len(names)
+    return ", ".join(names[:3]) + (f" and {count - 3:,} more" if count > 3 else "")

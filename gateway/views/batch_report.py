@@ -1,0 +1,156 @@
+"""Works out a batch's report: the section of each item, the reasons for that, and what a person can do. No I/O."""
+
+from collections.abc import Mapping
+from typing import get_args
+
+from wakeline.contracts.gateway import (
+    BatchReport,
+    BatchSummary,
+    BatchView,
+    ItemView,
+    NextStep,
+    ReportEntry,
+    ReportGroup,
+    ReportSection,
+    SessionView,
+)
+from wakeline.contracts.planner import Priority
+from wakeline.contracts.session import SessionEnded
+from wakeline.gateway.views import next_steps
+from wakeline.gateway.views.conflicts import Findings
+from wakeline.gateway.views.wording import dollars, untold_concerns
+
+TITLE_CHARS = 120
+HEADINGS: dict[ReportGroup, tuple[str, str]] = {
+    "waiting": ("Waiting for you", "waiting for you"),
+    "look": ("Needs a look", "to look at"),
+    "failed": ("Failed", "failed"),
+    "verified": ("Verified", "verified"),
+    "running": ("Running", "running"),
+    "queued": ("Still to run", "still to run"),
+    "not_run": ("Not run", "not run"),
+}
+"""Each section's heading, and its words after a count."""
+
+
+def report_of(batch: BatchView, sessions: Mapping[str, SessionView], found: Findings) -> BatchReport:
+    """`sessions` are by id, and need no agents or spend."""
+    grouped: dict[ReportGroup, list[ReportEntry]] = {group: [] for group in HEADINGS}
+    for item in batch.items:
+        session = sessions.get(item.session_id or "")
+        group = group_of(item, session)
+        grouped[group].append(_entry(item, session, group))
+    grouped["queued"].sort(key=lambda entry: get_args(Priority).index(entry.priority))
+    sections = [
+        ReportSection(group=group, heading=HEADINGS[group][0], entries=tuple(entries))
+        for group, entries in grouped.items()
+        if entries
+    ]
+    is_held = bool(grouped["queued"]) and batch.status != "running"
+    return BatchReport(
+        **{name: getattr(batch, name) for name in BatchSummary.model_fields},
+        headline=", ".join(f"{len(each.entries):,} {HEADINGS[each.group][1]}" for each in sections) or "No items",
+        cost=cost_against_budget(batch),
+        standing=(batch.reason or "Nothing is working through it.") if is_held else "",
+        next=_ways_to_go_on(batch) if is_held and batch.kind == "queue" else (),
+        sections=tuple(sections),
+        conflicts=found.conflicts,
+        unchecked=found.unchecked,
+    )
+
+
+def group_of(item: ItemView, session: SessionView | None) -> ReportGroup:
+    match item.outcome:
+        case "verified":
+            return "look" if session and (session.concerns or _reservations(session)) else "verified"
+        case "unverified" | "answered":
+            return "look"
+        case "failed" | "refused":
+            return "failed"
+        case "skipped" | "removed":
+            return "not_run"
+    if item.needs_person or (session and session.gates):
+        return "waiting"
+    return "running" if item.state == "running" else "queued"
+
+
+def _entry(item: ItemView, session: SessionView | None, group: ReportGroup) -> ReportEntry:
+    title = " ".join(item.goal.strip().partition("\n")[0].split())
+    entry = ReportEntry(
+        **dict(item),
+        title=title if len(title) <= TITLE_CHARS else title[: TITLE_CHARS - 1] + "…",
+        why=tuple(filter(None, _why(item, session, group))),
+    )
+    if session is None or group == "not_run":
+        return entry
+    of_session = {
+        "concerns": tuple(untold_concerns(session)) if session.ending else (),
+        "gates": session.gates,
+        "pull_request_url": session.pull_request and session.pull_request.url,
+        "next": tuple(_steps(item, session, group)),
+    }
+    return entry.model_copy(update=of_session)
+
+
+def _why(item: ItemView, session: SessionView | None, group: ReportGroup) -> list[str]:
+    if session is None or group == "not_run":
+        return [item.reason]
+    if session.ending:
+        return [*_shortfalls(session.ending), *_reservations(session)]
+    return [gate.text or gate.title if gate.kind == "question" else gate.title for gate in session.gates] or [item.reason]
+
+
+def _shortfalls(ending: SessionEnded) -> list[str]:
+    """The ending's reasons, without those that say what holds."""
+    if ending.outcome == "verified":
+        return []
+    evidence = ending.evidence
+    routine = {*evidence.lines, *evidence.remarks} - set(evidence.gaps) if evidence else set()
+    return [ending.answer] if ending.answer else [reason for reason in ending.reasons if reason not in routine]
+
+
+def _reservations(session: SessionView) -> list[str]:
+    """What a person should know of a result, whatever its outcome."""
+    ending = session.ending
+    return [f"Its commits are not signed: {ending.unsigned}"] if ending and ending.unsigned else []
+
+
+def _steps(item: ItemView, session: SessionView, group: ReportGroup) -> list[NextStep]:
+    match group:
+        case "waiting":
+            # The runner carries on a session that has its answer, within the batch's budget.
+            return next_steps.answers(session) or next_steps.resumptions(session, item.spent_usd)
+        case "look" | "failed":
+            status = NextStep(command=f"wakeline status {session.session_id}", purpose="read all of it")
+            return [status, *next_steps.next_steps(session)]
+        case "verified" if next_steps.is_uploaded(session):
+            return next_steps.next_steps(session)
+    return []
+
+
+def _ways_to_go_on(batch: BatchView) -> tuple[NextStep, ...]:
+    if batch.stop == "budget":
+        total = batch.spent_usd + (batch.terms.budget_usd or 0)
+        return (NextStep(command=f"wakeline queue run --budget {total:.2f}", purpose="go on, with as much again"),)
+    return (NextStep(command="wakeline queue run", purpose="work through the rest"),)
+
+
+def cost_against_budget(batch: BatchSummary) -> str:
+    of_budget = f" of {dollars(batch.terms.budget_usd)}" if batch.terms.budget_usd else ""
+    if batch.cost_usd is None:
+        return f"unknown, as a model has no price; counted as {dollars(batch.spent_usd)}{of_budget}"
+    if dollars(batch.cost_usd) != dollars(batch.spent_usd):
+        return f"{dollars(batch.cost_usd)}; with calls that were cut short, {dollars(batch.spent_usd)}{of_budget}"
+    return f"{dollars(batch.cost_usd)}{of_budget}"
+
+
+def facts_of(entry: ItemView) -> list[str]:
+    """What every form of the report says beside an item's title."""
+    cost = "cost unknown" if entry.cost_usd is None else dollars(entry.cost_usd)
+    facts = [
+        entry.repo and entry.repo.rpartition("/")[2],
+        entry.outcome is None and entry.priority != "medium" and f"{entry.priority} priority",
+        entry.after and f"after {entry.after}",
+        entry.session_id and cost,
+    ]
+    return [fact for fact in facts if isinstance(fact, str)]
