@@ -39,6 +39,7 @@ from wakeline.gateway.views.sessions import with_liveness
 
 NAVIGATION = (
     ("Command", "/"),
+    ("Queue", "/queue"),
     ("Board", "/board"),
     ("Sandboxes", "/sandboxes"),
     ("Agents", "/agents"),

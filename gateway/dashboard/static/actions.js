@@ -3,7 +3,8 @@
 //   data-then     a URL to open afterwards, with {names} from the reply
 //   data-once     sending the same again records nothing, even after it succeeded
 //   data-needs    on a button: the name of a field that must not be blank, and `data-lacking` is what to say if it is
-//   data-json     on a field: its value is JSON. A name such as `call.tool` makes a nested object.
+//   data-json     on a field: its value is JSON. A name such as `call.tool` makes a nested object,
+//                 and `items.0.goal` a list.
 // The form then hears `wakeline:posted`, with the reply.
 
 import { refresh } from "./live.js";
@@ -108,8 +109,8 @@ function bodyOf(form, submitter) {
     const unchosen = field.type === "radio" ? !field.checked : field.matches("button") && field !== submitter;
     if (!field.name || unchosen || field.matches(":disabled") || field.value === "") continue;
     const path = field.name.split(".");
-    const name = path.pop();
-    path.reduce((object, part) => (object[part] ??= {}), body)[name] = valueOf(field);
+    const within = (object, part, place) => (object[part] ??= path[place + 1] === "0" ? [] : {});
+    path.slice(0, -1).reduce(within, body)[path.at(-1)] = valueOf(field);
   }
   return body;
 }
@@ -117,6 +118,7 @@ function bodyOf(form, submitter) {
 function valueOf(field) {
   if (field.type === "checkbox") return field.checked;
   if (field.type === "number") return field.valueAsNumber;
+  if (field.type === "datetime-local") return new Date(field.value).toISOString();
   return "json" in field.dataset ? JSON.parse(field.value) : field.value;
 }
 

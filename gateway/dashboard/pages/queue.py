@@ -1,0 +1,49 @@
+"""The Queue page: a batch's report, the forms that add to the queue and run it, and the other batches."""
+
+from typing import get_args
+
+from starlette.responses import Response
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.batches import MAX_PARALLEL, QUEUE, BatchEvent
+from wakeline.contracts.envelope import EVENTS
+from wakeline.contracts.gateway import NoInput
+from wakeline.contracts.planner import Priority
+from wakeline.gateway.dashboard.site import PageContext, PageRoute
+from wakeline.gateway.rest.batches import list_batches
+from wakeline.gateway.rest.report import read_report
+from wakeline.gateway.views.batch_report import cost_against_budget, facts_of
+from wakeline.gateway.views.cache import INDEXED_TYPES
+
+COMPARING_SECONDS = 0.5
+"""The page waits no longer for branches to be compared. Its next refresh shows the result."""
+FOLLOWED = (*INDEXED_TYPES, *(wire for wire, kind in EVENTS.items() if issubclass(kind, BatchEvent)))
+"""Agents' steps change only the cost, which each heartbeat brings up to date."""
+
+
+async def queue(context: PageContext, batch_id: str = QUEUE) -> Response:
+    # This loads the index of sessions, which spares the report from reading each one whole.
+    sessions = await context.all_sessions()
+    batches = (await list_batches(context.gateway, NoInput())).batches
+    newest = next((each.batch_id for each in batches if each.kind == "queue"), None)
+    try:
+        report = await read_report(context.gateway, batch_id, COMPARING_SECONDS)
+    except Refused as refused:
+        if (refused.code, batch_id) != ("not_found", QUEUE):
+            raise
+        report = None
+    return await context.page(
+        "queue.html",
+        report=report,
+        is_current=report is None or report.batch_id == newest,
+        others=[each for each in batches if report is None or each.batch_id != report.batch_id],
+        repositories=list(dict.fromkeys(each.repository.root for each in sessions[:50] if each.repository)),
+        priorities=get_args(Priority),
+        max_parallel=MAX_PARALLEL,
+        facts_of=facts_of,
+        cost_against_budget=cost_against_budget,
+        follows={"event_types": ",".join(FOLLOWED)},
+    )
+
+
+PAGES = (PageRoute("/queue", queue), PageRoute("/queue/{batch_id}", queue))
