@@ -44,7 +44,9 @@ def lay_out(scores: Sequence[Score]) -> Chart:
     )
     decimals = max(2, -math.floor(math.log10(scale[1]))) if scale else 0
     ticks = [(round(width * cost / scale[-1], 2), f"${cost:,.{decimals}f}") for cost in scale]
-    return Chart(_apart(sorted(points, key=lambda point: point.x)), ticks + [(50 + width / 2, "No price")] * bool(unpriced))
+    return Chart(
+        _apart(sorted(points, key=lambda point: point.x)), ticks + [(50 + width / 2, "No price")] * bool(unpriced)
+    )
 
 
 def _scale(highest: float) -> list[float]:

@@ -17,6 +17,7 @@ from wakeline.event_store.client import Log
 from wakeline.gateway.github.queues import QueueReader
 from wakeline.gateway.views.batches import BatchCache
 from wakeline.gateway.views.cache import SessionCache
+from wakeline.gateway.views.conflicts import ConflictCache
 from wakeline.gateway.views.supervision import Heartbeats
 
 
@@ -33,6 +34,8 @@ class Gateway:
         self.sessions = SessionCache(log)
         self.queues = QueueReader(log)
         self.batches = BatchCache(log, self.queues)
+        self.batches = BatchCache(log)
+        self.conflicts = ConflictCache(log.bus)
         self.request_id: str | None = None
         """For a request with an `Idempotency-Key`: the id for the first event that it records."""
 

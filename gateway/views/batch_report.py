@@ -97,7 +97,9 @@ def _why(item: ItemView, session: SessionView | None, group: ReportGroup) -> lis
         return [item.reason]
     if session.ending:
         return [*_shortfalls(session.ending), *_reservations(session)]
-    return [gate.text or gate.title if gate.kind == "question" else gate.title for gate in session.gates] or [item.reason]
+    return [gate.text or gate.title if gate.kind == "question" else gate.title for gate in session.gates] or [
+        item.reason
+    ]
 
 
 def _shortfalls(ending: SessionEnded) -> list[str]:

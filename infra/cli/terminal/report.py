@@ -34,7 +34,9 @@ def show(screen: Screen, report: BatchReport) -> None:
 def _entry(screen: Screen, entry: ReportEntry, width: int) -> None:
     indent = " " * (width + 4)
     facts = one_line(", ".join(filter(None, [entry.outcome, *facts_of(entry), entry.session_id])), 300)
-    line = Text.assemble((f"  {entry.item_id:{width}}  ", "bold"), one_line(entry.title), (facts and f"  ({facts})", "dim"))
+    line = Text.assemble(
+        (f"  {entry.item_id:{width}}  ", "bold"), one_line(entry.title), (facts and f"  ({facts})", "dim")
+    )
     screen.out.print(line, soft_wrap=True)
     for where in filter(None, (entry.branch and f"Branch: {entry.branch}", entry.pull_request_url)):
         screen.result(indent + one_line(where, REASON_CHARS))
