@@ -33,20 +33,20 @@ class Chart(NamedTuple):
 def lay_out(scores: Sequence[Score]) -> Chart:
     scored = [(number, score) for number, score in enumerate(scores, 1) if score.tasks]
     costs = {number: score.cost_usd / score.tasks for number, score in scored if score.cost_usd is not None}
-    unpriced = [number for number, _ in scored if number not in costs]
-    width = 100 if not unpriced else PRICED_WIDTH if costs else 0
+    is_any_unpriced = len(costs) < len(scored)
+    width, unpriced_place = PRICED_WIDTH if is_any_unpriced else 100, 100 if costs else 50
     scale = _scale(max(costs.values())) if costs else []
-    places = {number: width * cost / scale[-1] for number, cost in costs.items()}
-    places |= {number: width + (100 - width) * n / (len(unpriced) + 1) for n, number in enumerate(unpriced, 1)}
-    points = (
-        Point(number, score, round(places[number], 2), *map(_height, (score.share or 0, *score.interval[::-1])))
+
+    def place(cost: float | None) -> float:
+        return unpriced_place if cost is None else round(width * cost / scale[-1], 2)
+
+    points = [
+        Point(number, score, place(costs.get(number)), _height(score.share or 0), *_ends(score))
         for number, score in scored
-    )
-    decimals = max(2, -math.floor(math.log10(scale[1]))) if scale else 0
-    ticks = [(round(width * cost / scale[-1], 2), f"${cost:,.{decimals}f}") for cost in scale]
-    return Chart(
-        _apart(sorted(points, key=lambda point: point.x)), ticks + [(50 + width / 2, "No price")] * bool(unpriced)
-    )
+    ]
+    ticks = [(place(cost), f"${cost:,.{max(2, -math.floor(math.log10(scale[1])))}f}") for cost in scale]
+    ticks += [(unpriced_place, "No price")] if is_any_unpriced else []
+    return Chart(_apart(sorted(points, key=lambda point: point.x)), ticks)
 
 
 def _scale(highest: float) -> list[float]:
@@ -59,6 +59,11 @@ def _scale(highest: float) -> list[float]:
 
 def _height(share: float) -> float:
     return round(100 * (1 - share), 2)
+
+
+def _ends(score: Score) -> tuple[float, float]:
+    low, high = score.interval
+    return _height(high), _height(low)
 
 
 def _apart(points: Sequence[Point]) -> list[Point]:

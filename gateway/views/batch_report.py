@@ -60,6 +60,8 @@ def report_of(batch: BatchView, sessions: Mapping[str, SessionView], found: Find
 
 
 def group_of(item: ItemView, session: SessionView | None) -> ReportGroup:
+    if session and session.unpushed and session.unpushed.ci_files:
+        return "waiting"
     match item.outcome:
         case "verified":
             return "look" if session and (session.concerns or _reservations(session)) else "verified"
@@ -113,16 +115,20 @@ def _shortfalls(ending: SessionEnded) -> list[str]:
 
 def _reservations(session: SessionView) -> list[str]:
     """What a person should know of a result, whatever its outcome."""
-    ending = session.ending
-    return [f"Its commits are not signed: {ending.unsigned}"] if ending and ending.unsigned else []
+    ending, unpushed, unfollowed = session.ending, session.unpushed, session.unfollowed
+    return [
+        *([f"Its commits are not signed: {ending.unsigned}"] if ending and ending.unsigned else []),
+        *([unpushed.advice(session.session_id)] if unpushed else []),
+        *([unfollowed.sentence] if unfollowed and unfollowed.cause == "rounds" else []),
+    ]
 
 
 def _steps(item: ItemView, session: SessionView, group: ReportGroup) -> list[NextStep]:
     match group:
-        case "waiting":
+        case "waiting" if not session.ending:
             # The runner carries on a session that has its answer, within the batch's budget.
             return next_steps.answers(session) or next_steps.resumptions(session, item.spent_usd)
-        case "look" | "failed":
+        case "waiting" | "look" | "failed":
             status = NextStep(command=f"wakeline status {session.session_id}", purpose="read all of it")
             return [status, *next_steps.next_steps(session)]
         case "verified" if next_steps.is_uploaded(session):

@@ -7,6 +7,7 @@ from tests.gateway.batch_story import doubted, ended
 from tests.gateway.story import created, envelopes, gate, started
 from wakeline.contracts.batches import Terms
 from wakeline.contracts.gateway import BatchView, ItemView
+from wakeline.contracts.github import PullRequestLeft, PullRequestWithheld
 from wakeline.contracts.session import SessionSuspended
 from wakeline.gateway.views.batch_report import report_of
 from wakeline.gateway.views.conflicts import Findings
@@ -16,6 +17,10 @@ from wakeline.gateway.views.session import fold
 NOW = datetime.now(UTC)
 STATUS = "wakeline status s1"
 PARKED = {"state": "waiting", "needs_person": True, "reason": "It stopped."}
+VERIFIED = {"outcome": "verified"}
+CI_HELD = PullRequestWithheld(reason="it changes ci.yml", ci_files=["ci.yml"])
+UNPUSHED = PullRequestWithheld(reason="GitHub is down")
+STILL_RED = PullRequestLeft(number=1, cause="rounds")
 QUESTION = gate("q1", "question", text="Which one?")
 
 
@@ -36,9 +41,9 @@ def suspended(cause):
 @pytest.mark.parametrize(
     ("fields", "events", "group", "why", "commands"),
     [
-        ({"outcome": "verified"}, [ended()], "verified", [], []),
-        ({"outcome": "verified"}, [created("T1"), doubted("Slow?"), ended()], "look", [], [STATUS]),
-        ({"outcome": "verified"}, [ended(unsigned="no key")], "look", ["Its commits are not signed: no key"], [STATUS]),
+        (VERIFIED, [ended()], "verified", [], []),
+        (VERIFIED, [created("T1"), doubted("Slow?"), ended()], "look", [], [STATUS]),
+        (VERIFIED, [ended(unsigned="no key")], "look", ["Its commits are not signed: no key"], [STATUS]),
         (
             {"outcome": "unverified"},
             [ended("unverified", not_shown="No test.")],
@@ -46,6 +51,10 @@ def suspended(cause):
             ["Not Shown: No test."],
             [STATUS],
         ),
+        (VERIFIED, [ended(), CI_HELD], "waiting", [CI_HELD.advice("s1")], [STATUS]),
+        (VERIFIED, [ended(), UNPUSHED], "look", [UNPUSHED.advice("s1")], [STATUS]),
+        (VERIFIED, [ended(), STILL_RED], "look", [STILL_RED.sentence], [STATUS]),
+        (VERIFIED, [ended(), PullRequestLeft(number=1, cause="merged")], "verified", [], []),
         ({"outcome": "answered"}, [ended("answered", answer="In a.py")], "look", ["In a.py"], [STATUS]),
         ({"outcome": "failed"}, [ended("failed", reasons=["T1 failed."])], "failed", ["T1 failed."], [STATUS]),
         ({"outcome": "refused", "reason": "No key."}, None, "failed", ["No key."], []),
