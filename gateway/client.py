@@ -132,6 +132,9 @@ class Client(Transport):
         """Here and below, `queue` names the newest queue."""
         return await self._send("GET", _joined("batches", batch_id), api.BatchView)
 
+    async def report(self, batch_id: str) -> api.BatchReport:
+        return await self._send("GET", _joined("batches", batch_id, "report"), api.BatchReport, timeout=NO_TIMEOUT)
+
     async def open_batch(self, batch: api.NewBatch) -> api.BatchView:
         return await self.post("batches", batch, api.BatchView)
 

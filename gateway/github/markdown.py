@@ -16,7 +16,7 @@ COMMENTS_CHARS = 2000
 CELL_CHARS = 1000
 _SIGNS = {"holds": "✅", "missing": "❌", "accepted": "⚠️", "not claimed": "\u2796"}
 _REFERENCE = re.compile(r"(@(?=\w)|(?:#|\bGH-|/issues/|/pull/)(?=\d))", re.IGNORECASE)
-_MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&]|\$(?!\d)|(?<![^\W_])_|_(?![^\W_])")
 _ADDRESS = re.compile(r":(?=//)|\bwww(?=\.)", re.IGNORECASE)
 
 

@@ -34,7 +34,6 @@ class Gateway:
         self.sessions = SessionCache(log)
         self.queues = QueueReader(log)
         self.batches = BatchCache(log, self.queues)
-        self.batches = BatchCache(log)
         self.conflicts = ConflictCache(log.bus)
         self.request_id: str | None = None
         """For a request with an `Idempotency-Key`: the id for the first event that it records."""

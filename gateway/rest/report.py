@@ -3,7 +3,6 @@
 from starlette.responses import Response
 
 from wakeline.contracts.gateway import MARKDOWN, BatchReport, NoInput
-from wakeline.gateway.rest.batches import get_batch
 from wakeline.gateway.rest.endpoint import Endpoint, Gateway
 from wakeline.gateway.views.batch_report import report_of
 from wakeline.gateway.views.conflicts import Delivery
@@ -12,7 +11,7 @@ from wakeline.gateway.views.report_markdown import markdown_of
 
 async def read_report(gateway: Gateway, batch_id: str, seconds: float | None = None) -> BatchReport:
     """`seconds` is the longest to wait for branches to be compared."""
-    batch = await get_batch(gateway, NoInput(), batch_id)
+    batch = await gateway.batches.view(batch_id)
     begun = {item.item_id: item.session_id for item in batch.items if item.session_id}
     sessions = await gateway.sessions.listed_views(begun.values())
     deliveries = (Delivery.of(item_id, sessions[name]) for item_id, name in begun.items() if name in sessions)

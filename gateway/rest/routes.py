@@ -8,7 +8,7 @@ from wakeline.contracts.model import board
 from wakeline.contracts.model import commands as model
 from wakeline.gateway.audit import service as audit
 from wakeline.gateway.memory import endpoints as memory
-from wakeline.gateway.rest import ask, batches, commands, evals, exchange, github, history, log, sessions, starting
+from wakeline.gateway.rest import ask, batches, commands, evals, exchange, github, history, log, report, sessions, starting
 from wakeline.gateway.rest.endpoint import Endpoint
 
 SESSION = "/sessions/{session_id}"
@@ -45,6 +45,7 @@ ENDPOINTS = (
     Endpoint("POST", SANDBOX + "/messages", api.SandboxMessage, api.Recorded, commands.message_sandbox),
     Endpoint("POST", SANDBOX + "/fail", api.Signed, api.Recorded, commands.fail_sandbox),
     *batches.ENDPOINTS,
+    *report.ENDPOINTS,
     *log.ENDPOINTS,
     *evals.ENDPOINTS,
     *exchange.ENDPOINTS,

@@ -46,12 +46,14 @@ def report_of(batch: BatchView, sessions: Mapping[str, SessionView], found: Find
         for group, entries in grouped.items()
         if entries
     ]
-    is_held = bool(grouped["queued"]) and batch.status != "running"
+    is_held = bool(batch.items) and batch.status in ("queued", "stopped")
+    is_answered = batch.stop == "people" and not grouped["waiting"]
+    reason = batch.reason if batch.reason and not is_answered else "Nothing is working through it."
     return BatchReport(
         **{name: getattr(batch, name) for name in BatchSummary.model_fields},
         headline=", ".join(f"{len(each.entries):,} {HEADINGS[each.group][1]}" for each in sections) or "No items",
         cost=cost_against_budget(batch),
-        standing=(batch.reason or "Nothing is working through it.") if is_held else "",
+        standing=reason if is_held else "",
         next=_ways_to_go_on(batch) if is_held and batch.kind == "queue" else (),
         sections=tuple(sections),
         conflicts=found.conflicts,
@@ -97,6 +99,8 @@ def _entry(item: ItemView, session: SessionView | None, group: ReportGroup) -> R
 def _why(item: ItemView, session: SessionView | None, group: ReportGroup) -> list[str]:
     if session is None or group == "not_run":
         return [item.reason]
+    if group == "queued" and item.cause in ("gate", "question"):
+        return ["It has its answer, and goes on from there."]
     if session.ending:
         return [*_shortfalls(session.ending), *_reservations(session)]
     return [gate.text or gate.title if gate.kind == "question" else gate.title for gate in session.gates] or [
@@ -125,6 +129,8 @@ def _reservations(session: SessionView) -> list[str]:
 
 def _steps(item: ItemView, session: SessionView, group: ReportGroup) -> list[NextStep]:
     match group:
+        case "waiting" if item.cause in ("model", "setup"):
+            return [NextStep(command="wakeline queue run", purpose="try again, once that is mended")]
         case "waiting" if not session.ending:
             # The runner carries on a session that has its answer, within the batch's budget.
             return next_steps.answers(session) or next_steps.resumptions(session, item.spent_usd)
@@ -140,7 +146,8 @@ def _ways_to_go_on(batch: BatchView) -> tuple[NextStep, ...]:
     if batch.stop == "budget":
         total = batch.spent_usd + (batch.terms.budget_usd or 0)
         return (NextStep(command=f"wakeline queue run --budget {total:.2f}", purpose="go on, with as much again"),)
-    return (NextStep(command="wakeline queue run", purpose="work through the rest"),)
+    purpose = "go on, once that is settled" if batch.stop in ("people", "model") else "work through the rest"
+    return (NextStep(command="wakeline queue run", purpose=purpose),)
 
 
 def cost_against_budget(batch: BatchSummary) -> str:

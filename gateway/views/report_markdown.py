@@ -10,7 +10,7 @@ from wakeline.gateway.views.batch_report import facts_of
 def markdown_of(report: BatchReport) -> str:
     blocks = [f"# Report of {report.batch_id}", f"{report.headline}. Cost: {as_text(report.cost)}."]
     if report.standing:
-        blocks += [f"**Stopped.** {as_text(report.standing)}", "\n".join(_steps(report.next, ""))]
+        blocks += [f"**Not running.** {as_text(report.standing)}", "\n".join(_steps(report.next, ""))]
     warnings = [f"- ⚠️ {as_text(each.sentence)}" for each in report.conflicts]
     warnings += [f"- Note: {as_text(each)}" for each in report.unchecked]
     if warnings:

@@ -20,7 +20,7 @@ def begun(item_id, session_id):
 
 
 def stopped(item_id, **fields):
-    return BatchItemStopped(item_id=item_id, **{"session_seq": 1, **fields})
+    return BatchItemStopped(item_id=item_id, **{"epoch": 1, **fields})
 
 
 def ended(outcome="verified", *, not_shown=None, **fields):

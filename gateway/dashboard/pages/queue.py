@@ -4,13 +4,10 @@ from typing import get_args
 
 from starlette.responses import Response
 
-from wakeline.contracts.base import Refused
 from wakeline.contracts.batches import MAX_PARALLEL, QUEUE, BatchEvent
 from wakeline.contracts.envelope import EVENTS
-from wakeline.contracts.gateway import NoInput
 from wakeline.contracts.planner import Priority
 from wakeline.gateway.dashboard.site import PageContext, PageRoute
-from wakeline.gateway.rest.batches import list_batches
 from wakeline.gateway.rest.report import read_report
 from wakeline.gateway.views.batch_report import cost_against_budget, facts_of
 from wakeline.gateway.views.cache import INDEXED_TYPES
@@ -24,14 +21,9 @@ FOLLOWED = (*INDEXED_TYPES, *(wire for wire, kind in EVENTS.items() if issubclas
 async def queue(context: PageContext, batch_id: str = QUEUE) -> Response:
     # This loads the index of sessions, which spares the report from reading each one whole.
     sessions = await context.all_sessions()
-    batches = (await list_batches(context.gateway, NoInput())).batches
-    newest = next((each.batch_id for each in batches if each.kind == "queue"), None)
-    try:
-        report = await read_report(context.gateway, batch_id, COMPARING_SECONDS)
-    except Refused as refused:
-        if (refused.code, batch_id) != ("not_found", QUEUE):
-            raise
-        report = None
+    batches = (await context.gateway.batches.page()).batches
+    newest = (await context.gateway.batches.newest_queue()).id
+    report = await read_report(context.gateway, batch_id, COMPARING_SECONDS) if newest or batch_id != QUEUE else None
     return await context.page(
         "queue.html",
         report=report,

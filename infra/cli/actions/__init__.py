@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         mcp_server,
         memory,
         queue,
+        report,
         run,
         sessions,
         setup,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from wakeline.cli import queue_input
-from wakeline.cli.actions import github, upload
+from wakeline.cli.actions import github, report, upload
 from wakeline.cli.actions.run import read_images, with_images
 from wakeline.cli.connection import Connection, connect, is_remote, person
 from wakeline.cli.terminal import queue as terminal
@@ -149,11 +149,12 @@ async def run(budget: float | None, deadline: str | None, parallel: int | None, 
         async with github.publishing_items(connection):
             await follow_batch(connection, queue.batch_id, terms, as_json=as_json)
         queue = await connection.client.batch(queue.batch_id)
+        if not as_json:
+            screen.note("")
+            await report.show(connection.client, queue.batch_id)
     if as_json:
         items = [item.model_dump(mode="json") | {"outcome": item.outcome or "waiting"} for item in queue.items]
         screen.json(queue.model_dump(mode="json") | {"items": items})
-    else:
-        terminal.show_list(screen, queue)
     return exit_code(queue)
 
 

@@ -120,3 +120,15 @@ def run(
 ) -> None:
     """Work through the queue until it is finished, or all that is left waits."""
     execute(actions.queue.run(budget, deadline, parallel, as_json=as_json))
+
+
+@queue_commands.command()
+def report(
+    batch: Annotated[
+        str, typer.Argument(help="Such as queue-2. Default: the newest queue.", show_default=False)
+    ] = "queue",
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print it as Markdown.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show what is verified, what needs you, what failed, which branches conflict, and the cost."""
+    execute(actions.report.report(batch, as_markdown=markdown, as_json=as_json))

@@ -11,7 +11,7 @@ def test_each_item_is_a_row_with_its_own_session(views):
     views.add(
         "queue-1", stopped("Q2", cause="share", spent_usd=0.5), begun("Q2", "s2"), stopped("Q3", cause="question")
     )
-    views.add("queue-1", stopped("Q5", outcome="refused", session_seq=0), stopped("Q7", outcome="skipped"))
+    views.add("queue-1", stopped("Q5", outcome="refused", epoch=0), stopped("Q7", outcome="skipped"))
     views.add("queue-2", added("Q1"))
     views.add("s2", started())
     views.add("s3", started())

@@ -36,10 +36,17 @@ def test_the_queue_page_follows_the_log_and_lets_a_person_answer_and_reorder(ser
     page.locator("#item-Q3").get_by_role("button", name="Remove").click()
     expect(page.locator("#not_run .tag")).to_have_text(["Q3"])
 
+    page.get_by_role("button", name="Add a goal").click()
+    page.locator("#add textarea").fill("One more")
+    page.locator("#add").get_by_label("Repository").fill("/project")
+    page.locator("#add").get_by_label("Priority").select_option("critical")
+    page.locator("#add").get_by_role("button", name="Add").click()
+    expect(page.locator("#queued .tag")).to_have_text(["Q5", "Q4", "Q2"])
+
     with page.expect_download() as saving:
         page.get_by_role("link", name="Markdown").click()
     assert re.findall(r"(?m)^## .*", saving.value.path().read_text()) == [
         "## Needs a look (1)",
-        "## Still to run (2)",
+        "## Still to run (3)",
         "## Not run (1)",
     ]

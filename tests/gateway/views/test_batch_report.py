@@ -20,7 +20,7 @@ PARKED = {"state": "waiting", "needs_person": True, "reason": "It stopped."}
 VERIFIED = {"outcome": "verified"}
 CI_HELD = PullRequestWithheld(reason="it changes ci.yml", ci_files=["ci.yml"])
 UNPUSHED = PullRequestWithheld(reason="GitHub is down")
-STILL_RED = PullRequestLeft(number=1, cause="rounds")
+STILL_RED = PullRequestLeft(repository="a/b", by="a", number=1, cause="rounds")
 QUESTION = gate("q1", "question", text="Which one?")
 
 
@@ -54,7 +54,7 @@ def suspended(cause):
         (VERIFIED, [ended(), CI_HELD], "waiting", [CI_HELD.advice("s1")], [STATUS]),
         (VERIFIED, [ended(), UNPUSHED], "look", [UNPUSHED.advice("s1")], [STATUS]),
         (VERIFIED, [ended(), STILL_RED], "look", [STILL_RED.sentence], [STATUS]),
-        (VERIFIED, [ended(), PullRequestLeft(number=1, cause="merged")], "verified", [], []),
+        (VERIFIED, [ended(), PullRequestLeft(repository="a/b", by="a", number=1, cause="merged")], "verified", [], []),
         ({"outcome": "answered"}, [ended("answered", answer="In a.py")], "look", ["In a.py"], [STATUS]),
         ({"outcome": "failed"}, [ended("failed", reasons=["T1 failed."])], "failed", ["T1 failed."], [STATUS]),
         ({"outcome": "refused", "reason": "No key."}, None, "failed", ["No key."], []),
@@ -76,6 +76,8 @@ def suspended(cause):
         ),
         (PARKED, [suspended("pause")], "waiting", ["It stopped."], ["wakeline resume s1"]),
         ({**PARKED, "needs_person": False}, [suspended("budget")], "queued", ["It stopped."], []),
+        ({**PARKED, "cause": "model"}, [suspended("model")], "waiting", ["It stopped."], ["wakeline queue run"]),
+        ({"state": "waiting", "cause": "question"}, [], "queued", ["It has its answer, and goes on from there."], []),
         ({"state": "running"}, [], "running", [], []),
         ({}, None, "queued", [], []),
     ],
@@ -99,6 +101,11 @@ def test_the_most_pressing_section_is_first_and_what_is_left_is_in_order_of_prio
     [
         ({"status": "running"}, "", []),
         ({"status": "queued"}, "Nothing is working through it.", ["wakeline queue run"]),
+        (
+            {"status": "stopped", "stop": "people", "reason": "Old."},
+            "Nothing is working through it.",
+            ["wakeline queue run"],
+        ),
         ({"status": "stopped", "stop": "deadline", "reason": "Late."}, "Late.", ["wakeline queue run"]),
         ({"status": "stopped", "stop": "budget", "reason": "Spent."}, "Spent.", ["wakeline queue run --budget 10.25"]),
         ({"status": "stopped", "stop": "budget", "reason": "Spent.", "kind": "eval"}, "Spent.", []),
