@@ -98,7 +98,9 @@ def test_a_queue_of_five_outlasts_a_kill_an_outage_a_question_and_its_budget(wor
 
     spent = coders.calls.total()
     assert world.cli("message", items[2]["session_id"], "Blue.").code == 0
-    assert world.cli("queue", "run").code == 3 and coders.calls.total() == spent
+    stuck = world.cli("queue", "run")
+    assert stuck.code == 3 and coders.calls.total() == spent
+    assert "queue-1: 3 verified, 2 still to run" in stuck.stdout and "wakeline queue run --budget" in stuck.stdout
 
     morning = world.cli("queue", "run", "--budget", "10", "--parallel", "2", "--json")
 
