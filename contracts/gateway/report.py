@@ -20,7 +20,6 @@ class ReportEntry(ItemView):
     concerns: tuple[Concern, ...] = ()
     gates: tuple[GateOpened, ...] = ()
     """The open ones."""
-    pull_request_url: str | None = None
     next: tuple[NextStep, ...] = ()
 
 

@@ -8,7 +8,19 @@ from wakeline.contracts.model import board
 from wakeline.contracts.model import commands as model
 from wakeline.gateway.audit import service as audit
 from wakeline.gateway.memory import endpoints as memory
-from wakeline.gateway.rest import ask, batches, commands, evals, exchange, github, history, log, report, sessions, starting
+from wakeline.gateway.rest import (
+    ask,
+    batches,
+    commands,
+    evals,
+    exchange,
+    github,
+    history,
+    log,
+    report,
+    sessions,
+    starting,
+)
 from wakeline.gateway.rest.endpoint import Endpoint
 
 SESSION = "/sessions/{session_id}"

@@ -62,11 +62,11 @@ def report_of(batch: BatchView, sessions: Mapping[str, SessionView], found: Find
 
 
 def group_of(item: ItemView, session: SessionView | None) -> ReportGroup:
-    if session and session.unpushed and session.unpushed.ci_files:
+    if item.unpushed and item.unpushed.ci_files:
         return "waiting"
     match item.outcome:
         case "verified":
-            return "look" if session and (session.concerns or _reservations(session)) else "verified"
+            return "look" if session and (session.concerns or _reservations(item, session)) else "verified"
         case "unverified" | "answered":
             return "look"
         case "failed" | "refused":
@@ -90,7 +90,6 @@ def _entry(item: ItemView, session: SessionView | None, group: ReportGroup) -> R
     of_session = {
         "concerns": tuple(untold_concerns(session)) if session.ending else (),
         "gates": session.gates,
-        "pull_request_url": session.pull_request and session.pull_request.url,
         "next": tuple(_steps(item, session, group)),
     }
     return entry.model_copy(update=of_session)
@@ -102,7 +101,7 @@ def _why(item: ItemView, session: SessionView | None, group: ReportGroup) -> lis
     if group == "queued" and item.cause in ("gate", "question"):
         return ["It has its answer, and goes on from there."]
     if session.ending:
-        return [*_shortfalls(session.ending), *_reservations(session)]
+        return [*_shortfalls(session.ending), *_reservations(item, session)]
     return [gate.text or gate.title if gate.kind == "question" else gate.title for gate in session.gates] or [
         item.reason
     ]
@@ -117,9 +116,9 @@ def _shortfalls(ending: SessionEnded) -> list[str]:
     return [ending.answer] if ending.answer else [reason for reason in ending.reasons if reason not in routine]
 
 
-def _reservations(session: SessionView) -> list[str]:
+def _reservations(item: ItemView, session: SessionView) -> list[str]:
     """What a person should know of a result, whatever its outcome."""
-    ending, unpushed, unfollowed = session.ending, session.unpushed, session.unfollowed
+    ending, unpushed, unfollowed = session.ending, item.unpushed, item.unfollowed
     return [
         *([f"Its commits are not signed: {ending.unsigned}"] if ending and ending.unsigned else []),
         *([unpushed.advice(session.session_id)] if unpushed else []),
