@@ -90,6 +90,8 @@ def _entry(item: ItemView, session: SessionView | None, group: ReportGroup) -> R
     of_session = {
         "concerns": tuple(untold_concerns(session)) if session.ending else (),
         "gates": session.gates,
+        # The item knows only of a pull request that the queue was asked for.
+        "pull_request_url": session.pull_request.url if session.pull_request else item.pull_request_url,
         "next": tuple(_steps(item, session, group)),
     }
     return entry.model_copy(update=of_session)

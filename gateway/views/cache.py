@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple, Protocol, TypeVar
 
-from wakeline.contracts import board, coder, conductor, reviewer, session
+from wakeline.contracts import board, coder, conductor, github, reviewer, session
 from wakeline.contracts.base import Refused, UpgradeNeeded
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionView
@@ -51,6 +51,9 @@ _BOARD_EVENTS = (
     session.CommandsCorrected,
     coder.TaskSubmitted,
     reviewer.ReviewSubmitted,
+    github.PullRequestPublished,
+    github.PullRequestWithheld,
+    github.PullRequestLeft,
 )
 INDEXED_TYPES = (*BEGINNINGS, *STATUS_CHANGES, *(kind.WIRE for kind in (*_BOARD_EVENTS, *SUPERVISION_EVENTS)))
 

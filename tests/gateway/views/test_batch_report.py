@@ -20,7 +20,7 @@ PARKED = {"state": "waiting", "needs_person": True, "reason": "It stopped."}
 VERIFIED = {"outcome": "verified"}
 CI_HELD = PullRequestWithheld(reason="it changes ci.yml", ci_files=["ci.yml"])
 UNPUSHED = PullRequestWithheld(reason="GitHub is down")
-STILL_RED = PullRequestLeft(number=1, cause="rounds")
+STILL_RED = PullRequestLeft(repository="a/b", by="a", number=1, cause="rounds")
 QUESTION = gate("q1", "question", text="Which one?")
 
 
@@ -54,7 +54,13 @@ def suspended(cause):
         ({**VERIFIED, "unpushed": CI_HELD}, [ended()], "waiting", [CI_HELD.advice("s1")], [STATUS]),
         ({**VERIFIED, "unpushed": UNPUSHED}, [ended()], "look", [UNPUSHED.advice("s1")], [STATUS]),
         ({**VERIFIED, "unfollowed": STILL_RED}, [ended()], "look", [STILL_RED.sentence], [STATUS]),
-        ({**VERIFIED, "unfollowed": PullRequestLeft(number=1, cause="merged")}, [ended()], "verified", [], []),
+        (
+            {**VERIFIED, "unfollowed": PullRequestLeft(repository="a/b", by="a", number=1, cause="merged")},
+            [ended()],
+            "verified",
+            [],
+            [],
+        ),
         ({"outcome": "answered"}, [ended("answered", answer="In a.py")], "look", ["In a.py"], [STATUS]),
         ({"outcome": "failed"}, [ended("failed", reasons=["T1 failed."])], "failed", ["T1 failed."], [STATUS]),
         ({"outcome": "refused", "reason": "No key."}, None, "failed", ["No key."], []),
