@@ -15,6 +15,8 @@ ReportGroup = Literal["waiting", "look", "failed", "verified", "running", "queue
 class ReportEntry(ItemView):
     title: str
     """The start of its goal, on one line."""
+    facts: tuple[str, ...] = ()
+    """A few words each, to go beside the title: its repository, its place in the order, and its cost."""
     why: tuple[str, ...] = ()
     """What puts it in its section, a sentence each."""
     concerns: tuple[Concern, ...] = ()

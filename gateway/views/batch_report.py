@@ -83,6 +83,7 @@ def _entry(item: ItemView, session: SessionView | None, group: ReportGroup) -> R
     entry = ReportEntry(
         **dict(item),
         title=title if len(title) <= TITLE_CHARS else title[: TITLE_CHARS - 1] + "…",
+        facts=_facts(item),
         why=tuple(filter(None, _why(item, session, group))),
     )
     if session is None or group == "not_run":
@@ -95,6 +96,18 @@ def _entry(item: ItemView, session: SessionView | None, group: ReportGroup) -> R
         "next": tuple(_steps(item, session, group)),
     }
     return entry.model_copy(update=of_session)
+
+
+def _facts(item: ItemView) -> tuple[str, ...]:
+    cost = "cost unknown" if item.cost_usd is None else dollars(item.cost_usd)
+    facts = [
+        item.repo and item.repo.rpartition("/")[2],
+        None if item.outcome or item.priority == "medium" else f"{item.priority} priority",
+        item.after and f"after {item.after}",
+        item.follows and f"follows up {item.follows}",
+        item.session_id and cost,
+    ]
+    return tuple(filter(None, facts))
 
 
 def _why(item: ItemView, session: SessionView | None, group: ReportGroup) -> list[str]:
@@ -158,15 +171,3 @@ def cost_against_budget(batch: BatchSummary) -> str:
     if dollars(batch.cost_usd) != dollars(batch.spent_usd):
         return f"{dollars(batch.cost_usd)}; with calls that were cut short, {dollars(batch.spent_usd)}{of_budget}"
     return f"{dollars(batch.cost_usd)}{of_budget}"
-
-
-def facts_of(entry: ItemView) -> list[str]:
-    """What every form of the report says beside an item's title."""
-    cost = "cost unknown" if entry.cost_usd is None else dollars(entry.cost_usd)
-    facts = [
-        entry.repo and entry.repo.rpartition("/")[2],
-        entry.outcome is None and entry.priority != "medium" and f"{entry.priority} priority",
-        entry.after and f"after {entry.after}",
-        entry.session_id and cost,
-    ]
-    return [fact for fact in facts if isinstance(fact, str)]

@@ -9,7 +9,7 @@ from wakeline.contracts.envelope import EVENTS
 from wakeline.contracts.planner import Priority
 from wakeline.gateway.dashboard.site import PageContext, PageRoute
 from wakeline.gateway.rest.report import read_report
-from wakeline.gateway.views.batch_report import cost_against_budget, facts_of
+from wakeline.gateway.views.batch_report import cost_against_budget
 from wakeline.gateway.views.cache import INDEXED_TYPES
 
 COMPARING_SECONDS = 0.5
@@ -32,7 +32,6 @@ async def queue(context: PageContext, batch_id: str = QUEUE) -> Response:
         repositories=list(dict.fromkeys(each.repository.root for each in sessions[:50] if each.repository)),
         priorities=get_args(Priority),
         max_parallel=MAX_PARALLEL,
-        facts_of=facts_of,
         cost_against_budget=cost_against_budget,
         follows={"event_types": ",".join(FOLLOWED)},
     )

@@ -6,7 +6,6 @@ from wakeline.cli.terminal.board import style_of
 from wakeline.cli.terminal.outcome import show_steps
 from wakeline.cli.terminal.screen import Screen, one_line
 from wakeline.contracts.gateway import BatchReport, ReportEntry
-from wakeline.gateway.views.batch_report import facts_of
 
 REASON_CHARS = 500
 
@@ -33,7 +32,7 @@ def show(screen: Screen, report: BatchReport) -> None:
 
 def _entry(screen: Screen, entry: ReportEntry, width: int) -> None:
     indent = " " * (width + 4)
-    facts = one_line(", ".join(filter(None, [entry.outcome, *facts_of(entry), entry.session_id])), 300)
+    facts = one_line(", ".join(filter(None, [entry.outcome, *entry.facts, entry.session_id])), 300)
     line = Text.assemble(
         (f"  {entry.item_id:{width}}  ", "bold"), one_line(entry.title), (facts and f"  ({facts})", "dim")
     )
