@@ -31,6 +31,13 @@ LabelName = Annotated[
 ]
 
 
+class Pushed(Section):
+    branch: str = Field(min_length=1, max_length=1000)
+    commit: ObjectId
+    base: str | None = Field(default=None, min_length=1, max_length=1000)
+    """The branch to merge into. Defaults to the repository's default branch."""
+
+
 class GitHubEvent(Event):
     STREAM = "github"
 
@@ -66,6 +73,8 @@ class PullRequestWithheld(Event, wire="PULL_REQUEST_WITHHELD"):
     """Up to 100 that its commits change. If there are any, nothing was pushed, and it waits for a person."""
     retry_seconds: int | None = None
     """How much later it is tried again, if it is."""
+    builds_on: tuple[Pushed, ...] = ()
+    """What the queue has pushed of the branch's history."""
 
     def advice(self, session_id: str) -> str:
         if self.ci_files:
@@ -207,13 +216,6 @@ class FindOrigin(Request[OriginRepository]):
 
     api_url: ServiceAddress
     root: str
-
-
-class Pushed(Section):
-    branch: str = Field(min_length=1, max_length=1000)
-    commit: ObjectId
-    base: str | None = Field(default=None, min_length=1, max_length=1000)
-    """The branch to merge into. Defaults to the repository's default branch."""
 
 
 class PushBranch(Request[Pushed]):

@@ -118,4 +118,5 @@ def push_request(session: SessionView, access: GitHubAccess, name: str, branch: 
         local_branch=ending.branch,
         commit=ending.commit,
         unsigned=bool(ending.unsigned),
+        published=session.unpushed.builds_on if session.unpushed else (),
     )

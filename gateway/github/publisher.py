@@ -1,6 +1,7 @@
 """Publishes the branches of the queue's items as they end, with nobody watching."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -24,7 +25,17 @@ from wakeline.gateway.github.repository import GitHubRepository
 from wakeline.gateway.rest.commands import SOURCE
 from wakeline.gateway.rest.endpoint import Gateway
 
+logger = logging.getLogger(__name__)
+
 BY = "the queue"
+
+
+def reason_of(error: Exception) -> str:
+    """Even an unforeseen error, such as from a reply of another shape, must hold up only the item that it is about."""
+    if isinstance(error, Refused):
+        return error.detail
+    logger.error("the work with GitHub goes on after an error", exc_info=error)
+    return f"an unforeseen {type(error).__name__}, which is in logs/commands.log of the home folder"
 
 
 @dataclass(frozen=True)
@@ -60,6 +71,7 @@ class Publisher:
 
     async def _attempt(self, item: Item, state: decisions.Publication, below: PullRequestPublished | None) -> None:
         log, session_id = self.gateway.log, item.session_id or ""
+        known = (Pushed(branch=below.branch, commit=below.commit),) if below else ()
         if (answers := item.work.origin.answers) and not state.has_feedback:
             # This also tells `wakeline pr` which pull request the commits belong to.
             await self._record(session_id, state, answers)
@@ -71,17 +83,17 @@ class Publisher:
             result = PullRequestWithheld(reason=NO_TOKEN, retry_seconds=0)  # By a process that has one.
         else:
             try:
-                result = await self._publish(item, await self.gateway.sessions.view(session_id), below)
-            except Refused as refused:
-                result = decisions.after_failure(state, log.secrets.mask(refused.detail))
+                result = await self._publish(item, await self.gateway.sessions.view(session_id), known)
+            except Exception as error:
+                result = decisions.after_failure(state, log.secrets.mask(reason_of(error)))
         if isinstance(result, PullRequestPublished):
             await log.append(session_id, SOURCE, [result])
             self.tell(f"{item.id}: {result.action} the pull request {result.url}")
-        elif await self._record(session_id, state, result):
+        elif await self._record(session_id, state, result.model_copy(update={"builds_on": known})):
             self.tell(f"{item.id}: {result.advice(session_id)}")
 
     async def _publish(
-        self, item: Item, session: api.SessionView, below: PullRequestPublished | None
+        self, item: Item, session: api.SessionView, known: tuple[Pushed, ...]
     ) -> PullRequestPublished | PullRequestWithheld:
         access, answers = self.gateway.github, item.work.origin.answers
         branch = api.remote_branch(session, [answers] if answers else [])
@@ -91,7 +103,6 @@ class Publisher:
         repository = GitHubRepository(self.github, name)
         if answers and (await repository.pull_request(answers.number))["state"] != "open":
             return PullRequestWithheld(reason=f"pull request {answers.number} is no longer open")
-        known = (Pushed(branch=below.branch, commit=below.commit),) if below else ()
         request = api.push_request(session, access, name, branch).model_copy(update={"published": known})
         if paths := await asyncio.to_thread(self.checkouts.ci_files, request):
             return decisions.for_ci_files(paths)

@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
+from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.github import GitHubSettings
 from wakeline.gateway.github.api import GitHubApi
 from wakeline.gateway.github.publisher import Checkouts, Publisher
@@ -35,11 +36,8 @@ async def serve_github(
                 try:
                     async with turn:
                         await step()
-                except Exception as error:
-                    # Neither a store that restarts, nor a reply of an unforeseen shape, may end the night's work.
-                    logger.exception("the work with GitHub goes on after an error")
-                    tell(f"The work with GitHub goes on after a {type(error).__name__}, which is in the log file.")
-                    await asyncio.sleep(settings.poll_seconds)
+                except (Unavailable, Refused) as error:
+                    logger.warning("the store does not serve the work with GitHub: %s", error)
                 await asyncio.sleep(seconds)
 
         steps = [(publisher.publish_due, TURN_SECONDS), *((each.poll, settings.poll_seconds) for each in watchers)]

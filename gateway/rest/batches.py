@@ -81,6 +81,8 @@ def _keyed(gateway: Gateway, work: Work, position: int) -> Work:
 
 async def _checked(gateway: Gateway, work: Work, checkouts: dict[InspectCheckout, Repository]) -> Work:
     """Pins the item's base. A home's host has no worker to look at a checkout, so there the command has done that."""
+    if work.pull_request and gateway.worker == CLUSTER:
+        raise Refused("invalid", "a cluster sees no checkout, so its queue cannot open a pull request")
     if isinstance(start := work.request, Sequel):
         await sessions.summary(gateway.log, start.session_id)
         return work

@@ -83,3 +83,4 @@ def test_issues_are_queued_once_and_queue_run_publishes_all_but_a_change_to_ci(w
     assert (done.code, notes["pull_request_url"], ci["unpushed"]["ci_files"]) == (3, pull["html_url"], [WORKFLOW])
     assert sorted(hub.branches()) == sorted(["main", notes["branch"]])
     assert ("session.waiting", ci["session_id"], "push") in receiver.said("session_id", "cause")
+    assert world.cli("pr", ci["session_id"], "--json").final["base"] == notes["branch"]
