@@ -65,7 +65,7 @@ def test_a_labelled_issue_becomes_a_pull_request_that_is_repaired_across_a_resta
     assert not any("UNHEARD" in str(asked.messages) for asked in world.model.requests)
 
 
-def test_issues_are_queued_once_and_queue_run_publishes_all_but_a_change_to_ci(world, hub, receiver):
+def test_issues_are_queued_once_and_queue_run_publishes_all_but_a_change_to_ci(world, hub, receiver, monkeypatch):
     hub.open_issue(9, "No CI", "We need CI.")
     world.git("remote", "add", "origin", f"{hub.url}/acme/calc.git")
     world.git("update-ref", "refs/remotes/origin/main", "HEAD")
@@ -76,6 +76,9 @@ def test_issues_are_queued_once_and_queue_run_publishes_all_but_a_change_to_ci(w
     assert "triager, who has no write access" in world.cli(*add, "--issue-label", "agent").stderr
     urls = (f"--issue={hub.url}/{path}" for path in ("Acme/Calc/issues/7", "acme/calc/issues/9"))
     assert "already" in world.cli(*add, *urls, "--after", "Q1").stderr
+    with monkeypatch.context() as shell:
+        shell.delenv("GITHUB_TOKEN")
+        assert "Q1: Not published: set GITHUB_TOKEN" in world.cli("queue", "run").stderr
     done = world.cli("queue", "run", "--json")
 
     (pull,) = hub.lists["pulls"]
