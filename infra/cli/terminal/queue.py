@@ -18,7 +18,7 @@ def show_list(screen: Screen, batch: BatchView) -> None:
     for item, row in zip(batch.items, rows, strict=True):
         cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width]
         after = f" (after {item.after})" if item.after and item.state == "queued" else ""
-        screen.result("  ".join([*cells, one_line(item.goal, 70) + after]), STYLES.get(item.outcome or "", ""))
+        screen.result("  ".join([*cells, _title(item.goal) + after]), STYLES.get(item.outcome or "", ""))
         if detail := item.branch or (item.outcome != "removed" and item.reason):
             screen.result(" " * (widths[0] + 2) + one_line(detail, 300), "dim")
         if line := _pull_request_line(item):
@@ -49,6 +49,10 @@ def show_issue(screen: Screen, issue: QueuedIssue, *, as_json: bool) -> None:
         screen.note(f"{issue.url}: {issue.note}", "yellow")
 
 
+def _title(goal: str) -> str:
+    return one_line(goal.strip().partition("\n\n")[0], 70)
+
+
 def _state(item: ItemView) -> str:
     return item.outcome or ("needs you" if item.needs_person else item.state)
 
@@ -63,11 +67,11 @@ def progress_line(event: Event, goals: Mapping[str, str]) -> Line | None:
         case events.BatchStarted() | events.BatchTermsSet() if event.terms.budget_usd:
             return terms_line(event.terms), "dim"
         case events.BatchItemAdded():
-            return f"{event.item_id} added: {one_line(event.work.goal, 70)}", "dim"
+            return f"{event.item_id} added: {_title(event.work.goal)}", "dim"
         case events.BatchItemRemoved():
             return f"{event.item_id} removed by {event.by}", "dim"
         case events.BatchItemStarted(epoch=1):
-            return f"{event.item_id} started as {event.session_id}: {one_line(goals[event.item_id], 70)}", ""
+            return f"{event.item_id} started as {event.session_id}: {_title(goals[event.item_id])}", ""
         case events.BatchItemStarted():
             return f"{event.item_id} {'was resumed by hand' if event.by_hand else 'goes on'}", ""
         case events.BatchItemStopped(outcome=str(outcome)):
