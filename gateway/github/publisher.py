@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -30,12 +31,17 @@ logger = logging.getLogger(__name__)
 BY = "the queue"
 
 
-def reason_of(error: Exception) -> str:
+@contextmanager
+def failing_as_refusal() -> Iterator[None]:
     """Even an unforeseen error, such as from a reply of another shape, must hold up only the item that it is about."""
-    if isinstance(error, Refused):
-        return error.detail
-    logger.error("the work with GitHub goes on after an error", exc_info=error)
-    return f"an unforeseen {type(error).__name__}, which is in logs/commands.log of the home folder"
+    try:
+        yield
+    except Refused:
+        raise
+    except Exception as error:
+        logger.exception("the work with GitHub goes on after an error")
+        detail = f"an unforeseen {type(error).__name__}, which is in logs/commands.log of the home folder"
+        raise Refused("internal", detail) from error
 
 
 @dataclass(frozen=True)
@@ -83,9 +89,10 @@ class Publisher:
             result = PullRequestWithheld(reason=NO_TOKEN, retry_seconds=0)  # By a process that has one.
         else:
             try:
-                result = await self._publish(item, await self.gateway.sessions.view(session_id), known)
-            except Exception as error:
-                result = decisions.after_failure(state, log.secrets.mask(reason_of(error)))
+                with failing_as_refusal():
+                    result = await self._publish(item, await self.gateway.sessions.view(session_id), known)
+            except Refused as refused:
+                result = decisions.after_failure(state, log.secrets.mask(refused.detail))
         if isinstance(result, PullRequestPublished):
             await log.append(session_id, SOURCE, [result])
             self.tell(f"{item.id}: {result.action} the pull request {result.url}")

@@ -14,7 +14,7 @@ from wakeline.contracts.worker import StartRequest
 from wakeline.gateway.github import decisions, issues
 from wakeline.gateway.github.api import GitHubApi
 from wakeline.gateway.github.decisions import WATCHER, Followed
-from wakeline.gateway.github.publisher import Checkouts, reason_of
+from wakeline.gateway.github.publisher import Checkouts, failing_as_refusal
 from wakeline.gateway.github.repository import GitHubRepository
 from wakeline.gateway.rest import batches
 from wakeline.gateway.rest.commands import SOURCE
@@ -97,10 +97,11 @@ class Watcher:
     def _surviving(self, task: str) -> Iterator[None]:
         """A task that fails is tried again at each poll, and is reported once until it has worked."""
         try:
-            yield
-        except Exception as error:
+            with failing_as_refusal():
+                yield
+        except Refused as refused:
             if task not in self._troubled:
-                self.tell(f"Cannot {task} for now: {self.gateway.log.secrets.mask(reason_of(error))}")
+                self.tell(f"Cannot {task} for now: {self.gateway.log.secrets.mask(refused.detail)}")
             self._troubled.add(task)
         else:
             self._troubled.discard(task)
