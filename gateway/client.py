@@ -147,8 +147,8 @@ class Client(Transport):
             batch_id, ids = added.batch_id, [*ids, *added.item_ids]
         return api.AddedItems(batch_id=batch_id, item_ids=tuple(ids))
 
-    async def remove_item(self, batch_id: str, item_id: str, signed: api.Signed) -> api.Recorded:
-        return await self.post(_joined("batches", batch_id, "items", item_id, "remove"), signed, api.Recorded)
+    async def remove_items(self, batch_id: str, removal: api.Removal) -> api.Recorded:
+        return await self.post(_joined("batches", batch_id, "remove"), removal, api.Recorded)
 
     async def prioritise_item(self, batch_id: str, item_id: str, change: api.NewPriority) -> api.Recorded:
         return await self.post(_joined("batches", batch_id, "items", item_id, "priority"), change, api.Recorded)

@@ -35,6 +35,10 @@ class NewItems(Signed):
         return parts
 
 
+class Removal(Signed):
+    item_ids: tuple[Token, ...] = Field(min_length=1, max_length=MAX_ITEMS)
+
+
 class NewPriority(Signed):
     priority: Priority
 

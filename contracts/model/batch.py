@@ -194,8 +194,9 @@ def can_be_built_on(item: Item) -> bool:
     return item.outcome in ("verified", "unverified", "answered")
 
 
-def remove(batch: Batch, item_id: str, by: str) -> events.BatchItemRemoved:
-    return events.BatchItemRemoved(item_id=_open_item(batch, item_id).id, by=by)
+def remove(batch: Batch, item_ids: Iterable[str], by: str) -> list[events.BatchItemRemoved]:
+    found = dict.fromkeys(_open_item(batch, item_id).id for item_id in item_ids)
+    return [events.BatchItemRemoved(item_id=item_id, by=by) for item_id in found]
 
 
 def prioritise(batch: Batch, item_id: str, priority: Priority, by: str) -> events.BatchItemChanged:

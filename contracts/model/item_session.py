@@ -1,15 +1,16 @@
 """The little that a batch needs to know of an item's session, and what that means for the item."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from wakeline.contracts import session as life
 from wakeline.contracts.agent import AUXILIARY, ModelFailed, ModelReplied
-from wakeline.contracts.batches import BatchItemStarted, BatchItemStopped, ItemStop
+from wakeline.contracts.batches import BatchItemStarted, BatchItemStopped, ItemEvent, ItemStop
 from wakeline.contracts.conductor import GateAnswered, GateOpened, GateWithdrawn
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.gateway import Spend
-from wakeline.contracts.model.batch import Item
+from wakeline.contracts.model.batch import Item, evolve_item
 from wakeline.contracts.model.spend import NO_SPEND, add_charge
 
 DEADLINE = life.PauseRequested(reason="The deadline has passed.")
@@ -102,6 +103,14 @@ def news(item: Item, session: ItemSession) -> BatchItemStarted | BatchItemStoppe
     if item.is_running and session.epoch == known and not session.is_running:
         return stopped(item, session, *_why_it_waits(start, session))
     return None
+
+
+def caught_up(item: Item, session: ItemSession, now: datetime) -> tuple[Item, list[ItemEvent]]:
+    """The item as it is once all its news is recorded, and that news."""
+    events: list[ItemEvent] = []
+    while item.session_id and (event := news(item, session)):
+        item, events = evolve_item(item, event, now), [*events, event]
+    return item, events
 
 
 def stopped(item: Item, session: ItemSession, cause: ItemStop | None, reason: str) -> BatchItemStopped:

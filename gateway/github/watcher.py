@@ -8,7 +8,7 @@ from typing import Any
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.batches import QUEUE, Work
-from wakeline.contracts.gateway import NewItems, Signed
+from wakeline.contracts.gateway import NewItems, Removal
 from wakeline.contracts.github import LeavingCause, PullRequestLeft, Watch
 from wakeline.contracts.worker import StartRequest
 from wakeline.gateway.github import decisions, issues
@@ -85,7 +85,7 @@ class Watcher:
     async def _leave(self, ours: Followed, cause: LeavingCause) -> None:
         for batch, item in ours.rounds:
             if not item.outcome:
-                await batches.remove_item(self.gateway, Signed(by=WATCHER), batch.id, item.id)
+                await batches.remove_items(self.gateway, Removal(item_ids=(item.id,), by=WATCHER), batch.id)
         left = PullRequestLeft(repository=self.watch.repository, by=WATCHER, number=ours.latest.number, cause=cause)
         await self.gateway.log.append(ours.first_session, SOURCE, [left])
         self.tell(f"{ours.latest.url}: {left.sentence}")

@@ -58,7 +58,7 @@ async def _add(gateway: Gateway, batch_id: str, works: Sequence[Work], count: in
     """Adds the first `count`, unless any of them all would be refused."""
 
     async def attempt() -> tuple[str, list[str]]:
-        batch = await (gateway.batches.newest_queue() if batch_id == QUEUE else gateway.batches.batch(batch_id))
+        batch = await (_newest_queue(gateway) if batch_id == QUEUE else gateway.batches.batch(batch_id))
         opening = []
         if batch_id == QUEUE and not model.joins(batch, works, datetime.now(UTC)):
             batch, opening = model.next_queue(batch), [BatchOpened(kind="queue", by=by)]
@@ -69,6 +69,16 @@ async def _add(gateway: Gateway, batch_id: str, works: Sequence[Work], count: in
         return batch.id, ids
 
     return await _until_stored(attempt)
+
+
+async def _newest_queue(gateway: Gateway) -> Batch:
+    """A person may have taken its last sessions to their end by hand, with no runner there to record that."""
+    if (queue := await gateway.batches.newest_queue()).opened is None or queue.is_finished:
+        return queue
+    queue, events = await gateway.batches.last_news(queue.id)
+    if events:
+        await _append(gateway, queue, events)
+    return await gateway.batches.batch(queue.id)
 
 
 def _keyed(gateway: Gateway, work: Work, position: int) -> Work:
@@ -98,28 +108,28 @@ async def _checked(gateway: Gateway, work: Work, checkouts: dict[InspectCheckout
     return work if start.check else work.model_copy(update={"request": model.pinned(start, checkouts[asked])})
 
 
-async def remove_item(gateway: Gateway, body: api.Signed, batch_id: str, item_id: str) -> api.Recorded:
-    """Take an item out. Its session is paused if it runs."""
-    return await _submit(gateway, batch_id, lambda batch: model.remove(batch, item_id, body.by))
+async def remove_items(gateway: Gateway, body: api.Removal, batch_id: str) -> api.Recorded:
+    """Take items out, all or none. A session that runs is paused."""
+    return await _submit(gateway, batch_id, lambda batch: model.remove(batch, body.item_ids, body.by))
 
 
 async def prioritise_item(gateway: Gateway, body: api.NewPriority, batch_id: str, item_id: str) -> api.Recorded:
     """Give an item another priority."""
-    return await _submit(gateway, batch_id, lambda batch: model.prioritise(batch, item_id, body.priority, body.by))
+    return await _submit(gateway, batch_id, lambda batch: [model.prioritise(batch, item_id, body.priority, body.by)])
 
 
 async def run_batch(gateway: Gateway, body: api.BatchRun, batch_id: str) -> api.BatchView:
     """Set the batch's terms, and have a worker run it. A `BATCH_STOPPED` after the reply's `seq` ends that run."""
     worker, name = chosen_worker(gateway, body.worker), (await gateway.batches.batch(batch_id)).id
-    recorded = await _submit(gateway, name, lambda batch: model.set_terms(batch, body, body.by, datetime.now(UTC)))
+    recorded = await _submit(gateway, name, lambda batch: [model.set_terms(batch, body, body.by, datetime.now(UTC))])
     await gateway.log.bus.ask(RunBatch(worker=worker, batch_id=name), retry_seconds=RETRY_SECONDS)
     return (await gateway.batches.view(name)).model_copy(update={"seq": recorded.seq})
 
 
-async def _submit(gateway: Gateway, batch_id: str, decide: Callable[[Batch], Event]) -> api.Recorded:
+async def _submit(gateway: Gateway, batch_id: str, decide: Callable[[Batch], Sequence[Event]]) -> api.Recorded:
     async def attempt() -> api.Recorded:
-        event = decide(batch := await gateway.batches.batch(batch_id))
-        return api.Recorded(seq=await _append(gateway, batch, [event], gateway.request_id), type=event.WIRE)
+        events = decide(batch := await gateway.batches.batch(batch_id))
+        return api.Recorded(seq=await _append(gateway, batch, events, gateway.request_id), type=events[0].WIRE)
 
     return await _until_stored(attempt)
 
@@ -144,7 +154,7 @@ ENDPOINTS = (
     Endpoint("POST", "/batches", api.NewBatch, api.BatchView, open_batch, status=201),
     Endpoint("GET", BATCH, api.NoInput, api.BatchView, get_batch),
     Endpoint("POST", BATCH + "/items", api.NewItems, api.AddedItems, add_items, status=201),
-    Endpoint("POST", BATCH + "/items/{item_id}/remove", api.Signed, api.Recorded, remove_item),
+    Endpoint("POST", BATCH + "/remove", api.Removal, api.Recorded, remove_items),
     Endpoint("POST", BATCH + "/items/{item_id}/priority", api.NewPriority, api.Recorded, prioritise_item),
     Endpoint("POST", BATCH + "/run", api.BatchRun, api.BatchView, run_batch),
 )

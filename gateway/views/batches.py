@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.batches import QUEUE, BatchOpened, Sequel, is_batch_id
+from wakeline.contracts.batches import QUEUE, BatchOpened, ItemEvent, Sequel, is_batch_id
 from wakeline.contracts.gateway import BatchPage, BatchSummary, BatchView, ItemState, ItemView
-from wakeline.contracts.model.batch import UNOPENED, Batch, Item, evolve_item
-from wakeline.contracts.model.item_session import NOT_BEGUN, ItemSession, needs_person, news
+from wakeline.contracts.model.batch import UNOPENED, Batch, Item
+from wakeline.contracts.model.item_session import NOT_BEGUN, ItemSession, caught_up, needs_person
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.batch_reader import BatchReader, newest_queue
 from wakeline.event_store.client import Log
@@ -47,6 +47,14 @@ class BatchCache:
         states = (await self._queues.read()).sessions
         items = tuple(_with_pull_request(item, states.get(item.session_id, NOTHING)) for item in view.items)
         return view.model_copy(update={"items": items})
+
+    async def last_news(self, batch_id: str) -> tuple[Batch, list[ItemEvent]]:
+        """What no runner has recorded, if that is all that keeps the batch from being finished."""
+        batch, sessions = await self._reader(batch_id).with_sessions()
+        now = datetime.now(UTC)
+        found = [caught_up(item, sessions.get(item.id, NOT_BEGUN), now) for item in batch.items.values()]
+        is_finished = all(item.is_over for item, _ in found)
+        return batch, [event for _, events in found for event in events if is_finished]
 
     async def page(self) -> BatchPage:
         newest = await self._log.page(ReadEvents(types=(BatchOpened.WIRE,), newest_first=True, limit=MAX_LISTED))
@@ -87,9 +95,8 @@ def view_of(batch: Batch, sessions: Mapping[str, ItemSession], *, has_runner: bo
 
 
 def _item_view(item: Item, session: ItemSession, has_runner: bool) -> ItemView:
-    while event := news(item, session):
-        item = evolve_item(item, event, datetime.now(UTC))
-        session = session if item.session_id else NOT_BEGUN
+    item, _ = caught_up(item, session, datetime.now(UTC))
+    session = session if item.session_id else NOT_BEGUN
     work, state = item.work, _state(item, session, has_runner)
     stop = item.stop if state != "running" else None
     spent, assumed = session.spend.counted_usd, session.spend.assumed_cost_usd
@@ -111,7 +118,7 @@ def _item_view(item: Item, session: ItemSession, has_runner: bool) -> ItemView:
         outcome=item.outcome if state == "ended" else None,
         cause=stop.cause if stop and state == "waiting" else None,
         needs_person=needs_person(item, session),
-        reason=stop.reason if stop else "",
+        reason=_reason(item, session) if stop else "",
         branch=stop.branch if stop else None,
         cost_usd=None if unpriced else round(spent - assumed, 12),
         spent_usd=spent,
@@ -121,6 +128,12 @@ def _item_view(item: Item, session: ItemSession, has_runner: bool) -> ItemView:
 def _with_pull_request(item: ItemView, state: Publication) -> ItemView:
     url = state.published.url if state.published else None
     return item.model_copy(update={"pull_request_url": url, "unpushed": state.withheld, "unfollowed": state.left})
+
+
+def _reason(item: Item, session: ItemSession) -> str:
+    assert item.stop
+    is_answered = item.stop.cause in ("gate", "question") and not (item.outcome or session.gates)
+    return "It has its answer, and goes on when its turn comes." if is_answered else item.stop.reason
 
 
 def _state(item: Item, session: ItemSession, has_runner: bool) -> ItemState:

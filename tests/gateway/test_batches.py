@@ -23,10 +23,18 @@ async def test_commands_that_race_make_one_queue(client):
 @pytest.mark.parametrize(("kind", "batch_id"), [("person", "queue-2"), ("label", "queue-1")])
 async def test_only_a_person_opens_a_new_budget_on_the_same_day(client, kind, batch_id):
     await client.add_items("queue", items())
-    await client.remove_item("queue", "q1", api.Signed())
+    await client.remove_items("queue", api.Removal(item_ids=["q1"]))
 
     assert (await client.add_items("queue", items(origin=Origin(kind=kind)))).batch_id == batch_id
     assert (await client.batches()).batches[0].batch_id == batch_id
+
+
+async def test_a_queue_whose_last_session_was_ended_by_hand_is_finished(client, log):
+    await client.add_items("queue", items())
+    await log.append("queue-1", "test", [BatchItemStarted(item_id="Q1", session_id="s", allowance_usd=1)])
+    await log.append("s", "test", [started(), SessionEnded(outcome="verified", reasons=())])
+
+    assert (await client.add_items("queue", items())).batch_id == "queue-2"
 
 
 async def test_a_request_that_is_repeated_with_its_key_adds_once(client):
@@ -37,7 +45,7 @@ async def test_a_request_that_is_repeated_with_its_key_adds_once(client):
 
 async def test_what_cannot_be_done_is_refused_and_changes_nothing(client):
     await client.add_items("queue", items(MAX_ITEMS))
-    await client.remove_item("queue", "Q1", api.Signed())
+    await client.remove_items("queue", api.Removal(item_ids=["Q1"]))
     await client.prioritise_item("queue", "Q2", api.NewPriority(priority="high"))
     before = await client.batch("queue")
 
@@ -46,7 +54,7 @@ async def test_what_cannot_be_done_is_refused_and_changes_nothing(client):
         (client.add_items("queue", items(after="Q1")), "whose outcome is removed"),
         (client.add_items("queue", items(after="Q0")), "no item 'Q0'"),
         (client.add_items("queue-9", items()), "no batch"),
-        (client.remove_item("queue", "Q1", api.Signed()), "already removed"),
+        (client.remove_items("queue", api.Removal(item_ids=["Q3", "Q1"])), "already removed"),
         (client.run_batch("queue", api.BatchRun()), "no worker"),
     ]:
         with pytest.raises(Refused, match=words):

@@ -19,7 +19,6 @@ from wakeline.contracts.batches import MAX_ITEMS, QUEUE, BatchItemAdded, BatchSt
 from wakeline.contracts.model.batch import pinned
 from wakeline.contracts.planner import Priority
 from wakeline.contracts.worker import StartRequest
-from wakeline.gateway.views.wording import dollars
 from wakeline.launcher import this_machine
 from wakeline.launcher.stop_signals import stop_requests
 
@@ -115,15 +114,17 @@ async def remove(item_ids: Sequence[str], *, everything: bool, as_json: bool) ->
         raise Refused("invalid", "name the items to remove, or give --all")
     async with connect() as connection:
         queue, screen = await connection.client.batch(QUEUE), Screen()
-        sessions = {item.item_id: item.session_id for item in queue.items}
-        unfinished = (item.item_id for item in queue.items if item.outcome is None)
-        for item_id in dict.fromkeys(unfinished if everything else map(str.upper, item_ids)):
-            recorded = await connection.client.remove_item(queue.batch_id, item_id, api.Signed(by=person()))
-            if as_json:
-                screen.json({"item_id": item_id, **recorded.model_dump()})
-            else:
-                left = f" Session {sessions[item_id]} is yours to resume or cancel." if sessions.get(item_id) else ""
-                screen.note(f"Removed {item_id}.{left}")
+        named = [item.item_id for item in queue.items if item.outcome is None] if everything else item_ids
+        if not named:
+            raise Refused("conflict", "every item already has its outcome")
+        await connection.client.remove_items(queue.batch_id, api.Removal(item_ids=tuple(named), by=person()))
+    removed = set(map(str.upper, named))
+    for item in (item for item in queue.items if item.item_id in removed):
+        if as_json:
+            screen.json({"item_id": item.item_id, "session_id": item.session_id})
+        else:
+            left = f" Session {item.session_id} is yours to resume or cancel." if item.session_id else ""
+            screen.note(f"Removed {item.item_id}.{left}")
 
 
 async def prioritise(item_id: str, priority: Priority, *, as_json: bool) -> None:
@@ -186,8 +187,8 @@ async def follow_batch(connection: Connection, batch_id: str, run: api.BatchRun,
 
 async def _print_progress(connection: Connection, batch: api.BatchView, *, as_json: bool) -> None:
     screen, goals, last = Screen(), {item.item_id: item.goal for item in batch.items}, None
-    if batch.spent_usd and not as_json:
-        screen.note(f"{batch.batch_id} has spent {dollars(batch.spent_usd)} so far, which counts.", "dim")
+    if not as_json:
+        terminal.show_standing(screen, batch)
     async with aclosing(connection.client.follow(session_id=batch.batch_id, after=batch.seq - 1)) as envelopes:
         async for envelope in envelopes:
             if isinstance(event := envelope.event, BatchItemAdded):

@@ -6,10 +6,11 @@ from wakeline.cli.terminal.screen import Line, Screen, one_line
 from wakeline.contracts import batches as events
 from wakeline.contracts.base import Event
 from wakeline.contracts.gateway import BatchView, ItemView, QueuedIssue
+from wakeline.contracts.model.item_session import REMOVED
 from wakeline.gateway.views.wording import dollars
 
 STYLES = {"verified": "green", "answered": "green", "unverified": "yellow", "failed": "red", "refused": "red"}
-WAITS = {"share": "waits for money", "deadline": "paused", "outage": "waits out an outage", "interrupt": "interrupted"}
+WAITS = {"share": "waits for money", "deadline": "paused", "outage": "waits out an outage"}
 
 
 def show_list(screen: Screen, batch: BatchView) -> None:
@@ -57,15 +58,24 @@ def _state(item: ItemView) -> str:
     return item.outcome or ("needs you" if item.needs_person else item.state)
 
 
-def terms_line(terms: events.Terms) -> str:
+def show_standing(screen: Screen, batch: BatchView) -> None:
+    """What a run finds when it begins."""
+    if batch.spent_usd:
+        screen.note(f"{batch.batch_id} has spent {dollars(batch.spent_usd)} so far, which counts.", "dim")
+    for item in batch.items:
+        if item.state == "running" and item.session_id:
+            screen.note(f"{item.item_id} is running as {item.session_id}: {one_line(item.goal, 70)}")
+
+
+def _terms_line(terms: events.Terms) -> str:
     until = f", until {terms.deadline.astimezone():%a %H:%M}" if terms.deadline else ""
     return f"{terms.parallel} at a time, for at most {dollars(terms.budget_usd or 0)} in all{until}."
 
 
 def progress_line(event: Event, goals: Mapping[str, str]) -> Line | None:
     match event:
-        case events.BatchStarted() | events.BatchTermsSet() if event.terms.budget_usd:
-            return terms_line(event.terms), "dim"
+        case events.BatchStarted() | events.BatchTermsSet() if event.terms.budget_usd and event.terms.parallel:
+            return _terms_line(event.terms), "dim"
         case events.BatchItemAdded():
             return f"{event.item_id} added: {_title(event.work.goal)}", "dim"
         case events.BatchItemRemoved():
@@ -78,6 +88,10 @@ def progress_line(event: Event, goals: Mapping[str, str]) -> Line | None:
             cost = f" ({'at most ' if event.is_unpriced else ''}{dollars(event.spent_usd)})" if event.spent_usd else ""
             detail = one_line(event.branch or event.reason, 200)
             return f"{event.item_id} {outcome}{cost}{': ' if detail else ''}{detail}", STYLES.get(outcome, "dim")
+        case events.BatchItemStopped(reason=REMOVED.reason):
+            return None
+        case events.BatchItemStopped(cause="interrupt"):
+            return f"{event.item_id} was interrupted", "yellow"
         case events.BatchItemStopped():
             return f"{event.item_id} {WAITS.get(event.cause or '', 'needs you')}: {one_line(event.reason)}", "yellow"
     return None

@@ -98,7 +98,7 @@ class Night:
         return self.settle()
 
     def removes(self, item_id):
-        self.log.add(model.remove(self.batch, item_id, "me"))
+        self.log.add(*model.remove(self.batch, [item_id], "me"))
         return self.settle()
 
     @property
