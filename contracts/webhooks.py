@@ -5,6 +5,8 @@ Each event holds all that the sender needs to go on, so only the latest is ever 
 
 from wakeline.contracts.base import Event
 
+ID_PREFIX = "webhook-"
+
 
 class WebhookEvent(Event):
     STREAM = "deliveries"

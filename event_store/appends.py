@@ -6,6 +6,7 @@ from datetime import datetime
 from itertools import groupby
 from typing import TypeVar, cast
 
+from wakeline.contracts import webhooks
 from wakeline.contracts.base import Refused
 from wakeline.contracts.bases import imported_claim_name, imported_session_name
 from wakeline.contracts.batches import BatchEvent, is_batch_id
@@ -134,6 +135,8 @@ def read_appends(lines: bytes) -> list[DatedAppend]:
         raise Refused("invalid", f"the session id {SYSTEM_SESSION!r} is reserved, and cannot be imported")
     if any(is_batch_id(envelope.session_id) or isinstance(envelope.event, BatchEvent) for envelope in envelopes):
         raise Refused("invalid", "a queue or an eval cannot be imported, since `up` would run it")
+    if any(envelope.session_id.startswith(webhooks.ID_PREFIX) for envelope in envelopes):
+        raise Refused("invalid", "a webhook's deliveries cannot be imported, since they could silence it")
     return [*appends, *_suspensions(envelopes)]
 
 

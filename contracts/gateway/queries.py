@@ -75,6 +75,8 @@ class EventFilter(Cursor, TypeFilter):
 
 class EventQuery(EventFilter):
     limit: int = Field(default=1000, ge=1, le=5000)
+    newest_first: bool = False
+    """Gives the latest events, as one page with no `next_cursor`."""
 
 
 class FeedQuery(EventFilter):

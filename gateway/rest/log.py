@@ -21,12 +21,11 @@ PACK_SIGNATURE = b"PACK"
 
 
 async def list_events(gateway: Gateway, query: api.EventQuery) -> api.EventPage:
-    """Read stored events, oldest first."""
-    page = await gateway.log.page(
-        ReadEvents(after=query.after, session_id=query.session_id, types=query.event_types, limit=query.limit)
-    )
+    """Read stored events, by default oldest first."""
+    chosen = query.model_dump(include={"after", "session_id", "limit", "newest_first"})
+    page = await gateway.log.page(ReadEvents(**chosen, types=query.event_types))
     await check_cursor(gateway.log, query, page)
-    cursor = page.envelopes[-1].seq if page.more else None
+    cursor = page.envelopes[-1].seq if page.more and not query.newest_first else None
     return api.EventPage(events=page.envelopes, next_cursor=cursor, head=page.head, log_id=page.log_id)
 
 

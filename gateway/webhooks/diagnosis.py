@@ -9,18 +9,20 @@ from wakeline.gateway.views.wording import counted
 from wakeline.gateway.webhooks.settings import Webhook
 
 RESULTS = (WebhookDelivered.WIRE, WebhookFailed.WIRE, WebhookAbandoned.WIRE)
+LATEST = 200
+"""How many results are looked at."""
 SHOWN = 3
 
 
 def diagnose(webhook: Webhook, results: Sequence[Envelope]) -> Diagnosis:
-    """`results` are oldest first."""
+    """`results` are newest first."""
     subject = f"{webhook.id} ({webhook.host}, {'signed' if webhook.secret else 'not signed'})"
-    lost = [(each, event) for each in reversed(results) if isinstance(event := each.event, WebhookAbandoned)]
+    lost = [(each, event) for each in results if isinstance(event := each.event, WebhookAbandoned)]
     notes = [f"{_when(each)}: gave up on event {event.position}: {event.error}" for each, event in lost[:SHOWN]]
-    notes += [f"and on {len(lost) - SHOWN} more"] * (len(lost) > SHOWN)
+    notes += [f"and lately on {len(lost) - SHOWN} more"] * (len(lost) > SHOWN)
     if not results:
         return Diagnosis(f"{subject}: nothing has been sent yet")
-    match latest := results[-1].event:
+    match latest := results[0].event:
         case WebhookAbandoned(is_gone=True):
             advice = "it answered 410 Gone, so it is sent nothing more; remove it, or change its url"
         case WebhookAbandoned():
@@ -28,7 +30,7 @@ def diagnose(webhook: Webhook, results: Sequence[Envelope]) -> Diagnosis:
         case WebhookFailed():
             advice = f"a message waits after {counted(latest.failures, 'try', 'tries')}: {latest.error}"
         case _:
-            return Diagnosis(f"{subject}: last delivered {_when(results[-1])}", notes=notes)
+            return Diagnosis(f"{subject}: last delivered {_when(results[0])}", notes=notes)
     return Diagnosis(subject, advice=advice, notes=notes)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from wakeline.contracts.base import Message
+from wakeline.contracts.base import Event, Message
 from wakeline.contracts.batches import BatchItemStopped, BatchStopped, BatchTermsSet
 from wakeline.contracts.conductor import PASSED_BY_YES, GateOpened
 from wakeline.contracts.envelope import Envelope
@@ -18,15 +18,18 @@ from wakeline.contracts.gateway import Spend
 from wakeline.contracts.github import PullRequestLeft, PullRequestWithheld
 from wakeline.contracts.model import batch as batches
 from wakeline.contracts.model import evaluation
+from wakeline.contracts.model.item_session import PASSING
 from wakeline.contracts.session import Claim, SessionEnded, SessionForked, SessionStarted, SessionSuspended
 from wakeline.gateway.views.wording import cost_of, dollars, plain
 from wakeline.gateway.webhooks.settings import MessageType
 
 MAX_FIELD_CHARS = 1000
 MAX_QUOTED_CHARS = 200
-SORTED_BY_THE_QUEUE = ("budget", "model")
+_SORTED_BY_THE_QUEUE = ("budget", "model")
 """Only the runner can tell its share from an item's own limit, and an outage from a bad key."""
 _ASKED_FOR = ("pause", "interrupt")
+_NOT_FOR_AN_ITEMS_STOP = (None, *PASSING, *_ASKED_FOR, "gate", "question", "setup")
+"""These need no person, or have a message of their own."""
 _LINKED = re.compile(r"(?<=@)|(?<=:)(?=//)|(?<=\])(?=\()|(?<=\w\.)(?=[^\W\d])|(?<=mailto:)", re.IGNORECASE)
 """Where chat programs would find a mention or a link in plain words."""
 
@@ -48,26 +51,31 @@ class Run:
     first: SessionStarted | SessionForked
     claim: Claim
     gates: Sequence[GateOpened] = ()
+    suspension: SessionSuspended | None = None
     batch_id: str | None = None
-    """Set if a batch's runner made the claim, as is `item_id`."""
+    """Set if a batch's runner made the claim, or took note of it before the run stopped. So is `item_id`."""
     item_id: str | None = None
 
     def asks_a_person(self, gate: GateOpened) -> bool:
         return not (self.claim.settings.auto_approve and gate.kind in PASSED_BY_YES)
 
 
-def is_news(envelope: Envelope, run: Run) -> bool:
+def needs_a_person(stop: BatchItemStopped) -> bool:
+    return stop.cause not in _NOT_FOR_AN_ITEMS_STOP
+
+
+def is_news(event: Event, run: Run) -> bool:
     if run.batch_id and run.batch_id.startswith("eval-"):
         return False
-    match event := envelope.event:
+    match event:
         case GateOpened():
             return run.asks_a_person(event)
         case SessionSuspended(cause="gate" | "question"):
             return not any(map(run.asks_a_person, run.gates))
         case SessionSuspended():
-            return event.cause not in _ASKED_FOR and not (run.batch_id and event.cause in SORTED_BY_THE_QUEUE)
+            return event.cause not in _ASKED_FOR and not (run.batch_id and event.cause in _SORTED_BY_THE_QUEUE)
         case BatchItemStopped():
-            return run.batch_id is not None and event.cause in SORTED_BY_THE_QUEUE
+            return needs_a_person(event) and not (run.suspension and is_news(run.suspension, run))
         case PullRequestWithheld():
             return event.retry_seconds is None
         case PullRequestLeft():

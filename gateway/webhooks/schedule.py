@@ -13,9 +13,8 @@ BACKOFF_SECONDS = (2, 5, 15, 60, 300, 900)
 """The last one repeats."""
 MAX_RETRY_AFTER_SECONDS = 3600
 MAX_REJECTIONS = 4
-RETRIED_FOR = timedelta(days=1)
 MAX_AGE = timedelta(days=3)
-"""A message that no process came to in this time is no longer news."""
+"""A message that is not delivered in this time is no longer news."""
 _PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_EARLY, HTTPStatus.TOO_MANY_REQUESTS)
 
 
@@ -44,15 +43,16 @@ def next_try(latest: WebhookEvent, recorded: datetime, *, skips_backoff: bool) -
 def attempt(latest: WebhookEvent, seq: int, age: timedelta) -> WebhookTried | WebhookAbandoned:
     """What to record for the message about the event at `seq`, before anything is sent."""
     if age > MAX_AGE:
-        return WebhookAbandoned(position=seq, error=f"it was over {MAX_AGE.days} days old")
+        last = f"; its last try: {latest.error}" if isinstance(latest, WebhookFailed) else ""
+        return WebhookAbandoned(position=seq, error=f"it was over {MAX_AGE.days} days old{last}")
     return WebhookTried(position=seq - 1, failures=latest.failures, rejections=latest.rejections)
 
 
-def result(tried: WebhookTried, failure: Failure | None, age: timedelta) -> WebhookEvent:
+def result(tried: WebhookTried, failure: Failure | None) -> WebhookEvent:
     if failure is None:
         return WebhookDelivered(position=tried.position + 1)
     rejections, is_gone = tried.rejections + failure.is_rejection, failure.status == HTTPStatus.GONE
-    if is_gone or rejections >= MAX_REJECTIONS or age > RETRIED_FOR:
+    if is_gone or rejections >= MAX_REJECTIONS:
         return WebhookAbandoned(position=tried.position + 1, error=failure.error, is_gone=is_gone)
     return WebhookFailed(
         position=tried.position,

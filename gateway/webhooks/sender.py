@@ -8,7 +8,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from itertools import count
 
 from wakeline.contracts.base import Refused, Unavailable
@@ -121,11 +121,11 @@ class Sender:
             failure = await post(self._webhook, message_id, body.model_dump_json().encode())
         except asyncio.CancelledError:
             # Otherwise the next process would have to wait until this try is overdue.
-            cut_short = schedule.result(tried, Failure("no answer before the command ended"), timedelta())
+            cut_short = schedule.result(tried, Failure("no answer before the command ended"))
             with suppress(TimeoutError, Refused, Unavailable):
                 await asyncio.wait_for(self._record(cut_short, version), RECORDING_SECONDS)
             raise
-        return await self._record(schedule.result(tried, failure, datetime.now(UTC) - body.timestamp), version)
+        return await self._record(schedule.result(tried, failure), version)
 
     async def _record(self, event: WebhookEvent, version: int) -> WebhookEvent | None:
         """None if another process has recorded something since `version`."""

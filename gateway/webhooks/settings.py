@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, field_validator
 
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.settings import LOOPBACK_NAMES, Section
+from wakeline.contracts.webhooks import ID_PREFIX
 
 MessageType = Literal["session.waiting", "session.ended", "batch.waiting", "batch.stopped"]
 MAX_WEBHOOKS = 20
@@ -44,7 +45,7 @@ class Webhook(Section):
     @property
     def id(self) -> str:
         """What its events are recorded under. Another address is another receiver."""
-        return f"webhook-{digest_of(self.url.encode())[:10]}"
+        return f"{ID_PREFIX}{digest_of(self.url.encode())[:10]}"
 
     @property
     def host(self) -> str:
@@ -59,7 +60,7 @@ class Webhook(Section):
         parts = urlsplit(self.url)
         path = f"{parts.path.lstrip('/')}?{parts.query}".removesuffix("?")
         tokens = [path] if len(path) >= SECRET_PATH_CHARS else []
-        address = [self.url] if tokens or self.host not in LOOPBACK_NAMES else []
+        address = [self.url.partition("#")[0]] if tokens or self.host not in LOOPBACK_NAMES else []
         return [*address, *tokens, *filter(None, [parts.password, (self.secret or "").removeprefix(SECRET_PREFIX)])]
 
 

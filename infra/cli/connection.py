@@ -17,6 +17,7 @@ from wakeline.launcher import this_machine
 from wakeline.launcher.home import Home, given_token
 from wakeline.launcher.hosting.address import Address
 from wakeline.launcher.hosting.election import use_host
+from wakeline.launcher.webhook_secrets import webhook_secrets
 
 REMOTE_PATIENCE_SECONDS = 5
 
@@ -76,7 +77,7 @@ async def connect(*other_secrets: str) -> AsyncIterator[Connection]:
         return
     this_machine.free_leftovers(home.cache)
     async with use_host(home) as address, Client.connect(address.gateway_url, address.token) as client:
-        secrets = address.secrets(*other_secrets)
+        secrets = address.secrets(*other_secrets, *webhook_secrets(home))
         with home.logging_to("commands", secrets):
             yield Connection(client, home, address, secrets)
 

@@ -15,7 +15,7 @@ def test_a_receiver_that_is_down_for_a_while_gets_each_message_once_and_in_order
         assert steady.said("cause", "reason") == [("session.waiting", "question", QUESTION)]
         assert set(down.ids) == set(steady.ids)
 
-        world.cli("message", asked.session, "Spaces.")
+        world.cli("message", asked.session, f"Spaces. See {steady.url}{PATH} and {SECRET}")
         ended = world.cli("resume", "--yes", "--json")
         assert steady.said("outcome", "branch", "cost_usd")[1:] == [
             ("session.ended", "verified", ended.final["branch"], ended.final["cost_usd"])
@@ -30,6 +30,7 @@ def test_a_receiver_that_is_down_for_a_while_gets_each_message_once_and_in_order
         up.terminate()
         up.wait()
 
+        assert world.cli("doctor").stdout.count("signed): last delivered") == 2
         assert down.taken == steady.taken and down.ids[-2:] == steady.ids
         assert [each["session_id"] for each in world.cli("sessions", "--json").lines] == [asked.session]
         assert world.cli("query", "SELECT session_id FROM sessions", "--json").lines == [{"session_id": asked.session}]

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from functools import partial
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from wakeline.cli.connection import connect, is_remote
 from wakeline.cli.terminal.screen import Screen
 from wakeline.contracts.base import Refused
 from wakeline.contracts.doctor import Diagnosis
+from wakeline.contracts.gateway import EventPage, EventQuery
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.client import Unreachable
 from wakeline.launcher import this_machine
@@ -105,11 +105,14 @@ async def _diagnose_hosting() -> list[Diagnosis]:
 
 
 async def _diagnose_webhooks(config: Config) -> list[Diagnosis]:
-    from wakeline.gateway.webhooks.diagnosis import RESULTS, diagnose
+    from wakeline.gateway.webhooks.diagnosis import LATEST, RESULTS, diagnose
 
+    found = []
     async with connect() as connection:
-        read = partial(connection.client.events, types=RESULTS)
-        return [diagnose(hook, [each async for each in read(session_id=hook.id)]) for hook in config.webhooks]
+        for webhook in config.webhooks:
+            latest = EventQuery(session_id=webhook.id, event_types=RESULTS, newest_first=True, limit=LATEST)
+            found.append(diagnose(webhook, (await connection.client.get("events", latest, EventPage)).events))
+    return found
 
 
 async def _diagnose_models(home: Home, config: Config, secrets: Secrets, call_models: bool) -> list[Diagnosis]:

@@ -17,8 +17,9 @@ from wakeline.gateway.webhooks.schedule import Failure
 from wakeline.gateway.webhooks.settings import Webhook
 from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
+from wakeline.launcher.webhook_secrets import webhook_secrets
 
-NOW, NEW = datetime(2030, 1, 1, tzinfo=UTC), timedelta()
+NOW = datetime(2030, 1, 1, tzinfo=UTC)
 URL = "https://example.com/hush"
 
 
@@ -50,26 +51,25 @@ def test_when_the_next_try_is_due(latest, skips_backoff, seconds):
 
 
 @pytest.mark.parametrize(
-    ("failure", "rejections", "age", "expected"),
+    ("failure", "rejections", "expected"),
     [
-        (None, 3, timedelta(days=2), WebhookDelivered(position=5)),
-        (Failure("HTTP 503"), 3, NEW, failed(8, rejections=3)),
-        (Failure("HTTP 503", 429), 3, NEW, failed(8, rejections=3)),
-        (Failure("HTTP 503", 503, float("inf")), 0, NEW, failed(8, retry_after=3600)),
-        (Failure("HTTP 503", 404), 2, NEW, failed(8, rejections=3)),
-        (Failure("no", 404), 3, NEW, abandoned()),
-        (Failure("no", 302), 3, NEW, abandoned()),
-        (Failure("no", 410), 0, NEW, abandoned(is_gone=True)),
-        (Failure("no", 500), 0, timedelta(hours=25), abandoned()),
+        (None, 3, WebhookDelivered(position=5)),
+        (Failure("HTTP 503"), 3, failed(8, rejections=3)),
+        (Failure("HTTP 503", 429), 3, failed(8, rejections=3)),
+        (Failure("HTTP 503", 503, float("inf")), 0, failed(8, retry_after=3600)),
+        (Failure("HTTP 503", 404), 2, failed(8, rejections=3)),
+        (Failure("no", 404), 3, abandoned()),
+        (Failure("no", 302), 3, abandoned()),
+        (Failure("no", 410), 0, abandoned(is_gone=True)),
     ],
 )
-def test_what_a_try_comes_to(failure, rejections, age, expected):
-    assert schedule.result(WebhookTried(position=4, failures=7, rejections=rejections), failure, age) == expected
+def test_what_a_try_comes_to(failure, rejections, expected):
+    assert schedule.result(WebhookTried(position=4, failures=7, rejections=rejections), failure) == expected
 
 
 def test_a_message_that_is_days_old_is_not_sent():
     assert schedule.attempt(failed(), 9, timedelta(days=2)) == WebhookTried(position=8, failures=1)
-    assert schedule.attempt(failed(), 5, timedelta(days=4)) == abandoned(error="it was over 3 days old")
+    assert schedule.attempt(failed(), 5, timedelta(days=4)).error == "it was over 3 days old; its last try: HTTP 503"
 
 
 @pytest.mark.parametrize(
@@ -106,6 +106,15 @@ def test_a_bad_table_is_refused_without_being_quoted(tmp_path, table, problem):
     with pytest.raises(Refused, match=problem) as refused:
         load_config(Home(tmp_path))
     assert "hush" not in refused.value.detail
+    assert set(webhook_secrets(Home(tmp_path))) <= {URL}
+
+
+def test_a_command_that_loads_no_config_knows_the_same_secrets(tmp_path, monkeypatch):
+    home = Home(tmp_path)
+    home.config.write_text(f'\ufeff[[webhooks]]\r\nurl = "{URL}"\r\nsecret = "{SECRET}"')
+    assert webhook_secrets(home) == load_config(home).webhooks[0].secrets
+    monkeypatch.setenv("WAKELINE_WEBHOOKS", f'[{{"url": "{URL}/other"}}]')
+    assert webhook_secrets(home) == load_config(home).webhooks[0].secrets == [f"{URL}/other"]
 
 
 def test_a_repository_cannot_name_a_receiver(tmp_path):
@@ -117,6 +126,7 @@ def test_a_repository_cannot_name_a_receiver(tmp_path):
     ("url", "text", "masked"),
     [
         (URL, f"POST {URL}", "POST [secret]"),
+        (f"{URL}#2", f"POST {URL}", "POST [secret]"),
         (f"{URL}?sig=some-words-that-open-it", "POST /hush?sig=some-words-that-open-it", "POST /[secret]"),
         ("http://localhost:8000/hook", "http://localhost:8000/hook", "http://localhost:8000/hook"),
     ],
@@ -132,7 +142,7 @@ def test_an_address_is_masked_unless_it_is_a_plain_local_one(url, text, masked):
         ([failed(2)], "a message waits after 2 tries: HTTP 503", 0),
         ([abandoned()], "its last message was not delivered", 1),
         ([abandoned(is_gone=True)], "is sent nothing more", 1),
-        ([*[abandoned()] * 9, WebhookDelivered(position=6)], "last delivered", 4),
+        ([WebhookDelivered(position=6), *[abandoned()] * 9], "last delivered", 4),
     ],
 )
 def test_doctor_says_how_deliveries_go(results, said, notes):

@@ -5,6 +5,7 @@ import pytest
 from tests.gateway.story import ENDED, SETTINGS, envelopes, forked, gate, replied, resumed, started
 from tests.support.waiting import eventually
 from tests.support.webhooks import HANG, PATH, SECRET, receiving
+from wakeline.contracts.base import Refused
 from wakeline.contracts.batches import (
     BatchItemAdded,
     BatchItemStarted,
@@ -15,6 +16,7 @@ from wakeline.contracts.batches import (
 )
 from wakeline.contracts.github import PullRequestLeft, PullRequestWithheld
 from wakeline.contracts.session import SessionSuspended
+from wakeline.contracts.webhooks import WebhookCaughtUp
 from wakeline.contracts.worker import StartRequest
 from wakeline.gateway.webhooks import schedule, sender
 from wakeline.gateway.webhooks.sender import serve_webhooks
@@ -134,6 +136,32 @@ async def test_of_a_batch_a_person_is_told_only_what_its_runner_cannot_carry_on(
         ("session.waiting", None, None, "repairs"),
     ]
     assert receiver.taken[4]["text"] == "Batch queue-1 has stopped. Why. Items: 1 waiting. Spent: $2.00."
+
+
+@pytest.mark.parametrize(
+    ("order", "cause", "sorted_as", "told"),
+    [
+        (("start", "claim", "stop"), "budget", "review", ["review"]),
+        (("start", "claim", "stop"), "review", "budget", ["review"]),
+        (("claim", "start", "stop"), "budget", "share", []),
+        (("claim", "start", "stop"), "model", "model", ["model"]),
+        (("claim", "stop", "start"), "model", "model", ["model"]),
+    ],
+)
+async def test_an_items_stop_is_told_at_most_once_whoever_resumed_it(log, order, cause, sorted_as, told):
+    steps = dict(zip(("start", "claim"), turn("queue-1", "s", again(2)), strict=True), stop=("s", stopped(cause)))
+    with receiving() as receiver:
+        async with serve_webhooks(log, [hook(receiver)]):
+            await record(log, *item_of("queue-1", "s"), ("s", stopped("pause")), *map(steps.get, order))
+            await record(log, ("queue-1", item_stopped(cause=sorted_as)))
+    assert [body["data"]["cause"] for body in receiver.taken] == told
+
+
+async def test_an_import_cannot_write_a_receivers_position(log):
+    name = Webhook(url="https://example.com/hook").id
+    (far,) = envelopes(WebhookCaughtUp(position=10**9))
+    with pytest.raises(Refused, match="could silence it"):
+        await log.import_sessions([far.model_copy(update={"session_id": name, "stream": f"{name}/deliveries"})])
 
 
 async def test_processes_that_share_a_log_send_each_message_once(log):
