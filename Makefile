@@ -26,7 +26,7 @@ test-model: setup
 	$(BIN)/pytest -m model
 
 # Needs root, for a Docker engine of its own. ONLY takes a path, such as tests/engines/test_docker.py.
-test-engines: test-setup
+test-engines: agents-setup test-setup
 	@sh tests/engines/setup.sh
 	$(BIN)/pytest -m engines $(or $(ONLY),tests/engines)
 	$(if $(ONLY),,$(BIN)/pytest -p tests.engines.containers tests/event_store)

@@ -45,6 +45,10 @@ def serve(monkeypatch):
     ],
 )
 def test_an_agent_codes_and_reworks_a_task_that_another_vendors_model_reviews(world, serve, monkeypatch, agent, others):
+    codes_and_reworks(world, serve, monkeypatch, agent, others)
+
+
+def codes_and_reworks(world, serve, monkeypatch, agent, others, *options):
     first = [agent.shell(LOOK_AROUND), agent.shell(FIX)]
     first += [agent.ours("finish", summary="Mended add."), say("It is handed in.")]
     second = [agent.shell("echo 'add multiplied.' > NOTES.md"), say("The notes are written.")]
@@ -55,7 +59,7 @@ def test_an_agent_codes_and_reworks_a_task_that_another_vendors_model_reviews(wo
     world.configure(RECIPES)
     world.project({"calc.py": BROKEN_CALC, "AGENTS.md": GUIDANCE})
 
-    result = world.run(None, "--coder", agent.name, "--model", others[0])
+    result = world.run(None, "--coder", agent.name, "--model", others[0], *options)
 
     assert result.ending == (0, "verified"), result.stderr
     assert (world.delivered(result, "calc.py"), world.delivered(result, "NOTES.md")) == (CALC, "add multiplied.\n")
@@ -72,6 +76,7 @@ def test_an_agent_codes_and_reworks_a_task_that_another_vendors_model_reviews(wo
     assert "HOME=/" in found and "OF_THE_USERS_SHELL" not in found and own.key not in found
     assert own.key not in json.dumps(events)
     assert world.cli("replay", result.session, "--check").code == 0
+    return result
 
 
 @pytest.mark.recipes

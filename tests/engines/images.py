@@ -27,6 +27,12 @@ def python_and_git():
     return [python, Path("/usr/lib", python.resolve().name), Path("/usr/bin/git")]
 
 
+def c_libraries():
+    """The parts of Debian's libc6 that older builds of a program load beside libc itself."""
+    (libc,) = [each for each in _libraries([Path("/usr/bin/true")]) if each.name == "libc.so.6"]
+    return [libc.with_name(name) for name in ("libdl.so.2", "libm.so.6", "libpthread.so.0", "librt.so.1")]
+
+
 def import_image(client, name, paths, *, moved=None, variables=("PATH=/usr/local/bin:/usr/bin",)):
     """Each file or folder comes at its own path, or where `moved` puts it, with the libraries that it loads."""
     moved = moved or {}

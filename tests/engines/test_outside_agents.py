@@ -3,12 +3,16 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from tests.agents.real import CLAUDE, CODEX
+from tests.agents.test_real_agents import ON_ANTHROPIC, ON_OPENAI, codes_and_reworks, serve
 from tests.end_to_end.test_cluster import cluster, standing_by, start_in_the_worst_order
 from tests.end_to_end.test_outside_coders import FINISH, FIX, HELLO, PLANS, configure, replays
 from tests.end_to_end.test_outside_processes import both_run, stuck
+from tests.engines import images
 from tests.engines.test_docker import bench, world
 from tests.services.workspace.outside.conftest import coder
 from tests.services.workspace.outside.every_kind import lives_through_a_task
@@ -20,9 +24,37 @@ from tests.support.crew import Crew
 from tests.support.waiting import until
 from wakeline.contracts.base import Refused
 
-__all__ = ["bench", "cluster", "coder", "world"]
+__all__ = ["bench", "cluster", "coder", "serve", "world"]
 
 TEST = "python3 -c 'import calc; assert calc.add(2, 3) == 5'"
+
+
+@pytest.fixture(scope="module")
+def debian_image(engine):
+    """It has no Node and no agent."""
+    tools = [*images.shell_tools(), *images.python_and_git(), Path("/usr/bin/sort"), Path("/usr/bin/rev")]
+    return images.import_image(engine, "wakeline-test-debian", [*tools, *images.c_libraries()])
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize(("agent", "others"), [(CLAUDE, ON_OPENAI), (CODEX, ON_ANTHROPIC)], ids=["claude", "codex"])
+def test_a_real_agent_is_copied_in_and_codes_and_reworks_a_task(world, serve, monkeypatch, debian_image, agent, others):
+    monkeypatch.setenv("WAKELINE_CONTAINERS__DEFAULT_IMAGE", debian_image)
+
+    result = codes_and_reworks(world, serve, monkeypatch, agent, others, "--test", TEST)
+
+    assert {each["kind"] for each in world.data(result.session, "SANDBOX_SPAWNED")} == {"docker"}
+
+
+def test_an_agent_that_lacks_a_library_is_started_once_and_the_session_waits(world, tmp_path):
+    program = shutil.copy("/usr/bin/apt-get", tmp_path / "mine")
+    world.configure(f'[agents.mine]\ncommand = ["{program}"]\n')
+
+    result = world.run(Crew({}, plans=PLANS), "--coder", "mine", "--test", TEST)
+
+    assert result.ending == (3, "waiting"), result.stderr
+    assert [each["kind"] for each in world.data(result.session, "agent.turn_failed")] == ["setup"]
+    assert "its sandbox lacks libapt" in result.stderr and "use an image that has it" in result.stderr, result.stderr
 
 
 async def test_an_agent_lives_through_a_task(bench, coder):
@@ -45,6 +77,11 @@ async def test_what_the_image_lacks_is_copied_in(bench, coder, tmp_path):
     coder.configure(command=(str(tmp_path / "npm/bin/mine"),))
     said = await (await coder.start()).reader.read()
     assert said.decode() == f"/wakeline/agent{tmp_path}/npm/lib/node_modules/mine/cli\n"
+
+    write(tmp_path, {"script": "#!/usr/bin/perl\n"})
+    coder.configure(command=(str(tmp_path / "script"),))
+    with pytest.raises(Refused, match="the image has no perl"):
+        await coder.start()
 
     coder.configure(command=("no-such-agent",))
     with pytest.raises(Refused, match="neither the image nor this machine"):

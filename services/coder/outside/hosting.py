@@ -68,6 +68,10 @@ class HostedAgent:
         except TimeoutError:
             advice = "Its command must speak ACP on stdin and stdout, and flush each line"
             raise Refused("setup", f"it did not answer initialize in {seconds} s. {advice}") from None
+        except ConnectionError:
+            if words := await self.process.last_words():
+                raise Refused("setup", f"it ended before it answered initialize: {words}") from None
+            raise
         async with asyncio.timeout(seconds):
             opened = await self._load_or_begin(self._context.state().turns[self.start.agent_id])
         await self.process.mark_own()

@@ -121,10 +121,10 @@ class AgentProcess:
         """False if it is gone, or its workspace no longer holds the recorded tree."""
         return await self._tell(requests.WakeAgent(**self._address)) is not None
 
-    async def last_words(self) -> str:
-        """How it ended, and the end of its stderr."""
+    async def last_words(self) -> str | None:
+        """How it ended, and the end of its stderr. None if its sandbox was lost."""
         words = await self._tell(requests.ReadLastWords(**self._address))
-        return words.text if words else "its sandbox was lost"
+        return words.text if words else None
 
     async def aclose(self) -> None:
         """Ends it with all that it started. Changes that no step has recorded are undone."""

@@ -102,7 +102,8 @@ class OutsideAgents:
             await hosted.proxy.cut_off()
             stopped, hosted.proxy.failure = stopped._replace(model_failure=hosted.proxy.failure), None
         if stopped.how == "crash":
-            stopped = stopped._replace(detail=f"its process ended: {await hosted.process.last_words()}")
+            words = await hosted.process.last_words() or "its sandbox was lost"
+            stopped = stopped._replace(detail=f"its process ended: {words}")
         await hosted.rest()
         return stopped
 

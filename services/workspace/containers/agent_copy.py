@@ -8,6 +8,7 @@ from pathlib import Path
 
 from wakeline.contracts.base import Refused
 from wakeline.services.workspace.containers.engine import RUNTIME_DIR
+from wakeline.services.workspace.containers.npm_packages import NeededPackages
 from wakeline.services.workspace.local import distributions
 from wakeline.services.workspace.outside.installation import AgentCommand, Installation, Word, virtualenv_of
 
@@ -18,8 +19,8 @@ _READ_ONLY = 0o555
 
 def wanted_programs(command: AgentCommand) -> list[str]:
     """Those that the image may have: the agent itself, and its interpreter."""
-    names = (word.path.name if isinstance(word, Word) else word for word in command.launcher()[:1])
-    return [command.words[0], *names]
+    first = next(iter(command.launcher()), command.words[0])
+    return [command.words[0], *([first.path.name, str(first.path)] if isinstance(first, Word) else [first])]
 
 
 class AgentCopy:
@@ -49,8 +50,13 @@ class AgentCopy:
         if word.path.name.startswith("python"):
             return self._python
         # An interpreter that this machine's system has would need the system's libraries.
-        copied = self._copied(word) if not (is_interpreter and word.path.name in programs) else str(word.path)
-        return programs.get(word.path.name, copied) if copied == str(word.path) else copied
+        name, path = word.path.name, str(word.path)
+        if not (is_interpreter and name in programs) and (copied := self._copied(word)) != path:
+            return copied
+        if found := programs.get(name) or programs.get(path):
+            return found
+        why = f"{path} is part of this machine's system, which is not copied"
+        raise Refused("setup", f"the image has no {name}, and {why}; use an image that has {name}")
 
     def _copied(self, word: Word | str) -> str:
         if isinstance(word, str):
@@ -63,15 +69,18 @@ class AgentCopy:
     def pack(self, archive: Path) -> None:
         """The archive's one top folder is `agent`."""
         paths, hidden, size = self._installation.paths, self._installation.hidden(), 0
+        packages = NeededPackages(self._installation.named)
 
         def admitted(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
             nonlocal size
+            source = real / Path(member.name.removeprefix("agent")).relative_to(path)
+            is_plain = member.isfile() or member.isdir() or member.issym() or member.islnk()
+            if not is_plain or source in hidden or packages.leaves_out(source, real):
+                return None
             if (size := size + member.size) > MAX_BYTES:
                 raise Refused("setup", f"it takes over {MAX_BYTES // 10**9} GB, too much to copy; put it in the image")
             member.mode = _READ_ONLY if member.mode & 0o100 else 0o444
-            place = Path(member.name.removeprefix("agent"))
-            is_plain = member.isfile() or member.isdir() or member.issym() or member.islnk()
-            return member if is_plain and real / place.relative_to(path) not in hidden else None
+            return member
 
         with tarfile.open(archive, "w", format=tarfile.GNU_FORMAT) as tar:
             for path, real in sorted(paths.items()):

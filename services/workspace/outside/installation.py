@@ -96,6 +96,8 @@ class Installation:
     paths: dict[Path, Path] = field(default_factory=dict)
     """The files and folders to show, each with its real path."""
     links: dict[Path, Path] = field(default_factory=dict)
+    named: set[Path] = field(default_factory=set)
+    """The real paths that were asked for. `paths` may also hold other packages beside them."""
     _masked: dict[Path, str] = field(default_factory=dict)
     _seen: set[Path] = field(default_factory=set)
 
@@ -104,7 +106,8 @@ class Installation:
         if path in self._seen or not os.access(path, os.R_OK):
             return
         self._seen.add(path)
-        if (real := path.resolve()) != path and not _is_the_systems(path):
+        self.named.add(real := path.resolve())
+        if real != path and not _is_the_systems(path):
             self.links[path] = real
         if virtualenv := virtualenv_of(path):
             self._add_virtualenv(virtualenv)
@@ -190,6 +193,7 @@ class Installation:
             return
         for path in scripts.loaded_by(file):
             if path.is_dir():
+                self.named.add(path.resolve())
                 self._show(path)
             elif path not in self._seen and not self._is_private(path.resolve()):
                 if (masked := self.command.secrets.mask(text := read_text(path))) != text:

@@ -19,8 +19,8 @@ JOB = "agent"
 EXIT_SECONDS = 1
 """How long after its stdout has closed its exit is waited for."""
 LAST_WORDS_CHARS = 2000
+_LACKS_A_LIBRARY = re.compile(r"(?:loading shared librar(?:ies:|y) |version `)([^\s:']+)")
 _LACKS_A_FILE = re.compile(r"No such file or directory|No module named|Cannot find (module|package)", re.IGNORECASE)
-_NAME_IT = " (if it needs a file of yours that its sandbox lacks, name that in `reads`)"
 
 
 class Streams:
@@ -100,7 +100,7 @@ class Process:
         ending = "it is still running" if status.exit_code is None else f"exit code {status.exit_code}"
         errors = output.text_of(status.output, self.workspace.log.secrets).strip()
         errors = output.last_bytes(errors, LAST_WORDS_CHARS)
-        return "\n".join(filter(None, [ending + _NAME_IT * bool(_LACKS_A_FILE.search(errors)), errors]))
+        return "\n".join(filter(None, [ending + _remedy(errors), errors]))
 
     async def read_file(self, path: str, offset: int) -> bytes:
         return (await self._use_file("read", path))[offset : offset + CHUNK_BYTES]
@@ -125,3 +125,11 @@ class Process:
         self.streams.close()
         if self.workspace.sandbox is self.sandbox and self.workspace.is_live:
             await self.workspace.stop()
+
+
+def _remedy(errors: str) -> str:
+    if found := _LACKS_A_LIBRARY.search(errors):
+        return f" (its sandbox lacks {found[1]}: install that, or in a container use an image that has it)"
+    if _LACKS_A_FILE.search(errors):
+        return " (if it needs a file of yours that its sandbox lacks, name that in `reads`)"
+    return ""

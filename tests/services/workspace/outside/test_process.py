@@ -27,7 +27,7 @@ async def test_an_agent_that_is_left_ends_with_its_children_and_its_changes(benc
         (result,) = await coder.step()
         assert (result.tree, result.snapshot) == (bench.base, None)
         assert (await bench.bash("cat a.txt; cat /proc/*/comm | grep -c sleep")).output.startswith("a\n0\n")
-    assert await process.last_words() == "its sandbox was lost"
+    assert await process.last_words() is None
 
 
 async def test_the_app_streams_and_learns_of_a_disconnect(bench, coder):
