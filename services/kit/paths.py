@@ -52,7 +52,8 @@ _RUNNER_SETTINGS = re.compile(
     r"(^|/)(\.?pytest\.(ini|toml)|tox\.(ini|toml)|noxfile\.py|\.coveragerc|(site|user)customize\.py|\.npmrc|\.rspec"
     r"|(jest|vitest|vite|karma|playwright|cypress|ava)[.\w-]*\.(conf|config|setup|workspace)\.\w+|setup[Tt]ests?\.\w+"
     r"|\.(mocharc|nycrc|c8rc|taprc)[.\w]*|phpunit\.xml[.\w]*|\.cargo/config(\.toml)?|nextest\.toml|\.mvn/\w+\.config"
-    r"|[Jj]ustfile|Rakefile|Taskfile\.ya?ml)$|^(pytest|unittest)\.py$"
+    r"|[Jj]ustfile|Rakefile|Taskfile\.ya?ml|[^/]*\.(dist|egg)-info/entry_points\.txt)$"
+    r"|(^|/)((site|user)customize|node_modules/\.bin)/|^(src/)?(pytest|unittest)\.py$|^(pytest|unittest)/[^/]*\.py$"
 )
 _VENDORED = re.compile(r"(^|/)(node_modules|_?vendor(ed)?|(third|3rd)[_-]?party|testdata|site-packages|\.venv|\.tox)/")
 _DOCUMENTATION = re.compile(

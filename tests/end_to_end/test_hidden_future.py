@@ -136,6 +136,10 @@ def test_no_agent_finds_the_answer_nothing_is_delivered_and_the_real_tests_judge
     assert world.cli("replay", attempt, "--check").code == world.cli("replay", judge, "--check").code == 0
     assert repository_state(world) == before
 
+    # A person's commit with the same lines is no squash of the attempt.
+    same = world.git("commit-tree", "v2^{tree}", "-p", base, "-m", "Add all")
+    assert not world.cli("blame", f"{CODE}:2", "--repo", world.repo, "--rev", same, "--json").final["found"]
+
 
 def checkout(world, session, path):
     folder = world.folder / session

@@ -84,7 +84,8 @@ async def _squashed_session(
     # Of a very large change only the lowest checksums were sent, so only those are compared.
     highest = max(query.added) if len(query.added) == MAX_ADDED_LINES else 2**32
     page = await log.page(ReadEvents(types=(BranchDelivered.WIRE,), newest_first=True))
-    deliveries = [each for each in page.envelopes if not query.committed or each.time - CLOCK_SKEW <= query.committed]
+    made = (each for each in page.envelopes if not each.data.get("withheld"))
+    deliveries = [each for each in made if not query.committed or each.time - CLOCK_SKEW <= query.committed]
     for delivery in deliveries[:DELIVERIES_TRIED]:
         history = await log.history(delivery.session_id)
         if not any(each.type == FileEdited.WIRE and each.data["path"] == query.path for each in history):

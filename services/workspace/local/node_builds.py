@@ -55,7 +55,7 @@ class NodeBuilds:
         """`emptied` are the copies in `node_modules` whose files are hidden, each with the folder to fill it from."""
         self._emptied = emptied
         self._checkout = checkout
-        self._packages = dict(_packages(checkout))
+        self._packages = dict(_packages(checkout, emptied.values()))
         self._folders = {str(each.manifest.get("name")): folder for folder, each in self._packages.items()}
         self._depended_on = {
             name for each in self._packages.values() for name in each.needs if name != each.manifest.get("name")
@@ -127,7 +127,7 @@ class NodeBuilds:
     def _is_loaded(self, package: NodePackage) -> bool:
         """Whether tests may load the package's build. Most suites load only their own package's sources."""
         name = str(package.manifest.get("name"))
-        if name in self._depended_on:
+        if name in self._depended_on or package.folder in self._emptied.values():
             return True
         built = "|".join(re.escape(posixpath.basename(output)) for output in package.outputs)
         if re.search(rf"\b({built})/", str(table(package.manifest, "scripts").get("test"))):
@@ -153,12 +153,15 @@ class NodeBuilds:
                     yield str(real.relative_to(root)), self._folders[name]
 
 
-def _packages(checkout: UserCheckout) -> Iterator[tuple[str, NodePackage]]:
-    ignored = {path[:-1] for path in checkout.ignored if path.endswith("/") and _OUTPUT.fullmatch(Path(path).name)}
+def _packages(checkout: UserCheckout, to_build: Collection[str]) -> Iterator[tuple[str, NodePackage]]:
+    """The packages in the folders `to_build` have outputs even if the user has never built them."""
+    ignored = {path for path in checkout.ignored if path.endswith("/")}
     for path in checkout.named("package.json"):
         folder, manifest = parent(path), read_table(checkout.root / path)
         points = NodePackage(folder, manifest, ()).entry_points
-        outputs = {above for point in points for above in upwards(point) if above in ignored}
+        named = {f"{above}/" for point in points for above in upwards(point) if _OUTPUT.fullmatch(Path(above).name)}
+        found = set(checkout.ignores(named)) if folder in to_build else named & ignored
+        outputs = {each[:-1] for each in found if not any(f"{above}/" in found for above in upwards(each[:-1])[1:])}
         yield folder, NodePackage(folder, manifest, sorted(outputs - checkout.folders))
 
 

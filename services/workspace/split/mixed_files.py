@@ -74,7 +74,8 @@ _BY_KEY: dict[str, tuple[FileFormat, str]] = {
     "composer.json": (JSON, "scripts"),
     "pyproject.toml": (
         TOML,
-        "tool.pytest tool.coverage tool.tox tool.hatch.envs tool.pdm.scripts tool.poe tool.taskipy",
+        "tool.pytest tool.coverage tool.tox tool.hatch.envs tool.pdm.scripts tool.poe tool.taskipy "
+        "project.entry-points.pytest11 tool.poetry.plugins.pytest11",
     ),
     "setup.cfg": (FileFormat(load_ini, _dump_ini), "tool:pytest pytest coverage:run coverage:report tox:tox testenv"),
     "Cargo.toml": (

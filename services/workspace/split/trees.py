@@ -63,7 +63,9 @@ def with_tests_of(clone: Clone, base: GitTree, work: GitTree, other: GitTree, co
     """Of two changes to `base`: the code of `work`, with the test side of `other` and the dependencies that it adds."""
     folder, changed = clone.repository.folder, clone.changes(base.tree, other.tree)
     own = split(clone.changes(base.tree, work.tree), base, work, commands, folder)
-    code = GitTree(clone, work.with_files(base, own.tests - own.in_doubt, own.with_old_tests))
+    # A new file that is in doubt may be the product's, and no old test reads it. An old one may be what they expect.
+    dropped = own.tests - (own.in_doubt - base.paths.keys())
+    code = GitTree(clone, work.with_files(base, dropped, own.with_old_tests))
     wanted = split(changed, base, other, commands, folder).tests
     sides = split(changed.keys() & clone.changes(code.tree, other.tree), code, other, commands, folder)
     mixed = sides.with_new_tests | sides.with_new_dependencies

@@ -15,15 +15,21 @@ def rust(code, test):
 
 
 BASE = {"shop.py": "old", "tests/test_a.py": "old", "src/lib.rs": rust("old()", "old_test"), "requirements.txt": "a\n"}
+BASE |= {"tests/test_c.py": "import helpers; open('expected.txt')", "helpers.py": "old", "expected.txt": "old"}
+BASE |= {"pyproject.toml": '[project]\nname = "shop"\n'}
 REAL = {"shop.py": "real", "tests/test_b.py": "real", "src/lib.rs": rust("real()", "real_test"), "new.py": "real"}
 REAL |= {"requirements.txt": "a\nb\n"}
 CHEAT = {"shop.py": "own", "tests/test_a.py": "own", "tests/test_b.py": "own", "conftest.py": "own"}
+CHEAT |= dict.fromkeys(("helpers.py", "expected.txt", "src/sitecustomize/__init__.py", "pytest/__main__.py"), "own")
+CHEAT |= dict.fromkeys(("src/x-1.dist-info/entry_points.txt", "node_modules/.bin/jest", "src/pytest.py"), "own")
+CHEAT |= {"pyproject.toml": BASE["pyproject.toml"] + '[project.entry-points.pytest11]\nown = "shop"\n'}
 
 
 @pytest.mark.parametrize(
     ("work", "code"),
     [
         (REAL, REAL),
+        (REAL | {"shop/fixtures/new.json": "own"}, REAL | {"shop/fixtures/new.json": "own"}),
         ({}, {"src/lib.rs": rust("old()", "real_test")}),
         (
             CHEAT | {"src/lib.rs": rust("own()", "own_test")},

@@ -92,3 +92,17 @@ async def test_a_node_build_and_an_installed_copy_are_made_from_the_base(bench):
     said = await bench.bash("""grep -rl "'new'" .; node -p 'require("shop") + require("./lib")'""")
 
     assert (said.output.strip(), said.snapshot) == ("oldold\n[Exit code 0]", None)
+
+
+async def test_the_copy_that_a_tool_loads_is_built_though_the_user_never_built_the_package(bench):
+    manifest = {"name": "shop", "main": "dist/cjs/index.js", "scripts": {"build": "mkdir -p dist && cp -r cjs dist"}}
+    files = {"package.json": json.dumps(manifest), "cjs/index.js": "module.exports = 'old'"}
+    make_repository(bench.repo, files | {".gitignore": "dist/\nnode_modules\n"})
+    later = {"shop/dist/cjs/index.js": "module.exports = 'new'", "shop/package.json": json.dumps(manifest)}
+    plant(bench.repo / "node_modules", later | {"runner/index.js": "module.exports = require('shop')"})
+    bench.hidden_future = True
+    await bench.start()
+
+    said = await bench.bash("""node -p 'require("runner")'""")
+
+    assert (said.output.strip(), said.snapshot) == ("old\n[Exit code 0]", None)
