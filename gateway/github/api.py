@@ -47,9 +47,14 @@ class GitHubApi:
     async def call(self, method: str, path: str, **body: Any) -> Any:
         return _json(await self._send(method, self._root.join(path), body or None))
 
-    async def find(self, path: str) -> Any | None:
+    async def find(self, path: str, *, absent: str) -> Any | None:
+        """None for a 404 that has the words `absent`."""
         response = await self._send("GET", self._root.join(path), None, until=httpx.codes.NOT_FOUND)
-        return _json(response) if response.is_success else None
+        if response.is_success:
+            return _json(response)
+        if absent not in response.text:
+            raise Refused("github", _explain(response))
+        return None
 
     async def query(self, query: str, **variables: Any) -> Any:
         """GraphQL, which reports its errors and its rate limit with status 200."""

@@ -10,11 +10,16 @@ from wakeline.contracts.session import MAX_GOAL_CHARS
 from wakeline.gateway.github.quoting import CUT_SHORT, UNTRUSTED, login_of, quote, remark_of
 
 Json = dict[str, Any]
-TEXT_QUERY = """
-query($owner: String!, $name: String!, $number: Int!) {
-  repository(owner: $owner, name: $name) { issue(number: $number) { title body lastEditedAt } }
+KEPT_VERSIONS = 100
+"""Of a text that has more, GitHub keeps the first and the latest."""
+HISTORY_QUERY = """
+query($id: ID!, $count: Int!) {
+  node(id: $id) {
+    ... on Issue { title }
+    ... on Comment { body createdAt lastEditedAt userContentEdits(first: $count) { nodes { editedAt deletedAt diff } } }
+  }
 }"""
-"""REST has no time for the last edit of an issue's text. Its `updated_at` moves with every label and comment."""
+"""For an issue or a comment. REST has no earlier texts, and no time for the last edit of an issue's."""
 
 
 @dataclass(frozen=True)
@@ -64,19 +69,39 @@ def untrusted(labelling: Labelling) -> Labelled:
     return _declined(labelling, f"its label was set by {labelling.by}, who has no write access")
 
 
-def as_it_stood(
-    labelling: Labelling, issue: Json, comments: Sequence[Json], events: Sequence[Json], own_words: str | None = None
-) -> Labelled:
-    """GitHub's times are whole seconds, so what happened in the label's second counts as later.
+def time_of(labelling: Labelling, events: Sequence[Json]) -> datetime:
+    return next(_time(each["created_at"]) for each in events if each["id"] == labelling.event_id)
 
-    An edited text is not rebuilt from its history, which GitHub documents only as a summary, and lets authors delete.
-    """
-    then = next(_time(each["created_at"]) for each in events if each["id"] == labelling.event_id)
-    if issue["lastEditedAt"] and _time(issue["lastEditedAt"]) >= then:
-        return _declined(labelling, "its text was edited after the label was set")
-    earlier = [comment for comment in comments if _time(comment["created_at"]) < then]
-    if any(_time(comment["updated_at"]) >= then for comment in earlier):
-        return _declined(labelling, "one of its comments was edited after the label was set")
+
+def was_before(time: str, then: datetime) -> bool:
+    """GitHub's times are whole seconds, so what happened in the label's second counts as later."""
+    return _time(time) < then
+
+
+def text_at(history: Json, then: datetime) -> str | None:
+    """The text that a reply to `HISTORY_QUERY` had before that time. None if that is not certain."""
+    if history["lastEditedAt"] is None or was_before(history["lastEditedAt"], then):
+        return str(history["body"])
+    versions = (history["userContentEdits"] or {}).get("nodes")
+    # GitHub documents `diff` as a summary, and gives the whole text, newest first. So the newest must be today's text.
+    if not versions or None in versions or versions[0]["diff"] != history["body"]:
+        return None
+    is_from_the_start = versions[-1]["editedAt"] == history["createdAt"]
+    older = (each for each in versions[1:] if was_before(each["editedAt"], then))
+    stood = next(older, versions[-1] if is_from_the_start and len(versions) > 1 else None)
+    if stood is None or stood["deletedAt"] or (stood is versions[-1] and len(versions) >= KEPT_VERSIONS):
+        return None
+    return stood["diff"] or ""
+
+
+def as_it_stood(
+    labelling: Labelling, issue: Json, earlier: Sequence[Json], events: Sequence[Json], own_words: str | None = None
+) -> Labelled:
+    """The `body` of the issue, and of each comment from before the label, is as `text_at` gives it."""
+    then = time_of(labelling, events)
+    for what, parts in (("its text", [issue]), ("one of its comments", earlier)):
+        if any(each["body"] is None for each in parts):
+            return _declined(labelling, f"{what} was edited after the label was set, and the earlier version is lost")
     renames = [each for each in events if each["event"] == "renamed" and _time(each["created_at"]) >= then]
     title = min(renames, key=_order)["rename"]["from"] if renames else issue["title"]
     return Labelled(labelling, *goal(labelling.repository, issue | {"title": title}, earlier, own_words))

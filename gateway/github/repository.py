@@ -1,9 +1,9 @@
 """One repository on GitHub: its issues, its pull requests, and what people and checks said about them."""
 
-from collections.abc import AsyncIterator, Container
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Container, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import quote as escape
 
@@ -40,7 +40,9 @@ class GitHubRepository:
     async def may_write(self, login: str | None) -> bool:
         """`author_association` cannot tell: a member or a collaborator may have only read or triage access."""
         path = f"repos/{self.name}/collaborators/{escape(login or '', safe='')}/permission"
-        found = await self.api.find(path) if login else None
+        with _needed(f"only a token whose owner has write access can tell whether {login} has"):
+            # Any other 404 is about the token, and must not be taken for an answer.
+            found = await self.api.find(path, absent="is not a user") if login else None
         return found is not None and found["permission"] in ("admin", "write")
 
     async def labelled(self, label: str) -> list[dict[str, Any]]:
@@ -53,19 +55,33 @@ class GitHubRepository:
         self, issue: dict[str, Any], label: str, seen: Container[int] = (), own_words: str | None = None
     ) -> issues.Labelled | None:
         """None if the label's event is among those `seen`, or the label has just been changed."""
-        path, (owner, name) = f"repos/{self.name}/issues/{issue['number']}", self.name.split("/")
-        labelling = issues.labelling(self.name, label, await self.api.every(f"{path}/events"))
+        path = f"repos/{self.name}/issues/{issue['number']}"
+        events = await self.api.every(f"{path}/events")
+        labelling = issues.labelling(self.name, label, events)
         if labelling is None or labelling.event_id in seen:
             return None
         if not await self.may_write(labelling.by):
             return issues.untrusted(labelling)
-        text = await self.api.query(issues.TEXT_QUERY, owner=owner, name=name, number=issue["number"])
+        then, history = issues.time_of(labelling, events), await self._history(issue)
+        issue = issue | {"title": history["title"], "body": issues.text_at(history, then)}
         comments = await self.api.every(f"{path}/comments")
-        # Read again after the text, so that they have any change of the title that it shows.
+        earlier = [await self._as_of(each, then) for each in comments if issues.was_before(each["created_at"], then)]
+        # Read again after the title, so that they have any change of it that it shows.
         events = await self.api.every(f"{path}/events")
         if issues.labelling(self.name, label, events) != labelling:
             return None
-        return issues.as_it_stood(labelling, issue | text["repository"]["issue"], comments, events, own_words)
+        return issues.as_it_stood(labelling, issue, earlier, events, own_words)
+
+    async def _as_of(self, comment: issues.Json, then: datetime) -> issues.Json:
+        if issues.was_before(comment["updated_at"], then):
+            return comment
+        return comment | {"body": issues.text_at(await self._history(comment), then)}
+
+    async def _history(self, written: issues.Json) -> issues.Json:
+        with _needed("only GitHub's GraphQL API tells what an issue said when it was labelled"):
+            found = await self.api.query(issues.HISTORY_QUERY, id=written["node_id"], count=issues.KEPT_VERSIONS)
+        history: issues.Json = found["node"]
+        return history
 
     async def pull_request(self, number: int) -> dict[str, Any]:
         pull: dict[str, Any] = await self.api.call("GET", f"repos/{self.name}/pulls/{number}")
@@ -161,6 +177,14 @@ class GitHubRepository:
             issue = await self.api.call("POST", path, title=title, body=markdown.issue(discovery))
         number, url = issue["number"], issue["html_url"]
         return IssueFiled(repository=self.name, by=by, discovery_id=discovery.discovery_id, number=number, url=url)
+
+
+@contextmanager
+def _needed(why: str) -> Iterator[None]:
+    try:
+        yield
+    except Refused as refused:
+        raise Refused(refused.code, f"{refused.detail} ({why})") from refused
 
 
 def _is_submitted_text(review: dict[str, Any]) -> bool:

@@ -32,10 +32,7 @@ LISTS = {
 """By the end of a path: the key that its list is under, and the permission that it takes."""
 PERMISSIONS = {"maintain": "write", "triage": "read"}
 """The roles that the field `permission` shows as another."""
-ISSUE_QUERY = re.compile(
-    r"\s*query\(\$owner: String!, \$name: String!, \$number: Int!\) \{\s*repository\(owner: \$owner, name: \$name\) "
-    r"\{ issue\(number: \$number\) \{(?P<fields>[\w ]+)\} \}\s*\}"
-)
+KEPT_VERSIONS = 100
 
 
 def written(id, body, **more):
@@ -83,13 +80,15 @@ class GitHub:
         """By path below the repository, such as `issues/7/comments`."""
         self.faults = []
         """Replies that the next API requests get in place of their own."""
+        self.refusals = {}
+        """Replies that last, by the end of a path."""
         self.loses_replies = False
         self.permissions = {TOKEN: {"actions", "checks", "statuses"}, FINE_GRAINED: {"actions", "statuses"}}
         """A fine-grained token cannot be given Checks."""
         self.expired_logs = set()
         self.roles = {"maintainer": "maintain", "triager": "triage", "reporter": "none"}
-        self.edited = {}
-        """When an issue's text was last edited, by its number. Only GraphQL tells."""
+        self.versions = {}
+        """Of each issue and comment by its `node_id`, oldest first. Only GraphQL tells."""
         self.counted = 0
         """The REST requests that count against the rate limit."""
         self.now = datetime(2026, 3, 1, tzinfo=UTC)
@@ -103,7 +102,7 @@ class GitHub:
 
     def open_issue(self, number, title, body, **more):
         issue = written(next(self._ids), body, number=number, title=title, state="open", labels=[], **more)
-        self.lists["issues"].append(issue)
+        self.lists["issues"].append(self._begin_history(issue))
 
     def _event(self, number, event, by, **more):
         actor = by and {"login": by}
@@ -123,17 +122,31 @@ class GitHub:
         self._event(number, "renamed", "reporter", rename={"from": issue["title"], "to": title})
         issue["title"] = title
 
+    def _begin_history(self, text):
+        now = self._time()
+        text.update(node_id=f"N_{text['id']}", created_at=now, updated_at=now)
+        self.versions[text["node_id"]] = [{"editedAt": now, "deletedAt": None, "diff": text["body"]}]
+        return text
+
+    def _edit(self, text, body):
+        text.update(body=body, updated_at=self._time())
+        versions = self.versions[text["node_id"]]
+        versions.append({"editedAt": text["updated_at"], "deletedAt": None, "diff": body})
+        del versions[1 : 1 - KEPT_VERSIONS]
+
     def edit(self, number, body):
-        self.edited[number] = self._time()
-        self._one(f"issues/{number}")["body"] = body
+        self._edit(self._one(f"issues/{number}"), body)
 
     def comment(self, number, body, by="reporter"):
-        now = self._time()
-        comment = written(next(self._ids), body, user={"login": by}, created_at=now, updated_at=now)
-        self.lists[f"issues/{number}/comments"].append(comment)
+        comment = written(next(self._ids), body, user={"login": by})
+        self.lists[f"issues/{number}/comments"].append(self._begin_history(comment))
 
     def edit_comment(self, number, index, body):
-        self.lists[f"issues/{number}/comments"][index].update(body=body, updated_at=self._time())
+        self._edit(self.lists[f"issues/{number}/comments"][index], body)
+
+    def delete_version(self, number, index, comment=None):
+        text = self._one(f"issues/{number}") if comment is None else self.lists[f"issues/{number}/comments"][comment]
+        self.versions[text["node_id"]][index].update(deletedAt=self._time(), diff=None)
 
     def review(self, number, by, state, body, *notes):
         """Anyone with a role is a `COLLABORATOR`, whether or not they may write."""
@@ -174,6 +187,8 @@ class GitHub:
     def answer(self, request):
         if not request.path.startswith("/api/"):
             return self._git(request)
+        if refusal := next((reply for end, reply in self.refusals.items() if request.path.endswith(end)), None):
+            return refusal
         if self.faults:
             return self.faults.pop(0)
         granted = self.permissions.get(request.headers.get("Authorization", "").removeprefix("Bearer "))
@@ -202,15 +217,19 @@ class GitHub:
         return status, content, dict(headers) | tag
 
     def _query(self, query, variables):
-        issue, asked = self._one(f"issues/{variables['number']}"), ISSUE_QUERY.fullmatch(query)
-        if not (asked and issue) or "pull_request" in issue:
-            return {"data": None, "errors": [{"type": "NOT_FOUND", "message": "Could not resolve to an Issue."}]}
+        """A text that was never edited has no versions. The others have theirs newest first, each of them whole."""
+        texts = (each for listed in self.lists.values() for each in listed)
+        text = next(each for each in texts if each.get("node_id") == variables["id"])
+        versions = self.versions[text["node_id"]]
+        edits = versions[::-1][: variables["count"]] if len(versions) > 1 else []
         fields = {
-            "title": issue["title"],
-            "body": issue["body"] or "",
-            "lastEditedAt": self.edited.get(issue["number"]),
+            **({"title": text["title"]} if "title" in text else {}),
+            "body": text["body"] or "",
+            "createdAt": text["created_at"],
+            "lastEditedAt": edits[0]["editedAt"] if edits else None,
+            "userContentEdits": {"nodes": edits},
         }
-        return {"data": {"repository": {"issue": {name: fields[name] for name in asked["fields"].split()}}}}
+        return {"data": {"node": {name: value for name, value in fields.items() if name in query}}}
 
     def _read(self, path, key, request):
         if user := re.fullmatch(r"collaborators/([^/]+)/permission", path):

@@ -53,6 +53,8 @@ async def taken(hub, repository, actions):
     [
         [LABEL, ("comment", "LATER"), ("edit_comment", 1, "LATER still")],
         [LABEL, ("rename", "LATER"), ("rename", "LATER still")],
+        [LABEL, ("edit", "LATER"), ("edit", "LATER still"), ("edit_comment", 0, "LATER")],
+        [("edit", "LATER"), ("edit", "We need notes."), LABEL, ("edit", "LATER"), ("delete_version", 1)],
         [("rename", "LATER"), ("rename", "No notes"), ("edit", "We need notes."), LABEL],
         [("label", "Agent", "triager"), ("edit", "We need notes."), UNLABEL, LABEL, ("label", "bug", "triager")],
     ],
@@ -72,8 +74,10 @@ async def test_an_issue_is_taken_as_it_stood_when_a_writer_labelled_it(hub, repo
         ([LABEL, UNLABEL, ("label", "Agent", "triager")], "set by triager"),
         ([("label", "Agent", "some-app[bot]")], "set by some-app[bot]"),
         ([("label", "Agent", None)], "does not say who"),
-        ([LABEL, ("edit", "LATER")], "its text was edited"),
-        ([LABEL, ("edit_comment", 0, "LATER")], "one of its comments was edited"),
+        ([("edit", "Seen."), LABEL, ("edit", "LATER"), ("delete_version", 1)], "its text was edited"),
+        ([("edit", "Seen."), LABEL, *[("edit", "LATER")] * 99], "its text was edited"),
+        ([LABEL, ("edit", "LATER"), ("delete_version", 1)], "its text was edited"),
+        ([LABEL, ("edit_comment", 0, "LATER"), ("delete_version", 0, 0)], "one of its comments was edited"),
     ],
 )
 async def test_an_issue_is_declined_with_the_reason(hub, repository, actions, why):
@@ -86,8 +90,33 @@ async def test_what_happens_in_the_labels_own_second_counts_as_later(hub, reposi
     hub.label(7, *LABEL[1:])
     hub.step = timedelta(0)
 
-    assert "LATER" not in (await taken(hub, repository, [("comment", "LATER"), ("rename", "LATER")])).goal
-    assert (await taken(hub, repository, [("edit", "LATER")])).declined
+    found = await taken(hub, repository, [("comment", "LATER"), ("rename", "LATER"), ("edit", "LATER")])
+    assert ("We need notes." in found.goal, "LATER" in found.goal) == (True, False)
+
+
+async def test_an_issue_that_was_opened_with_its_label_is_taken_as_it_was_opened(hub, repository):
+    hub.step = timedelta(0)
+    hub.open_issue(8, "More", "As opened.")
+    hub.label(8, *LABEL[1:])
+    hub.edit(8, "LATER")
+
+    assert "> As opened." in (await taken(hub, repository, [])).goal
+
+
+@pytest.mark.parametrize(
+    ("end", "reply", "why"),
+    [
+        ("/graphql", (404, b"<html>"), "HTTP 404 .* GraphQL API tells"),
+        ("/graphql", (200, {"errors": [{"message": "Resource not accessible"}]}), "not accessible .*GraphQL"),
+        ("/permission", (403, {"message": "Must have push access"}), "push access .* whether maintainer has"),
+        ("/permission", (404, {"message": "Not Found"}), "whose owner has write access"),
+    ],
+)
+async def test_what_cannot_be_checked_is_neither_taken_nor_declined(hub, repository, end, reply, why):
+    hub.refusals[end] = reply
+
+    with pytest.raises(Refused, match=why):
+        await taken(hub, repository, [LABEL])
 
 
 async def test_a_poll_that_finds_nothing_new_is_free_and_misses_no_new_page(hub, repository, monkeypatch):
