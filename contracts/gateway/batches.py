@@ -103,6 +103,8 @@ class BatchView(BatchSummary):
     """The batch's last event that this view includes."""
     items: tuple[ItemView, ...] = ()
     """In the order in which they were added."""
+    earlier: tuple[ItemView, ...] = ()
+    """The items of earlier queues that are still `unpushed`, with ids such as `queue-1/Q2`."""
 
 
 class BatchPage(Message):

@@ -117,6 +117,11 @@ def is_to_be_published(queues: Queues, item: Item) -> bool:
     return not (state.published or state.is_cancelled or is_failed_repair)
 
 
+def unpushed(queues: Queues, item: Item) -> PullRequestWithheld | None:
+    """Why its branch is not published, until it is or a person removes the item."""
+    return None if item.removed_by else queues.of(item).withheld
+
+
 def due_to_publish(queues: Queues, now: datetime) -> Iterator[tuple[Item, PullRequestPublished | None]]:
     """Each item, and the pull request that has the commits which it builds on."""
     for batch, item in queues.items():

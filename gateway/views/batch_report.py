@@ -36,7 +36,7 @@ HEADINGS: dict[ReportGroup, tuple[str, str]] = {
 def report_of(batch: BatchView, sessions: Mapping[str, SessionView], found: Findings) -> BatchReport:
     """`sessions` are by id, and need no agents or spend."""
     grouped: dict[ReportGroup, list[ReportEntry]] = {group: [] for group in HEADINGS}
-    for item in batch.items:
+    for item in (*batch.earlier, *batch.items):
         session = sessions.get(item.session_id or "")
         group = group_of(item, session)
         grouped[group].append(_entry(item, session, group))

@@ -3,16 +3,18 @@
 from collections import Counter, OrderedDict
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from itertools import takewhile
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.batches import QUEUE, BatchOpened, ItemEvent, Sequel, is_batch_id
 from wakeline.contracts.gateway import BatchPage, BatchSummary, BatchView, ItemState, ItemView
+from wakeline.contracts.github import PullRequestWithheld
 from wakeline.contracts.model.batch import UNOPENED, Batch, Item
 from wakeline.contracts.model.item_session import NOT_BEGUN, ItemSession, caught_up, needs_person
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.batch_reader import BatchReader, newest_queue
 from wakeline.event_store.client import Log
-from wakeline.gateway.github.decisions import NOTHING, Publication
+from wakeline.gateway.github.decisions import Queues, unpushed
 from wakeline.gateway.github.queues import QueueReader
 
 MAX_LISTED = 50
@@ -39,14 +41,10 @@ class BatchCache:
         raise Refused("not_found", f"there is no batch {batch_id[:100]!r}")
 
     async def view(self, batch_id: str) -> BatchView:
-        reader = self._reader((await self.batch(batch_id)).id)
-        batch, sessions = await reader.with_sessions()
-        view = view_of(batch, sessions, has_runner=not batch.is_finished and await reader.has_runner(batch))
-        if not any(item.pull_request for item in view.items):
+        view = await self._without_github(batch_id)
+        if view.kind != "queue" or not (any(item.pull_request for item in view.items) or await self._has_withheld()):
             return view
-        states = (await self._queues.read()).sessions
-        items = tuple(_with_pull_request(item, states.get(item.session_id, NOTHING)) for item in view.items)
-        return view.model_copy(update={"items": items})
+        return with_pull_requests(view, await self._queues.read())
 
     async def last_news(self, batch_id: str) -> tuple[Batch, list[ItemEvent]]:
         """What no runner has recorded, if that is all that keeps the batch from being finished."""
@@ -58,8 +56,16 @@ class BatchCache:
 
     async def page(self) -> BatchPage:
         newest = await self._log.page(ReadEvents(types=(BatchOpened.WIRE,), newest_first=True, limit=MAX_LISTED))
-        views = [await self.view(envelope.session_id) for envelope in newest.envelopes]
+        views = [await self._without_github(envelope.session_id) for envelope in newest.envelopes]
         return BatchPage(batches=tuple(BatchSummary(**dict(view)) for view in views))
+
+    async def _without_github(self, batch_id: str) -> BatchView:
+        reader = self._reader((await self.batch(batch_id)).id)
+        batch, sessions = await reader.with_sessions()
+        return view_of(batch, sessions, has_runner=not batch.is_finished and await reader.has_runner(batch))
+
+    async def _has_withheld(self) -> bool:
+        return bool((await self._log.page(ReadEvents(types=(PullRequestWithheld.WIRE,), limit=1))).envelopes)
 
     def _reader(self, batch_id: str) -> BatchReader:
         reader = self._readers.setdefault(batch_id, BatchReader(self._log, batch_id))
@@ -125,9 +131,22 @@ def _item_view(item: Item, session: ItemSession, has_runner: bool) -> ItemView:
     )
 
 
-def _with_pull_request(item: ItemView, state: Publication) -> ItemView:
-    url = state.published.url if state.published else None
-    return item.model_copy(update={"pull_request_url": url, "unpushed": state.withheld, "unfollowed": state.left})
+def with_pull_requests(view: BatchView, queues: Queues) -> BatchView:
+    """A queue finishes with a push still held back, so the queues after it go on showing that."""
+
+    def shown(batch_id: str, item: ItemView) -> ItemView:
+        folded = queues.batches[batch_id].items[item.item_id]
+        state, withheld = queues.of(folded), unpushed(queues, folded)
+        url = state.published.url if state.published else None
+        return item.model_copy(update={"pull_request_url": url, "unpushed": withheld, "unfollowed": state.left})
+
+    earlier = (
+        shown(batch.id, _item_view(item, NOT_BEGUN, False)).model_copy(update={"item_id": f"{batch.id}/{item.id}"})
+        for batch, item in takewhile(lambda each: each[0].id != view.batch_id, queues.items())
+        if unpushed(queues, item)
+    )
+    items = tuple(shown(view.batch_id, item) for item in view.items)
+    return view.model_copy(update={"items": items, "earlier": tuple(earlier)})
 
 
 def _reason(item: Item, session: ItemSession) -> str:

@@ -103,7 +103,7 @@ async def list_items(*, as_json: bool) -> None:
     if queue is None:
         screen.note("Nothing has been queued.")
     elif as_json:
-        for item in queue.items:
+        for item in (*queue.earlier, *queue.items):
             screen.json(item.model_dump(mode="json"))
     else:
         terminal.show_list(screen, queue)

@@ -14,9 +14,10 @@ WAITS = {"share": "waits for money", "deadline": "paused", "outage": "waits out 
 
 
 def show_list(screen: Screen, batch: BatchView) -> None:
-    rows = [(item.item_id, _state(item), item.priority, item.session_id or "") for item in batch.items]
+    items = (*batch.earlier, *batch.items)
+    rows = [(item.item_id, _state(item), item.priority, item.session_id or "") for item in items]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for item, row in zip(batch.items, rows, strict=True):
+    for item, row in zip(items, rows, strict=True):
         cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width]
         after = f" (after {item.after})" if item.after and item.state == "queued" else ""
         screen.result("  ".join([*cells, _title(item.goal) + after]), STYLES.get(item.outcome or "", ""))

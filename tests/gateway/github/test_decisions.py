@@ -12,12 +12,15 @@ from wakeline.contracts.batches import (
     Sequel,
     Work,
 )
-from wakeline.contracts.gateway import PullRequestFeedback
+from wakeline.contracts.gateway import BatchView, PullRequestFeedback
 from wakeline.contracts.github import FeedbackPulled, Labelling, PullRequestLeft, PullRequestPublished, Watch
 from wakeline.contracts.session import CancelRequested, Quotation
 from wakeline.contracts.worker import FollowUp, StartRequest
 from wakeline.gateway.github import decisions
 from wakeline.gateway.github.decisions import Publication, Queues
+from wakeline.gateway.views.batch_report import report_of
+from wakeline.gateway.views.batches import with_pull_requests
+from wakeline.gateway.views.conflicts import Findings
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)
 ISSUE, PULL = "https://example.com/acme/calc/issues/7", "https://example.com/acme/calc/pull/100"
@@ -152,3 +155,23 @@ def test_a_round_follows_the_last_push_and_a_failed_one_counts(rounds, follows):
     work = decisions.next_round(queues, ours, feedback)
 
     assert (work and work.request.session_id, ours.answered) == (follows, {"review-1"})
+
+
+@pytest.mark.parametrize(
+    ("since", "shown"),
+    [
+        ([("s1", HELD)], ["queue-1/Q1"]),
+        ([failed(len(decisions.RETRY_SECONDS))], ["queue-1/Q1"]),
+        ([("s1", HELD), published(1)], []),
+        ([("s1", HELD), ("queue-1", BatchItemRemoved(item_id="Q1", by="x"))], []),
+    ],
+)
+def test_later_queues_show_a_branch_until_it_is_published_or_its_item_is_removed(since, shown):
+    queues = folded([*item(1), *since])
+    first, second = (
+        with_pull_requests(BatchView(batch_id=name, kind="queue", opened=NOW, status="queued", seq=1), queues)
+        for name in ("queue-1", "queue-2")
+    )
+    reported = report_of(second, {}, Findings()).sections
+
+    assert (first.earlier, [entry.item_id for section in reported for entry in section.entries]) == ((), shown)
