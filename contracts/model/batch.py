@@ -1,6 +1,6 @@
 """A batch as its events have left it, and what a person can ask of one. The gateway and the runner share this."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import reduce
@@ -194,8 +194,12 @@ def can_be_built_on(item: Item) -> bool:
     return item.outcome in ("verified", "unverified", "answered")
 
 
-def remove(batch: Batch, item_ids: Iterable[str], by: str) -> list[events.BatchItemRemoved]:
-    found = dict.fromkeys(_open_item(batch, item_id).id for item_id in item_ids)
+def remove(
+    batch: Batch, item_ids: Iterable[str], by: str, unpushed: Container[str] = ()
+) -> list[events.BatchItemRemoved]:
+    """An item whose branch is `unpushed` keeps its outcome, and is no longer to be published."""
+    named = (batch.item(item_id).id for item_id in item_ids)
+    found = dict.fromkeys(name if name in unpushed else _open_item(batch, name).id for name in named)
     return [events.BatchItemRemoved(item_id=item_id, by=by) for item_id in found]
 
 

@@ -110,7 +110,9 @@ async def _checked(gateway: Gateway, work: Work, checkouts: dict[InspectCheckout
 
 async def remove_items(gateway: Gateway, body: api.Removal, batch_id: str) -> api.Recorded:
     """Take items out, all or none. A session that runs is paused."""
-    return await _submit(gateway, batch_id, lambda batch: model.remove(batch, body.item_ids, body.by))
+    view = await gateway.batches.view(batch_id)
+    unpushed = {item.item_id for item in view.items if item.unpushed}
+    return await _submit(gateway, view.batch_id, lambda batch: model.remove(batch, body.item_ids, body.by, unpushed))
 
 
 async def prioritise_item(gateway: Gateway, body: api.NewPriority, batch_id: str, item_id: str) -> api.Recorded:

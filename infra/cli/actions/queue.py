@@ -112,8 +112,12 @@ async def list_items(*, as_json: bool) -> None:
 async def remove(item_ids: Sequence[str], *, everything: bool, as_json: bool) -> None:
     if bool(item_ids) == everything:
         raise Refused("invalid", "name the items to remove, or give --all")
+    batch_id, *others = {each.rpartition("/")[0] or QUEUE for each in item_ids} or {QUEUE}
+    if others:
+        raise Refused("invalid", "name the items of one queue at a time")
+    item_ids = [each.rpartition("/")[2] for each in item_ids]
     async with connect() as connection:
-        queue, screen = await connection.client.batch(QUEUE), Screen()
+        queue, screen = await connection.client.batch(batch_id), Screen()
         named = [item.item_id for item in queue.items if item.outcome is None] if everything else item_ids
         if not named:
             raise Refused("conflict", "every item already has its outcome")
@@ -122,6 +126,8 @@ async def remove(item_ids: Sequence[str], *, everything: bool, as_json: bool) ->
     for item in (item for item in queue.items if item.item_id in removed):
         if as_json:
             screen.json({"item_id": item.item_id, "session_id": item.session_id})
+        elif item.unpushed:
+            screen.note(f"Removed {queue.batch_id}/{item.item_id}. Its branch {item.branch} is kept, and not pushed.")
         else:
             left = f" Session {item.session_id} is yours to resume or cancel." if item.session_id else ""
             screen.note(f"Removed {item.item_id}.{left}")

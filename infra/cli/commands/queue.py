@@ -88,7 +88,7 @@ def list_items(as_json: Json = False) -> None:
 
 @queue_commands.command()
 def remove(
-    items: Annotated[list[str] | None, typer.Argument(metavar="ITEM...", help="Such as Q2.")] = None,
+    items: Annotated[list[str] | None, typer.Argument(metavar="ITEM...", help="Such as Q2, or queue-1/Q2.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Every item that has no outcome.")] = False,
     as_json: Json = False,
 ) -> None:

@@ -8,19 +8,17 @@ from wakeline.contracts.batches import (
     BatchItemRemoved,
     BatchItemStarted,
     BatchItemStopped,
+    BatchOpened,
     Origin,
     Sequel,
     Work,
 )
-from wakeline.contracts.gateway import BatchView, PullRequestFeedback
+from wakeline.contracts.gateway import NewItems, PullRequestFeedback, Removal
 from wakeline.contracts.github import FeedbackPulled, Labelling, PullRequestLeft, PullRequestPublished, Watch
 from wakeline.contracts.session import CancelRequested, Quotation
 from wakeline.contracts.worker import FollowUp, StartRequest
 from wakeline.gateway.github import decisions
 from wakeline.gateway.github.decisions import Publication, Queues
-from wakeline.gateway.views.batch_report import report_of
-from wakeline.gateway.views.batches import with_pull_requests
-from wakeline.gateway.views.conflicts import Findings
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)
 ISSUE, PULL = "https://example.com/acme/calc/issues/7", "https://example.com/acme/calc/pull/100"
@@ -80,6 +78,7 @@ def folded(history):
         ([*item(1), failed(1)], {}),
         ([*item(1), failed(len(decisions.RETRY_SECONDS))], {}),
         ([*item(1), ("s1", HELD), *item(2, after="Q1")], {}),
+        ([*item(1), failed(0), ("queue-1", BatchItemRemoved(item_id="Q1", by="x"))], {}),
         ([*item(1), published(1), *item(2, after="Q1")], {"Q2": "1" * 40}),
         ([*item(1), published(1), *repair(2)], {"Q2": "1" * 40}),
         ([*item(1), published(1), *repair(2, "failed")], {}),
@@ -157,21 +156,20 @@ def test_a_round_follows_the_last_push_and_a_failed_one_counts(rounds, follows):
     assert (work and work.request.session_id, ours.answered) == (follows, {"review-1"})
 
 
-@pytest.mark.parametrize(
-    ("since", "shown"),
-    [
-        ([("s1", HELD)], ["queue-1/Q1"]),
-        ([failed(len(decisions.RETRY_SECONDS))], ["queue-1/Q1"]),
-        ([("s1", HELD), published(1)], []),
-        ([("s1", HELD), ("queue-1", BatchItemRemoved(item_id="Q1", by="x"))], []),
-    ],
-)
-def test_later_queues_show_a_branch_until_it_is_published_or_its_item_is_removed(since, shown):
-    queues = folded([*item(1), *since])
-    first, second = (
-        with_pull_requests(BatchView(batch_id=name, kind="queue", opened=NOW, status="queued", seq=1), queues)
-        for name in ("queue-1", "queue-2")
-    )
-    reported = report_of(second, {}, Findings()).sections
+async def test_later_queues_show_a_branch_until_it_is_published_or_its_item_is_removed(client, log):
+    async def waiting():
+        sections = (await client.report("queue")).sections
+        return [entry.item_id for section in sections if section.group == "waiting" for entry in section.entries]
 
-    assert (first.earlier, [entry.item_id for section in reported for entry in section.entries]) == ((), shown)
+    history = [("queue-1", BatchOpened(kind="queue", by="x")), *item(1), ("s1", HELD), *item(2), ("s2", HELD)]
+    for name, event in history:
+        await log.append(name, "test", [event])
+    assert await waiting() == ["Q1", "Q2"]
+    await client.add_items("queue", NewItems(items=[Work(request=StartRequest(goal="More", repo="/calc"))]))
+    assert await waiting() == ["queue-1/Q1", "queue-1/Q2"]
+
+    await log.append("s1", "test", [published(1)[1]])
+    assert await waiting() == ["queue-1/Q2"]
+    await client.remove_items("queue-1", Removal(item_ids=["q2"]))
+    assert await waiting() == []
+    assert [each.outcome for each in (await client.batch("queue-1")).items] == ["verified", "verified"]
