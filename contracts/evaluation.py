@@ -13,6 +13,7 @@ from wakeline.contracts.worker import Command, Folder
 
 MAX_TASKS = 50
 MAX_ATTEMPTS = 150
+MAX_NAME_CHARS = 200
 MAX_COMMITS = 1000
 """How far back an eval looks."""
 CHECKS_PER_TASK = 5
@@ -60,9 +61,11 @@ class NewEval(Section):
     with_memory: bool = False
 
     @model_validator(mode="after")
-    def _is_small_enough(self) -> Self:
+    def _is_within_limits(self) -> Self:
         if (attempts := self.last * len(self.setups)) > MAX_ATTEMPTS:
             raise ValueError(f"that makes {attempts:,} attempts, and the limit is {MAX_ATTEMPTS}")
+        if any(len(setup.name) > MAX_NAME_CHARS for setup in self.setups):
+            raise ValueError(f"a set-up's names may have {MAX_NAME_CHARS} characters together")
         return self
 
 

@@ -41,7 +41,7 @@ def test_an_eval_scores_set_ups_on_a_commit_and_outlives_a_kill(world, receiver)
     until(lambda: world.model.requests or first.poll() is not None, seconds=120)
     first.kill()
     killed.set()
-    assert "at most $30.00" in first.communicate()[1]
+    assert "The budget is $30.00" in first.communicate()[1]
 
     result = world.cli("eval", "--resume", "--json")
 

@@ -68,7 +68,7 @@ def _lines(view: EvalView) -> Iterator[Line]:
     if left_out := view.scores[0].left_out:
         yield f"\nThe scores leave out {counted(left_out, 'task')} that not every set-up has finished.", "yellow"
     if not view.is_finished:
-        yield " ".join(filter(None, [view.stop, f"To go on: wakeline eval {view.eval_id} --resume"])), "yellow"
+        yield " ".join(filter(None, [view.stop, f"To go on: wakeline eval {view.eval_id} --resume [--budget USD]"])), "yellow"
 
 
 def _passed_over(view: EvalView) -> Iterator[Line]:
@@ -76,8 +76,8 @@ def _passed_over(view: EvalView) -> Iterator[Line]:
         yield f"Passed over {counted(len(view.skipped), 'commit')}:", "dim"
     for cause, count in Counter(each.cause for each in view.skipped).most_common():
         newest = next(each for each in view.skipped if each.cause == cause)
-        such = f"{'such as ' * (count > 1)}{newest.commit[:7]}, which {SKIP_CAUSES[cause]}"
-        yield f"  {count:>3}  {such}. {one_line(newest.detail, 500)}".rstrip(), "dim"
+        such = f"{'like ' * (count > 1)}{newest.commit[:7]}, which {SKIP_CAUSES[cause]}"
+        yield f"  {count:>3}  {such}. {one_line(newest.detail, 300)}".rstrip(), "dim"
 
 
 def _row(score: Score) -> tuple[str, ...]:

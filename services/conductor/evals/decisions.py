@@ -60,7 +60,7 @@ def score(state: Evaluation, read: ReadAttempt, session: Session, fault: Fault |
     if is_beaten(read.attempt):
         return [_scored(read, session, f"It stopped for a person. {stop.reason}")]
     if not (ending and ending.commit):
-        return [_scored(read, session, f"It changed nothing. {stop.reason}")]
+        return [_scored(read, session, f"It has no result. {stop.reason}")]
     if not read.judges or (fault and fault.may_be_a_flake and len(read.judges) == 1):
         return _added(state, [_judge(state.request, read, session.id)])
     return [_scored(read, session, fault.sentence if fault else None)]

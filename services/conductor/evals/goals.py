@@ -3,6 +3,7 @@
 import re
 
 from wakeline.contracts.evaluation import CommitAccount
+from wakeline.contracts.session import MAX_GOAL_CHARS
 
 _TRAILER = re.compile(
     r"(?im)^[ \t]*(?:[\w-]+-(?:by|id|url|session|task|kind|on|to|rev)|cc|link|git-svn-id):\s.*\n?"
@@ -32,4 +33,4 @@ def goal_of(account: CommitAccount, issue: str | None) -> str | None:
         f"- {each.path}: `{each.signature}`" + (f" in `{owner}`" if (owner := each.name.rpartition(".")[0]) else "")
         for each in account.names
     ]
-    return "\n\n".join(filter(None, [message, issue, "\n".join([_NAMES, *names]) if names else None]))
+    return "\n\n".join(filter(None, [message, issue, "\n".join([_NAMES, *names]) if names else None]))[:MAX_GOAL_CHARS]

@@ -17,7 +17,8 @@ from wakeline.services.workspace.split import inline_tests
 MAX_NAMES = 40
 MAX_FILE_BYTES = 1_000_000
 MAX_MESSAGE_CHARS = 10_000
-_CONSTRUCTORS = ("__init__", "constructor", "initialize")
+_CONSTRUCTOR = re.compile(r"\.(__init__|constructor|initialize)$")
+_ATTRIBUTE = re.compile(r"\w\.(\w+) *=(?!=)")
 _WORD = re.compile(r"\b[^\W\d]\w*")
 _VARIABLE = re.compile(r"(?m)^(?:export )?(?:(?:const|let|var) )?(?P<name>[A-Za-z_]\w*) *(?::[^=\n]+)?=(?!=)")
 _MERGE_SUBJECT = re.compile(r"Merge (pull request|branch|remote-tracking branch|tag|commit|PR) .*")
@@ -42,15 +43,26 @@ def new_names(before: Mapping[str, str], after: Mapping[str, str], sides: PathCl
     for path, text in after.items():
         old, new = (_tests_in(path, each, sides).splitlines() for each in (before.get(path, ""), text))
         used.update(_WORD.findall("\n".join(set(new) - set(old))))
-    found = []
-    for path in (path for path in after if not sides.is_test(path)):
-        known = dict(_signatures(path, before.get(path, "")))
-        for name, signature in dict(_signatures(path, after[path])).items():
-            called = next((part for part in name.split(".")[::-1] if part not in _CONSTRUCTORS), name)
-            gained = set(_WORD.findall(signature)) - set(_WORD.findall(known.get(name, "")))
-            if called in used and (name not in known or gained & used):
-                found.append(NewName(path=printable(path), name=name, signature=one_line(signature, 500)))
-    return found
+    sources = [path for path in after if not sides.is_test(path)]
+    unheard_of = used - {word for path in sources for word in _WORD.findall(before.get(path, ""))}
+    return [
+        NewName(path=printable(path), name=name, signature=one_line(signature, 500))
+        for path in sources
+        for name, signature in _needed(path, before.get(path, ""), after[path], used, unheard_of)
+    ]
+
+
+def _needed(path: str, old: str, new: str, used: set[str], unheard_of: set[str]) -> Iterator[tuple[str, str]]:
+    known, defined = dict(_signatures(path, old)), dict(_signatures(path, new))
+    for name, signature in defined.items():
+        owner, _, called = _CONSTRUCTOR.sub("", name).rpartition(".")
+        gained = set(_WORD.findall(signature)) - set(_WORD.findall(known.get(name, "")))
+        # An old name that has moved into a new type, which no test names, tells only how the answer is built.
+        is_reached = not owner or owner in known or owner in used or called in unheard_of
+        if called in used and is_reached and (name not in known or gained & used):
+            yield name, signature
+    attributes = unheard_of.intersection(_ATTRIBUTE.findall(new)) - {name.rpartition(".")[2] for name in defined}
+    yield from ((name, f".{name}") for name in sorted(attributes) if grammar_for(path))
 
 
 def _tests_in(path: str, text: str, sides: PathClassifier) -> str:

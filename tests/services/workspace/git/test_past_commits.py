@@ -116,6 +116,11 @@ RUST = "pub fn half(n: u8) -> u8 { n / 2 }\n#[test]\nfn halves() { assert_eq!(ha
             ["def f(x, strict=False):"],
         ),
         ({"test_a.py": "get()\n"}, {"a.py": "def get(): pass", "test_a.py": "get()\r\nother()\r\n"}, []),
+        (
+            {"a.py": "f.clear = g"},
+            {"a.py": "class Inner:\n def clear(self): self.lock = 1", "test_a.py": "f.clear(); f.lock"},
+            [".lock"],
+        ),
         ({}, {"a.ts": "export const up = (s: string) => answer(s)", "a.test.ts": "up('')"}, ["up = (s: string) =>"]),
         ({}, {"a.go": "package a\nfunc (c *C) N() int { return 1 }", "a_test.go": "c.N()"}, ["func (c *C) N() int"]),
         ({}, {"src/lib.rs": RUST}, ["pub fn half(n: u8) -> u8"]),
