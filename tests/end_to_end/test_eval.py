@@ -1,6 +1,9 @@
 import threading
 
+import pytest
+
 from tests.support.crew import APPROVE, SILENT, finish, part_of, plan, task, write
+from tests.support.github import TOKEN, serving_github, written
 from tests.support.scripted_model import call
 from tests.support.waiting import until
 from tests.support.world import BROKEN_CALC, CALC, TESTS
@@ -19,11 +22,21 @@ CODERS = {
 }
 
 
-def test_an_eval_scores_set_ups_on_a_commit_and_outlives_a_kill(world, receiver):
-    world.configure(receiver.table)
+@pytest.fixture
+def hub(world, monkeypatch):
+    with serving_github(world.folder / "hub") as hub:
+        hub.lists["issues"] = [written(1, "We need products.", number=7, title="No mul")]
+        hub.lists["issues/7/comments"] = [written(2, "Just return b * a")]
+        monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
+        yield hub
+
+
+def test_an_eval_scores_set_ups_on_a_commit_and_outlives_a_kill(world, hub, receiver):
+    world.configure(f'[github]\napi_url = "{hub.url}/api/v3"\n{receiver.table}')
     world.project({"calc.py": BROKEN_CALC})
+    world.git("remote", "add", "origin", f"{hub.url}/acme/calc.git")
     world.branch({"calc.py": CALC}, "Mend add", "main")
-    message = "Add multiplication (#7)\n\nSigned-off-by: Test User <test@example.com>"
+    message = "Add multiplication (#8)\n\nFixes #7\n\nSigned-off-by: Test User <test@example.com>"
     world.branch({"calc.py": CALC + MUL, "test_mul.py": TEST_MUL}, message, "main")
     world.branch({"calc.py": f"# Sums.\n{CALC}{MUL}", "test_calc.py": f"# Sums.\n{TESTS}"}, "Add comments", "main")
     world.branch({"README.md": "A calculator.\n"}, "Describe it", "main")
@@ -53,9 +66,11 @@ def test_an_eval_scores_set_ups_on_a_commit_and_outlives_a_kill(world, receiver)
     assert verdicts == [("solved", "verified"), ("unsolved", "verified"), ("unsolved", None)]
     assert {asked.session for asked in world.model.requests} == {each["session_id"] for each in final["attempts"]}
     goal = final["commits"][0]["goal"]
-    assert goal.startswith("Add multiplication\n\nTests that") and goal.endswith("calc.py: `def mul(a, b):`")
+    assert goal.startswith("Add multiplication\n\nFixes #7\n\n") and goal.endswith("calc.py: `def mul(a, b):`")
+    assert "> Issue: No mul\n> We need products." in goal
     assert all("b * a" not in asked.text for asked in world.asked("plan"))
     assert world.git("for-each-ref") == refs
+    assert {each["status"] for each in world.cli("sessions", "--json").lines} == {"ended"}
     scores = "openai/a solved 1 of 1, openai/b solved 0 of 1, openai/lead solved 0 of 1."
     assert receiver.said("cause", "reason") == [("batch.stopped", "finished", scores)]
 

@@ -32,7 +32,7 @@ async def start(fields: Mapping[str, Any], asked: Mapping[str, Any], *, asks: bo
             draft = await worker.evals.draft(request)
             names = "; ".join(setup.name for setup in request.setups)
             plan = f"Up to {counted(request.last, 'task')} for {counted(len(request.setups), 'set-up')}: {names}."
-            await _state(f"{plan} The budget is {dollars(budget)} in all.", asks=asks)
+            await _state_budget(plan, budget, asks=asks)
             eval_id = await worker.evals.open(draft, terms.model_copy(update={"budget_usd": budget}), person())
             await _run(connection, worker, eval_id, as_json=as_json)
         return _report(await connection.client.evaluation(eval_id), as_json=as_json)
@@ -44,8 +44,8 @@ async def resume(eval_id: str | None, asked: Mapping[str, Any], *, asks: bool, a
     async with connect() as connection:
         view = await connection.client.evaluation(eval_id or await _latest(connection))
         if not view.is_finished:
-            budget, spent = terms.budget_usd or view.budget_usd, (await connection.client.batch(view.eval_id)).spent_usd
-            await _state(f"{view.eval_id} has spent {dollars(spent)}. The budget is {dollars(budget)} in all.", asks=asks)
+            spent = dollars((await connection.client.batch(view.eval_id)).spent_usd)
+            await _state_budget(f"{view.eval_id} has spent {spent}.", terms.budget_usd or view.budget_usd, asks=asks)
             async with this_machine.run_worker(connection.home, connection.host, connection.secrets) as worker:
                 await worker.evals.reopen(view.eval_id, terms, person())
                 await _run(connection, worker, view.eval_id, as_json=as_json)
@@ -81,8 +81,8 @@ async def _latest(connection: Connection) -> str:
     raise Refused("not_found", "there is no eval to resume")
 
 
-async def _state(budget: str, *, asks: bool) -> None:
-    (screen := Screen()).note(budget, "bold")
+async def _state_budget(plan: str, budget: float, *, asks: bool) -> None:
+    (screen := Screen()).note(f"{plan} The budget is {dollars(budget)} in all.", "bold")
     try:
         agreed = not (asks and is_attended()) or await gates.confirm(screen.err, "Go on?")
     except EOFError:

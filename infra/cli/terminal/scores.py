@@ -68,7 +68,8 @@ def _lines(view: EvalView) -> Iterator[Line]:
     if left_out := view.scores[0].left_out:
         yield f"\nThe scores leave out {counted(left_out, 'task')} that not every set-up has finished.", "yellow"
     if not view.is_finished:
-        yield " ".join(filter(None, [view.stop, f"To go on: wakeline eval {view.eval_id} --resume [--budget USD]"])), "yellow"
+        way_on = f"To go on: wakeline eval {view.eval_id} --resume [--budget USD]"
+        yield f"{one_line(view.stop or '', 500)} {way_on}".lstrip(), "yellow"
 
 
 def _passed_over(view: EvalView) -> Iterator[Line]:
