@@ -46,11 +46,11 @@ class Evaluation:
     @property
     def to_check(self) -> list[PastCommit]:
         """As many as tasks are lacking. So the tasks are the newest ones, in whatever order their checks end."""
-        results = self.checked.values()
-        if len(results) >= GIVE_UP_AFTER and all(isinstance(r, Skipped) and r.cause == "cannot_check" for r in results):
+        candidates, tasks = [each for each in self.commits if not isinstance(each, Skipped)], self.tasks
+        newest = (self.checked.get(each.commit) for each in candidates[:GIVE_UP_AFTER])
+        if not tasks and all(isinstance(each, Skipped) and each.cause == "cannot_check" for each in newest):
             return []
-        left = [each for each in self.commits if not isinstance(each, Skipped) and each.commit not in self.checked]
-        return left[: self.request.last - len(self.tasks)]
+        return [each for each in candidates if each.commit not in self.checked][: self.request.last - len(tasks)]
 
     @property
     def unscored(self) -> list[tuple[EvalTask, str]]:

@@ -1,10 +1,10 @@
 """An eval's attempts, and the score of each set-up."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import sqrt
 from statistics import NormalDist
 
-from wakeline.contracts.evaluation import Attempt, EvalView, Score, Skipped
+from wakeline.contracts.evaluation import Attempt, EvalTask, EvalView, Score, Skipped
 from wakeline.contracts.gateway import BatchView
 from wakeline.contracts.model.evaluation import Evaluation, is_lost
 
@@ -83,10 +83,11 @@ def _attempt(state: Evaluation, batch: BatchView, commit: str, setup: str) -> At
     )
 
 
-def _skipped(state: Evaluation) -> list[Skipped]:
-    """Up to the last task, or to the end of the search if that found too few."""
-    found = [state.checked.get(each.commit, each) for each in state.commits]
-    if state.to_check or len(state.tasks) == state.request.last:
-        last = max((number for number, each in enumerate(found) if each.commit in state.checked), default=0)
-        found = found[: last + 1]
-    return [each for each in found if isinstance(each, Skipped)]
+def _skipped(state: Evaluation) -> Iterator[Skipped]:
+    """As far as the search has come."""
+    lacking = state.request.last
+    for each in state.commits:
+        if isinstance(found := state.checked.get(each.commit, each), Skipped):
+            yield found
+        elif not isinstance(found, EvalTask) or not (lacking := lacking - 1):
+            return

@@ -67,9 +67,10 @@ def _lines(view: EvalView) -> Iterator[Line]:
         yield from ((line, "") for line in aligned([heads, *map(_row, view.scores)], [False] + [True] * 5))
     if left_out := view.scores[0].left_out:
         yield f"\nThe scores leave out {counted(left_out, 'task')} that not every set-up has finished.", "yellow"
+    if view.stop:
+        yield one_line(view.stop, 500), "yellow"
     if not view.is_finished:
-        way_on = f"To go on: wakeline eval {view.eval_id} --resume [--budget USD]"
-        yield f"{one_line(view.stop or '', 500)} {way_on}".lstrip(), "yellow"
+        yield f"To go on: wakeline eval {view.eval_id} --resume [--budget USD]", "yellow"
 
 
 def _passed_over(view: EvalView) -> Iterator[Line]:
@@ -77,8 +78,7 @@ def _passed_over(view: EvalView) -> Iterator[Line]:
         yield f"Passed over {counted(len(view.skipped), 'commit')}:", "dim"
     for cause, count in Counter(each.cause for each in view.skipped).most_common():
         newest = next(each for each in view.skipped if each.cause == cause)
-        such = f"{'like ' * (count > 1)}{newest.commit[:7]}, which {SKIP_CAUSES[cause]}"
-        yield f"  {count:>3}  {such}. {one_line(newest.detail, 300)}".rstrip(), "dim"
+        yield f"  {count:>3}  {'like ' * (count > 1)}{_skip(newest)}", "dim"
 
 
 def _row(score: Score) -> tuple[str, ...]:
@@ -109,4 +109,5 @@ def _named(commit: PastCommit) -> str:
 
 
 def _skip(skipped: Skipped) -> str:
-    return f"{skipped.commit[:7]}, which {SKIP_CAUSES[skipped.cause]}. {one_line(skipped.detail)}".rstrip()
+    detail = f": {one_line(skipped.detail, 300)}" if skipped.detail else "."
+    return f"{skipped.commit[:7]}, which {SKIP_CAUSES[skipped.cause]}{detail}"

@@ -80,9 +80,11 @@ def test_only_as_many_commits_are_checked_as_tasks_are_lacking_and_then_each_tas
 
 
 def test_the_search_ends_if_the_newest_commits_cannot_be_checked():
-    log = Eval()
-    for commit in COMMITS[:3]:
+    log = Eval(last=4)
+    for commit in COMMITS[1:4]:
         log.skipped(commit, "cannot_check")
+    assert not log.folded.is_finished
+    log.skipped(COMMITS[0], "cannot_check")
     assert (log.decide(), log.folded.is_finished) == ([], True)
 
 
