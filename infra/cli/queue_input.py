@@ -1,8 +1,10 @@
 """What people write for the queue: a file of goals, and a deadline."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime, time, timedelta
+from itertools import groupby
 from pathlib import Path
 
 from wakeline.cli import stdin
@@ -11,10 +13,16 @@ from wakeline.contracts.batches import MAX_ITEMS
 from wakeline.contracts.validation import not_utf8
 
 MAX_FILE_BYTES = 2_000_000
-_SEPARATOR = re.compile(r"(?m)^---[ \t]*$")
-_BULLET = re.compile(r"^([-*]|\d+[.)])(\s+|$)(\[ \](\s+|$))?")
-_TICKED = re.compile(r"([-*]|\d+[.)])\s+\[[xX]\]")
-_COMMENT = re.compile(r"#+(\s|$)")
+_LINE = re.compile(
+    r"""^(?P<code>[ \t]*(?P<fence>`{3,}+|~{3,}+)[^`\n]*$.*?(?:^[ \t]*(?P=fence)[`~]*[ \t]*$|\Z))
+    | ^(?P<separator>---[ \t]*)$
+    | ^(?P<layout>\#+(?:[ \t][^\n]*)? | [^\n]+\n={3,}[ \t]* | [-*_][-*_ ]{2,} | <!--.*?(?:-->|\Z))$
+    | ^(?P<text>[^\n]*)$""",
+    re.MULTILINE | re.DOTALL | re.VERBOSE,
+)
+"""A line, or a block of Markdown that counts as one."""
+_BULLET = re.compile(r"^([-*+•]|\d+[.)])(\s+|$)(\[ \](\s+|$))?")
+_TICKED = re.compile(r"([-*+•]|\d+[.)])\s+\[[xX]\]")
 _SPAN = re.compile(r"(?:(\d{1,3})d)?(?:(\d{1,4}(?:\.\d+)?)h)?(?:(\d{1,5})m)?(?:(\d{1,6})s)?")
 _CLOCK = re.compile(r"(\d{1,2}):(\d\d)")
 
@@ -42,12 +50,28 @@ def _read_file(path: str) -> str:
 
 def goals_in(text: str) -> list[str]:
     """With lines of `---`, each part is a goal, as it is written. Otherwise each line is one, as in a to-do list."""
-    text = re.sub(r"\r\n?", "\n", text)
-    if _SEPARATOR.search(text):
-        return [goal for part in _SEPARATOR.split(text) if (goal := part.strip())]
-    entries = re.split(r"\n(?=\S)", text)  # An indented line goes on with the one above.
-    wanted = (each.strip() for each in entries if not (_COMMENT.match(each) or _TICKED.match(each)))
-    return [goal for each in wanted if (goal := _BULLET.sub("", each))]
+    lines = list(_LINE.finditer(re.sub(r"\r\n?", "\n", text)))
+    if any(line["separator"] for line in lines):
+        parts = (part for is_separator, part in groupby(lines, lambda line: line["separator"]) if not is_separator)
+        return [goal for part in parts if (goal := "\n".join(line[0] for line in part).strip())]
+    entries = ("\n".join(entry).strip() for entry in _entries(lines))
+    return [goal for entry in entries if not _TICKED.match(entry) and (goal := _BULLET.sub("", entry))]
+
+
+def _entries(lines: Iterable[re.Match[str]]) -> list[list[str]]:
+    """Code, and a line that is indented further than an entry's first, go on with that entry."""
+    entries: list[list[str]] = []
+    open_indent = None
+    for line in lines:
+        text, indent = line[0], len(line[0]) - len(line[0].lstrip())
+        if line["layout"]:
+            open_indent = open_indent if text.startswith("<!--") else None
+        elif open_indent is not None and (line["code"] or not text.strip() or indent > open_indent):
+            entries[-1].append(text)
+        elif text.strip():
+            entries.append([text])
+            open_indent = indent
+    return entries
 
 
 def deadline_of(text: str, now: datetime) -> datetime:

@@ -19,6 +19,13 @@ NOW = datetime(2030, 3, 30, 21, 0, tzinfo=UTC)
         ("# Tonight\n- [ ] One\n- [x] Done\n  long ago\n* Two\n3. Three\n-\n", ["One", "Two", "Three"]),
         ("One\n  and more\n#12 is broken\n--help is wrong", ["One\n  and more", "#12 is broken", "--help is wrong"]),
         ("---\n# One\n\n- a\n- b\n--- \nTwo\n---\n", ["# One\n\n- a\n- b", "Two"]),
+        ("# Tonight\n  - One\n    more\n  + Two\n  + [x] Done\n", ["One\n    more", "Two"]),
+        ("Tonight\n===\n<!-- Not\nthis -->\n- One\n\n* * *\n- Two\n", ["One", "Two"]),
+        (
+            "- Parse\n```yaml\n---\n# a\nb: 1\n```\n```c``` fails",
+            ["Parse\n```yaml\n---\n# a\nb: 1\n```", "```c``` fails"],
+        ),
+        ("One\n~~~\n---\n~~~\n---\nTwo", ["One\n~~~\n---\n~~~", "Two"]),
     ],
 )
 def test_a_file_gives_the_same_goals_however_it_was_saved(tmp_path, text, goals, ending):
