@@ -23,6 +23,7 @@ class InspectCheckout(Request[Repository]):
     @classmethod
     def of(cls, worker: str, start: StartRequest) -> Self:
         named = start.model_dump(include={"repo", "base", "check"})
+        named |= {"base": start.captured.users_commit} if start.captured else {}
         delivers = start.intent != "research" and not (start.check or start.hidden_future)
         return cls(worker=worker, uncommitted=start.include_uncommitted, delivers=delivers, **named)
 

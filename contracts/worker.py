@@ -43,6 +43,10 @@ class RunOptions(Section):
     attended: bool = True
     """False suspends the session at a gate, since nobody is there to answer."""
 
+    @property
+    def names_remote(self) -> bool:
+        return self.sandbox == "remote" or self.label is not None
+
 
 class Continuation(RunOptions):
     """The options of a resume, fork, sync or follow-up. `test` and edited config files correct the commands."""
@@ -84,6 +88,8 @@ class StartOptions(RunOptions):
     base: Ref | None = None
     include_uncommitted: bool = False
     """Start from HEAD with the checkout's staged, unstaged and untracked changes."""
+    captured: Repository | None = None
+    """The checkout with those changes, if they were stored earlier. A queue does that when an item is added."""
     test: Command | None = None
     sent: Sent | None = None
     """With this, `repo`, `base` and `include_uncommitted` are not looked at."""

@@ -136,11 +136,16 @@ def _with(batch: Batch, item: Item) -> Batch:
 
 
 def pinned(start: StartRequest, repository: Repository) -> StartRequest:
-    """Names the branch or the commit that HEAD is now, since another may be checked out when the item starts."""
+    """Names the branch or the commit that HEAD is now, since another may be checked out when the item starts.
+
+    Uncommitted changes that are to be included must already be in `repository`, and their packs in the store.
+    """
+    folder = str(PurePath(repository.root, repository.folder))
+    if start.include_uncommitted:
+        return start.model_copy(update={"repo": folder, "captured": repository})
     is_relative = repository.base_name.startswith(("HEAD", "@"))
     base = repository.base_commit if is_relative else repository.base_commit and repository.base_name
-    folder = str(PurePath(repository.root, repository.folder))
-    return start.model_copy(update={"repo": folder, "base": None if start.include_uncommitted else base})
+    return start.model_copy(update={"repo": folder, "base": base})
 
 
 def joins(queue: Batch, works: Sequence[Work], now: datetime) -> bool:
@@ -187,7 +192,19 @@ def _placed(batch: Batch, work: Work) -> Work:
         if start.sent and PurePath(earlier.work.repo or "").is_relative_to(start.sent.repository.root):
             why = f"the server cannot see this checkout, so it cannot start from the branch of {earlier.id}"
             raise Refused("invalid", f"{why}; make the two one goal, or follow it up once it has ended")
+    if work.pull_request and (holder := _uncommitted_below(batch, earlier, work)):
+        raise Refused("invalid", f"a pull request for this item would push the uncommitted changes of {holder.id}")
     return work.model_copy(update={"after": earlier.id})
+
+
+def _uncommitted_below(batch: Batch, earlier: Item, work: Work) -> Item | None:
+    """The item at the bottom of the branch that `work` is to start on, if it included uncommitted changes."""
+    while earlier.work.after:
+        earlier = batch.items[earlier.work.after]
+    captured = earlier.work.request.captured if isinstance(earlier.work.request, StartRequest) else None
+    return (
+        earlier if captured and captured.included and PurePath(work.repo or "").is_relative_to(captured.root) else None
+    )
 
 
 def can_be_built_on(item: Item) -> bool:

@@ -7,7 +7,7 @@ from secrets import token_hex
 from wakeline.contracts import gateway as api
 from wakeline.contracts.base import Event, Refused
 from wakeline.contracts.batches import QUEUE, BatchOpened, RunBatch, Sequel, Work
-from wakeline.contracts.checkout import InspectCheckout
+from wakeline.contracts.checkout import InspectCheckout, StoreCheckout
 from wakeline.contracts.model import batch as model
 from wakeline.contracts.model.batch import Batch
 from wakeline.contracts.repository import Repository
@@ -99,12 +99,16 @@ async def _checked(gateway: Gateway, work: Work, checkouts: dict[InspectCheckout
     if work.pull_request and (start.sent or start.include_uncommitted):
         cause = "the server cannot see the checkout" if start.sent else "it would hold your uncommitted changes"
         raise Refused("invalid", f"the queue cannot open a pull request for this item, as {cause}")
-    if start.sent or gateway.worker is None:
+    if start.sent or start.captured or gateway.worker is None:
         return work
     if gateway.worker == CLUSTER:
         raise Refused("invalid", "a cluster sees no checkout, so a repository must be sent, as `queue add` does")
     if (asked := InspectCheckout.of(gateway.worker, start)) not in checkouts:
-        checkouts[asked] = await gateway.log.bus.ask(asked, timeout=CLAIM_SECONDS)
+        found = await gateway.log.bus.ask(asked, timeout=CLAIM_SECONDS)
+        if start.include_uncommitted:
+            store = StoreCheckout(worker=gateway.worker, repository=found, uncommitted=True, whole=start.names_remote)
+            found = await gateway.log.bus.ask(store, timeout=CLAIM_SECONDS)
+        checkouts[asked] = found
     return work if start.check else work.model_copy(update={"request": model.pinned(start, checkouts[asked])})
 
 

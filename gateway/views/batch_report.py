@@ -158,7 +158,7 @@ def _steps(item: ItemView, session: SessionView, group: ReportGroup) -> list[Nex
 
 def _ways_to_go_on(batch: BatchView) -> tuple[NextStep, ...]:
     if batch.stop == "budget":
-        total = batch.spent_usd + (batch.terms.budget_usd or 0)
+        total = batch.spent_usd + max(batch.terms.budget_usd or 0, 0.01)  # Less could be rounded away.
         return (NextStep(command=f"wakeline queue run --budget {total:.2f}", purpose="go on, with as much again"),)
     purpose = "go on, once that is settled" if batch.stop in ("people", "model") else "work through the rest"
     return (NextStep(command="wakeline queue run", purpose=purpose),)

@@ -54,7 +54,7 @@ if TYPE_CHECKING:
         push,
         serve_publishing,
     )
-    from wakeline.services.workspace.git.uncommitted import pack_for_upload
+    from wakeline.services.workspace.git.uncommitted import pack_for_upload, pack_up
     from wakeline.services.workspace.history.bisection import Bisection
     from wakeline.services.workspace.history.blame import blame
     from wakeline.services.workspace.history.manual_edit import ManualEdit, ManualEditor

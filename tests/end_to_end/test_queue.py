@@ -64,7 +64,9 @@ def test_a_queue_of_five_outlasts_a_kill_an_outage_a_question_and_its_budget(wor
         five=[dollars(3, call("Glob", pattern="*.py"))],
     )
     world.script(coders)
-    add(world, "one")
+    (draft := world.repo / "draft.txt").write_text("as it was queued")
+    add(world, "one", "--include-uncommitted")
+    draft.unlink()
     add(world, "two")
     add(world, "three")
     add(world, "four", "--after", "q1")
@@ -85,7 +87,8 @@ def test_a_queue_of_five_outlasts_a_kill_an_outage_a_question_and_its_budget(wor
     assert (night.code, night.final["stop"]) == (3, "budget"), night.stderr
     assert states(items) == ["verified", "verified", "question", "verified", "share"]
     assert [item["needs_person"] for item in items] == [False, False, True, False, False]
-    assert world.git("diff", "--name-only", base, items[3]["branch"]).split() == ["four.txt", "one.txt"]
+    assert world.git("diff", "--name-only", base, items[3]["branch"]).split() == ["draft.txt", "four.txt", "one.txt"]
+    assert world.git("show", f"{items[0]['branch']}:draft.txt") == "as it was queued"
     stops = [(line["data"].get("item_id"), line["data"].get("cause")) for line in night.lines[:-1]]
     assert {("Q1", "interrupt"), ("Q2", "outage")} < set(stops)
     assert sorted(receiver.said("item_id", "cause")) == [

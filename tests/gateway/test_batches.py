@@ -6,6 +6,7 @@ from tests.support.folding import started
 from wakeline.contracts import gateway as api
 from wakeline.contracts.base import Refused
 from wakeline.contracts.batches import MAX_ITEMS, BatchItemStarted, Origin, Work
+from wakeline.contracts.repository import Included
 from wakeline.contracts.session import SessionEnded
 from wakeline.contracts.worker import StartRequest
 
@@ -80,3 +81,14 @@ async def test_a_batch_shows_what_its_sessions_did_with_no_runner(client, log):
     assert [each.session_id for each in await client.sessions(limit=9)] == ["s2", "s1"]
     with pytest.raises(Refused, match="cannot be imported"):
         await log.import_sessions([envelope async for envelope in log.read(session_id=name)])
+
+
+async def test_no_pull_request_is_built_on_another_item_s_uncommitted_changes(client):
+    included = Included(parent=None, pack="0" * 64, paths=("draft.txt",))
+    captured = started().repository.model_copy(update={"root": "/repo", "included": included})
+    first = StartRequest(goal="Go", repo="/repo", include_uncommitted=True, captured=captured)
+    await client.add_items("queue", api.NewItems(items=[Work(request=first)]))
+    await client.add_items("queue", items(after="Q1"))
+
+    with pytest.raises(Refused, match="uncommitted changes of Q1"):
+        await client.add_items("queue", items(after="Q2", pull_request=True))

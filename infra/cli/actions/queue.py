@@ -67,11 +67,19 @@ async def prepared(connection: Connection, session: api.NewSession) -> StartRequ
     if is_remote():
         session = await upload.for_a_server(connection, session)
     start = StartRequest(**session.model_dump(exclude={"worker"}))
-    if start.include_uncommitted and not start.sent:
-        Screen().note("Your uncommitted changes are taken as they are when the item starts.", "yellow")
     if is_remote():
         return start
-    return pinned(start, await this_machine.check_for_later(connection.home, connection.secrets, start))
+    home, secrets = connection.home, connection.secrets
+    repository = await this_machine.check_for_later(home, secrets, start)
+    if start.include_uncommitted:
+        repository, packs = await asyncio.to_thread(
+            this_machine.pack_up, repository, secrets, home.path, uncommitted=True, to_send=start.names_remote
+        )
+        for pack in packs:
+            await connection.client.put_pack(pack)
+    elif repository.uncommitted and start.base is None:
+        Screen().note("Your uncommitted changes are left out. --include-uncommitted takes them.", "yellow")
+    return pinned(start, repository)
 
 
 async def add_works(connection: Connection, works: Sequence[Work], *, as_json: bool) -> None:

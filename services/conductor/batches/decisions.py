@@ -208,13 +208,12 @@ def _share(state: State, among: int) -> float:
 
 def _stop(state: State, able: list[Item]) -> BatchStopped | None:
     """With nothing running. None while an outage is waited out."""
-    terms = state.batch.terms
     if not state.open_items:
         return BatchStopped(cause="finished", reason="Every item has its outcome.")
     if able and state.is_past_deadline:
         return BatchStopped(cause="deadline", reason="The deadline has passed.")
     if able and state.left_usd <= ROUNDING_USD:
-        return BatchStopped(cause="budget", reason=f"The budget of ${terms.budget_usd:g} is spent.")
+        return BatchStopped(cause="budget", reason="The budget is spent.")
     if able:
         return None
     for item in state.open_items:

@@ -60,12 +60,15 @@ class Preparation:
         if start.sent is None and self.clustered:
             raise rules.not_sent()
         repository = start.sent.repository if start.sent else await self.ask(InspectCheckout.of(self.worker, start))
+        repository = start.captured or repository
         if start.hidden_future:
             repository = repository.model_copy(update={"hidden_future": True, "uncommitted": ()})
         candidate, defaults = repository.candidate, await asyncio.to_thread(self.config.defaults)
         settings = rules.for_start(start, defaults, is_check=candidate is not None, clustered=self.clustered)
         repository.check_hidden_in(settings.sandbox)
         is_local = settings.sandbox != "remote"
+        if start.captured and not (is_local or repository.pack):
+            raise Refused("invalid", "its uncommitted changes were stored for this machine; name --sandbox remote")
         commands = await asyncio.to_thread(self.config.commands_at_start, repository, start, is_local=is_local)
         return SessionStarted(
             worker=self.worker,

@@ -80,7 +80,7 @@ class SessionCommands:
         await self._require_workspace(started.settings)
         images = tuple([await checked_image(self._log, image) for image in start.images])
         repository, whole = started.repository, started.settings.sandbox == "remote"
-        if not start.sent:
+        if not (start.sent or start.captured):
             wanted = StoreCheckout(
                 worker=self._worker,
                 repository=repository,
