@@ -4,7 +4,7 @@ A person's words are masked before they are sent, because the gateway may not kn
 """
 
 import shlex
-from contextlib import AbstractAsyncContextManager, aclosing
+from contextlib import AbstractAsyncContextManager, aclosing, suppress
 from functools import partial
 
 from pydantic import JsonValue, TypeAdapter, ValidationError
@@ -13,6 +13,7 @@ from wakeline.cli.connection import Connection, connect, person
 from wakeline.cli.terminal import board, gates, health, outcome
 from wakeline.cli.terminal.screen import Screen, one_line
 from wakeline.contracts.base import Refused
+from wakeline.contracts.batches import QUEUE
 from wakeline.contracts.conductor import GateAnswered, GateOpened
 from wakeline.contracts.gateway import (
     Answer,
@@ -82,7 +83,8 @@ async def answer(prefix: str | None, gate_id: str | None, comment: str, *, appro
         gate = _choose_gate(session, gate_id)
         given = Answer(approved=approved, comment=connection.secrets.mask(comment), by=person())
         recorded = await connection.client.answer(session.session_id, gate.gate_id, given)
-    confirm(session, recorded, f"{'Approved' if approved else 'Rejected'}: {one_line(gate.title)}", as_json)
+        advice = await _queue_advice(connection, session)
+    confirm(session, recorded, f"{'Approved' if approved else 'Rejected'}: {one_line(gate.title)}", as_json, advice)
 
 
 async def message(
@@ -100,7 +102,20 @@ async def message(
         else:
             sent = NewMessage(text=words, task_id=task_id, may_answer=may_answer, by=person())
             recorded = await connection.client.message(session.session_id, sent)
-    confirm(session, recorded, "Answered the question." if recorded.type == GateAnswered.WIRE else "Sent.", as_json)
+        advice = await _queue_advice(connection, session)
+    said = "Answered the question." if recorded.type == GateAnswered.WIRE else "Sent."
+    confirm(session, recorded, said, as_json, advice)
+
+
+async def _queue_advice(connection: Connection, session: SessionSummary) -> str | None:
+    """None unless the queue is to carry the session on. `resume` would take it out of the queue's care."""
+    with suppress(Refused):
+        queue = await connection.client.batch(QUEUE)
+        for item in queue.items:
+            if item.session_id == session.session_id and not (item.outcome or item.needs_person):
+                how = "which carries it on" if queue.status == "running" else "and goes on with `wakeline queue run`"
+                return f"It is {item.item_id} of the queue, {how}."
+    return None
 
 
 async def pause(prefix: str | None, task_id: str | None, *, wait: bool, as_json: bool) -> None:
@@ -194,14 +209,14 @@ def _choose_gate(session: SessionView, name: str | None) -> GateOpened:
     raise Refused("invalid", f"name one of the open gates: {', '.join(gate.gate_id for gate in session.gates)}")
 
 
-def confirm(session: SessionSummary, recorded: Recorded, words: str, as_json: bool) -> None:
+def confirm(session: SessionSummary, recorded: Recorded, words: str, as_json: bool, advice: str | None = None) -> None:
     screen = Screen()
     if as_json:
         screen.json({"session_id": session.session_id, **recorded.model_dump()})
     else:
         screen.result(words)
     if session.status in ("waiting", "interrupted"):
-        screen.note(f"The session is not running. Continue it with: wakeline resume {session.session_id}")
+        screen.note(advice or f"The session is not running. Continue it with: wakeline resume {session.session_id}")
 
 
 CallFlags = tuple[str | None, str | None, str | None]
