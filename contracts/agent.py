@@ -165,6 +165,8 @@ class ModelFailed(AgentEvent, wire="agent.model_failed"):
     outside_kind: FailureKind | None = None
     """Set for an outside agent. It decides itself whether to ask again, so `kind` is `interrupted` until its turn ends,
     and this says why the call failed."""
+    retry_after: float = 0
+    """The seconds for which the provider asked to be left alone, up to an hour."""
 
 
 class ImagesWithheld(AgentEvent, wire="agent.images_withheld"):

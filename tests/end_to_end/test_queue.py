@@ -59,7 +59,7 @@ def test_a_queue_of_five_outlasts_a_kill_an_outage_a_question_and_its_budget(wor
 
     coders = Coders(
         one=[until_killed],
-        two=[Answer(status=429)],
+        two=[Answer(status=429, headers={"Retry-After": "1"})],
         three=[call("ask_user", question="Which colour?")],
         five=[dollars(3, call("Glob", pattern="*.py"))],
     )
@@ -90,6 +90,7 @@ def test_a_queue_of_five_outlasts_a_kill_an_outage_a_question_and_its_budget(wor
     assert world.git("diff", "--name-only", base, items[3]["branch"]).split() == ["draft.txt", "four.txt", "one.txt"]
     assert world.git("show", f"{items[0]['branch']}:draft.txt") == "as it was queued"
     stops = [(line["data"].get("item_id"), line["data"].get("cause")) for line in night.lines[:-1]]
+    assert world.data(items[1]["session_id"], "agent.model_failed")[0]["retry_after"] == 1
     assert {("Q1", "interrupt"), ("Q2", "outage")} < set(stops)
     assert sorted(receiver.said("item_id", "cause")) == [
         ("batch.stopped", None, "budget"),
@@ -100,7 +101,7 @@ def test_a_queue_of_five_outlasts_a_kill_an_outage_a_question_and_its_budget(wor
     ]
 
     spent = coders.calls.total()
-    assert world.cli("message", items[2]["session_id"], "Blue.").code == 0
+    assert "goes on with `wakeline queue run`" in world.cli("message", items[2]["session_id"], "Blue.").stderr
     stuck = world.cli("queue", "run")
     assert stuck.code == 3 and coders.calls.total() == spent
     assert "queue-1: 3 verified, 2 still to run" in stuck.stdout and "wakeline queue run --budget" in stuck.stdout

@@ -165,7 +165,9 @@ def _out_of_order(state: State) -> set[Hashable]:
 def _is_due(state: State, item: Item) -> bool:
     if not item.outages or item.stopped is None or state.session(item).is_cancelled:
         return True
-    return state.now >= item.stopped + OUTAGE_WAITS[min(item.outages, len(OUTAGE_WAITS)) - 1]
+    failure = state.session(item).failure
+    asked = timedelta(seconds=failure.retry_after if failure else 0)
+    return state.now >= item.stopped + max(asked, OUTAGE_WAITS[min(item.outages, len(OUTAGE_WAITS)) - 1])
 
 
 def _next_start(state: State, ready: list[Item], new_session_id: str) -> BatchItemStarted | None:

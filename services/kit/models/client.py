@@ -88,6 +88,7 @@ class ModelClient:
             **which,
             kind="interrupted" if kind == "outage" and billed else kind,
             error=f"{words_of(failure)}. {advice}" if (advice := advice_for(failure, endpoint)) else words_of(failure),
+            retry_after=min(seconds_asked(failure), 3600),
             **billed,
         )
         return CallResult(failed)

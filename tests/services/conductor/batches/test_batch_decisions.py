@@ -209,6 +209,13 @@ def test_an_outage_that_two_sessions_meet_is_waited_out_for_longer_each_time():
     assert night.settle(seconds=1).hears("Q1", ends()).hears("Q2", ends()).items[2] == 30
 
 
+def test_a_rate_limit_is_waited_out_for_as_long_as_the_provider_asks():
+    night = Night(goal()).hears("Q1", failure("outage", retry_after=900), *pauses("model"))
+
+    assert night.settle(seconds=899).items == ["outage"]
+    assert night.settle(seconds=1).items == [10]
+
+
 def test_a_wrong_key_loses_no_goal():
     night = Night(*[goal()] * 4, parallel=1).hears("Q1", *WRONG_KEY).hears("Q2", *WRONG_KEY)
     assert (night.items, night.stop) == (["model", "model", None, None], "model")
