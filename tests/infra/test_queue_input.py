@@ -25,6 +25,7 @@ NOW = datetime(2030, 3, 30, 21, 0, tzinfo=UTC)
             "- Parse\n```yaml\n---\n# a\nb: 1\n```\n```c``` fails",
             ["Parse\n```yaml\n---\n# a\nb: 1\n```", "```c``` fails"],
         ),
+        ("<!-- Soon --> One\nTwo\n<!-- Not this --> \n", ["<!-- Soon --> One", "Two"]),
         ("One\n~~~\n---\n~~~\n---\nTwo", ["One\n~~~\n---\n~~~", "Two"]),
     ],
 )
