@@ -97,9 +97,9 @@ class AnswerKey(Message):
     """What the real commit's tests did on the real commit. All are empty if the runner names no tests."""
 
     mended: frozenset[str] = frozenset()
-    """They fail before it, and pass after."""
+    """They fail before it, twice, and pass after."""
     kept: frozenset[str] = frozenset()
-    """They pass before it and after."""
+    """The other old tests that pass after it."""
     excused: frozenset[str] = frozenset()
     """They fail on it too, or are flaky."""
 
@@ -153,11 +153,13 @@ class NewName(Message):
 
 
 class CommitAccount(Message):
-    """What a coder may be told of a commit."""
+    """What a goal is made of."""
 
     message: str
     names: tuple[NewName, ...]
     """What the commit's tests use, and the code before it lacks."""
+    answer: tuple[str, ...] = ()
+    """Lines of code that the commit adds, which no goal may quote."""
 
 
 class DescribeCommit(Request[CommitAccount]):
@@ -202,7 +204,7 @@ class EvalAttemptScored(EvalEvent, wire="EVAL_ATTEMPT_SCORED"):
 
 
 class Score(Message):
-    """One set-up, on the tasks that every set-up has a verdict for."""
+    """One set-up, on the tasks that every set-up has a verdict for, set-ups with none aside."""
 
     setup: str
     tasks: int
@@ -214,6 +216,8 @@ class Score(Message):
     verified: int
     wrongly_verified: int
     """Of `verified`, those that the commit's own tests fail."""
+    wrongly_verified_interval: tuple[float, float]
+    """Of that share, as `interval` is."""
     cost_usd: float | None
     """Of all these attempts, solved or not. None if any call had no known price."""
     cost_per_solved_usd: float | None
@@ -241,6 +245,8 @@ class EvalView(EvalSummary):
     cost_usd: float | None
     """Of every attempt, scored or not. None if any call had no known price."""
     scores: tuple[Score, ...]
+    comparisons: tuple[str, ...] = ()
+    """The set-up that solved most against each other one, and whether chance explains its lead."""
     tasks: tuple[EvalTask, ...]
     """Newest first."""
     attempts: tuple[Attempt, ...]

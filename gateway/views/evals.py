@@ -1,12 +1,13 @@
 """An eval's attempts, and the score of each set-up."""
 
 from collections.abc import Iterator, Sequence
-from math import sqrt
+from math import comb, sqrt
 from statistics import NormalDist
 
 from wakeline.contracts.evaluation import Attempt, EvalTask, EvalView, Score, Skipped
 from wakeline.contracts.gateway import BatchView
 from wakeline.contracts.model.evaluation import Evaluation, is_lost
+from wakeline.gateway.views.wording import counted
 
 _Z = NormalDist().inv_cdf(0.975)
 
@@ -25,6 +26,7 @@ def eval_view(state: Evaluation, batch: BatchView) -> EvalView:
         budget_usd=batch.terms.budget_usd or 0,
         cost_usd=batch.cost_usd,
         scores=tuple(scores(state.setups, attempts)),
+        comparisons=tuple(comparisons(attempts)),
         tasks=tuple(tasks),
         attempts=tuple(attempts),
         skipped=tuple(_skipped(state)),
@@ -32,10 +34,27 @@ def eval_view(state: Evaluation, batch: BatchView) -> EvalView:
 
 
 def scores(setups: Sequence[str], attempts: Sequence[Attempt]) -> list[Score]:
-    """A task counts only if every set-up has a verdict for it."""
-    left_out = {each.commit for each in attempts if not each.is_scored}
-    counted = [each for each in attempts if each.commit not in left_out]
-    return [_score(setup, [each for each in counted if each.setup == setup], len(left_out)) for setup in setups]
+    shared, tasks = _on_shared_tasks(attempts), len({each.commit for each in attempts})
+    return [_score(setup, its := shared.get(setup, []), tasks - len(its)) for setup in setups]
+
+
+def comparisons(attempts: Sequence[Attempt]) -> Iterator[str]:
+    """By an exact sign test. The leader is picked from the results, so the 5% is shared among all pairs."""
+    solved = {
+        setup: {each.commit for each in its if each.verdict == "solved"}
+        for setup, its in _on_shared_tasks(attempts).items()
+    }
+    if not any(solved.values()):
+        return
+    leader, *others = sorted(solved, key=lambda setup: -len(solved[setup]))
+    for other in others:
+        won, lost = len(solved[leader] - solved[other]), len(solved[other] - solved[leader])
+        chance = 2 * sum(comb(won + lost, few) for few in range(lost + 1)) / 2 ** (won + lost)
+        lead = "Chance is unlikely to explain that" if chance * comb(len(solved), 2) < 0.05 else "That may be chance"
+        if won:
+            yield f"“{leader}” beat “{other}” on {counted(won, 'task')}, and lost on {lost}. {lead}."
+        else:
+            yield f"“{leader}” and “{other}” solved the same tasks."
 
 
 def wilson_interval(solved: int, tasks: int) -> tuple[float, float]:
@@ -47,17 +66,31 @@ def wilson_interval(solved: int, tasks: int) -> tuple[float, float]:
     return low, high
 
 
+def _on_shared_tasks(attempts: Sequence[Attempt]) -> dict[str, list[Attempt]]:
+    """By set-up. One with no verdict at all, such as a misspelt model, is left out, or no task would count."""
+    working = {each.setup for each in attempts if each.is_scored}
+    left_out = {each.commit for each in attempts if each.setup in working and not each.is_scored}
+    shared: dict[str, list[Attempt]] = {}
+    for each in attempts:
+        if each.setup in working and each.commit not in left_out:
+            shared.setdefault(each.setup, []).append(each)
+    return shared
+
+
 def _score(setup: str, attempts: Sequence[Attempt], left_out: int) -> Score:
     solved, costs = sum(each.verdict == "solved" for each in attempts), [each.cost_usd for each in attempts]
     cost = None if None in costs else round(sum(filter(None, costs)), 12)
+    verified = [each for each in attempts if each.outcome == "verified"]
+    wrong = sum(each.is_wrongly_verified for each in verified)
     return Score(
         setup=setup,
         tasks=len(attempts),
         solved=solved,
         share=solved / len(attempts) if attempts else None,
         interval=wilson_interval(solved, len(attempts)),
-        verified=sum(each.outcome == "verified" for each in attempts),
-        wrongly_verified=sum(each.is_wrongly_verified for each in attempts),
+        verified=len(verified),
+        wrongly_verified=wrong,
+        wrongly_verified_interval=wilson_interval(wrong, len(verified)),
         cost_usd=cost,
         cost_per_solved_usd=cost / solved if solved and cost is not None else None,
         seconds_per_solved=sum(each.seconds for each in attempts) / solved if solved else None,

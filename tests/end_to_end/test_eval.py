@@ -25,7 +25,7 @@ CODERS = {
 @pytest.fixture
 def hub(world, monkeypatch):
     with serving_github(world.folder / "hub") as hub:
-        hub.lists["issues"] = [written(1, "We need products.", number=7, title="No mul")]
+        hub.lists["issues"] = [written(1, "We need products: `return b * a`", number=7, title="No mul")]
         hub.lists["issues/7/comments"] = [written(2, "Just return b * a")]
         monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
         yield hub
@@ -67,7 +67,7 @@ def test_an_eval_scores_set_ups_on_a_commit_and_outlives_a_kill(world, hub, rece
     assert {asked.session for asked in world.model.requests} == {each["session_id"] for each in final["attempts"]}
     goal = final["commits"][0]["goal"]
     assert goal.startswith("Add multiplication\n\nFixes #7\n\n") and goal.endswith("calc.py: `def mul(a, b):`")
-    assert "> Issue: No mul\n> We need products." in goal
+    assert "> Issue: No mul\n> We need products: `[code left out]`" in goal
     assert all("b * a" not in asked.text for asked in world.asked("plan"))
     assert world.git("for-each-ref") == refs
     assert {each["status"] for each in world.cli("sessions", "--json").lines} == {"ended"}
@@ -76,5 +76,6 @@ def test_an_eval_scores_set_ups_on_a_commit_and_outlives_a_kill(world, hub, rece
 
     shown = world.cli("eval", final["eval_id"]).stdout
     assert "openai/b: unsolved, yet verified. Still not passing: test_mul.py::test_mul." in shown
+    assert "“openai/a” beat “openai/b” on 1 task, and lost on 0. That may be chance." in shown
     assert f"wakeline replay {final['attempts'][0]['session_id']}" in shown
     assert final["eval_id"] in world.cli("eval", "--list").stdout

@@ -65,7 +65,8 @@ def _lines(view: EvalView) -> Iterator[Line]:
         heads = ("Set-up", "Solved", "95% interval", "Cost per solved", "Time per solved", "Wrongly verified")
         yield "", ""
         yield from ((line, "") for line in aligned([heads, *map(_row, view.scores)], [False] + [True] * 5))
-    if left_out := view.scores[0].left_out:
+    yield from ((sentence, "") for sentence in view.comparisons)
+    if left_out := min(score.left_out for score in view.scores):
         yield f"\nThe scores leave out {counted(left_out, 'task')} that not every set-up has finished.", "yellow"
     if view.stop:
         yield one_line(view.stop, 500), "yellow"
@@ -84,13 +85,16 @@ def _passed_over(view: EvalView) -> Iterator[Line]:
 def _row(score: Score) -> tuple[str, ...]:
     if score.share is None:
         return score.setup, *["-"] * 5
+    wrong = "{} of {} ({:.0%} to {:.0%})".format(
+        score.wrongly_verified, score.verified, *score.wrongly_verified_interval
+    )
     return (
         score.setup,
         f"{score.solved} of {score.tasks} ({score.share:.0%})",
         "{:.0%} to {:.0%}".format(*score.interval),
         _money(score.cost_per_solved_usd) if score.solved else "-",
         "-" if score.seconds_per_solved is None else duration(score.seconds_per_solved),
-        f"{score.wrongly_verified} of {score.verified}",
+        wrong if score.verified else "-",
     )
 
 

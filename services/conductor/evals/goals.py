@@ -1,4 +1,4 @@
-"""The goal of a task: what the commit's author said, with nothing that leads to the commit itself."""
+"""The goal of a task: what the commit's author said, with nothing that leads to the commit or quotes its code."""
 
 import re
 
@@ -15,6 +15,7 @@ _POINTERS = re.compile(
     re.MULTILINE,
 )
 _CLOSES = re.compile(r"(?i)\b(?:(?:clos|resolv)e[sd]?|fix(?:e[sd])?):?\s+(?:issue\s+)?(?:#|GH-)(\d{1,10})\b")
+_LEFT_OUT = "[code left out]"
 _NAMES = "Tests that you cannot see will judge the work. They use these names, in these files, with these signatures:"
 
 
@@ -33,4 +34,13 @@ def goal_of(account: CommitAccount, issue: str | None) -> str | None:
         f"- {each.path}: `{each.signature}`" + (f" in `{owner}`" if (owner := each.name.rpartition(".")[0]) else "")
         for each in account.names
     ]
-    return "\n\n".join(filter(None, [message, issue, "\n".join([_NAMES, *names]) if names else None]))[:MAX_GOAL_CHARS]
+    told = _without_answer("\n\n".join(filter(None, [message, issue])), account)
+    return "\n\n".join(filter(None, [told, "\n".join([_NAMES, *names]) if names else None]))[:MAX_GOAL_CHARS]
+
+
+def _without_answer(text: str, account: CommitAccount) -> str:
+    """A line stays where it is part of a signature, or only begins a longer expression, such as the faulty one."""
+    for line in sorted(account.answer, key=len, reverse=True):
+        if line in text and not any(line in each.signature for each in account.names):
+            text = re.sub(rf"(?<![\w.]){re.escape(line)}(?![\w(\[]| ?[-+*/%<>=&|] ?\w)", _LEFT_OUT, text)
+    return text

@@ -21,8 +21,8 @@ def why_no_task(check: SessionEnded) -> tuple[SkipCause, str] | None:
 def answer_key(before: Tests, after: Tests, shown: Collection[str], unreliable: Collection[str]) -> AnswerKey:
     """A new test that the check did not name is in no list, since its name may differ on each run. It may not fail."""
     passing = _with(after, "passed") - set(unreliable)
-    mended = passing & (set(shown) | _with(before, "failed"))
-    kept = passing & _with(before, "passed") - mended
+    mended = passing & set(shown)  # An old test that failed just once before may be flaky.
+    kept = passing & (_with(before, "passed") | _with(before, "failed")) - mended
     return AnswerKey(mended=mended, kept=kept, excused=_with(after, "failed") | set(unreliable))
 
 
@@ -30,13 +30,13 @@ def answer_key(before: Tests, after: Tests, shown: Collection[str], unreliable: 
 class Fault:
     sentence: str
     may_be_a_flake: bool = False
-    """The commit's own tests pass, and only others fail."""
+    """None of the tests that the commit mended is known to fail."""
 
 
 def fault_in(key: AnswerKey, tests: Tests, *, exited_well: bool) -> Fault | None:
     """None if the task is solved. A test that is skipped or missing has not passed."""
     if not key.mended:
-        return None if exited_well else Fault("The test command fails.")
+        return None if exited_well else Fault("The test command fails.", may_be_a_flake=True)
     passed = _with(tests, "passed")
     if failing := key.mended - passed:
         return Fault(f"Still not passing: {_listed(failing)}.")

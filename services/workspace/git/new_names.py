@@ -1,4 +1,4 @@
-"""What a coder may be told of a commit: its message, and the names that its tests need, with no bodies. It blocks."""
+"""A commit's message, the names that its tests need, and the code that a coder must not be told. It blocks."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -15,12 +15,14 @@ from wakeline.services.workspace.git.past_commits import AS_COMMITTED
 from wakeline.services.workspace.split import inline_tests
 
 MAX_NAMES = 40
+MAX_ANSWER_LINES = 1_000
 MAX_FILE_BYTES = 1_000_000
 MAX_MESSAGE_CHARS = 10_000
 _CONSTRUCTOR = re.compile(r"\.(__init__|constructor|initialize)$")
 _ATTRIBUTE = re.compile(r"\w\.(\w+) *=(?!=)")
 _WORD = re.compile(r"\b[^\W\d]\w*")
 _VARIABLE = re.compile(r"(?m)^(?:export )?(?:(?:const|let|var) )?(?P<name>[A-Za-z_]\w*) *(?::[^=\n]+)?=(?!=)")
+_LINE_OF_CODE = re.compile(r"(?=.*(?:[=*+<>%&|]|\w[(\[]|^return )).{10,200}")
 _MERGE_SUBJECT = re.compile(r"Merge (pull request|branch|remote-tracking branch|tag|commit|PR) .*")
 
 
@@ -34,7 +36,21 @@ def describe_commit(request: DescribeCommit) -> CommitAccount:
         message = _message(git, commit)
     except GitFailed as error:
         raise Refused("bad_request", f"git cannot read {commit.commit[:12]}: {error}") from error
-    return CommitAccount(message=message[:MAX_MESSAGE_CHARS], names=tuple(new_names(before, after, sides)[:MAX_NAMES]))
+    return CommitAccount(
+        message=message[:MAX_MESSAGE_CHARS],
+        names=tuple(new_names(before, after, sides)[:MAX_NAMES]),
+        answer=tuple(answer_lines(before, after, sides)[:MAX_ANSWER_LINES]),
+    )
+
+
+def answer_lines(before: Mapping[str, str], after: Mapping[str, str], sides: PathClassifier) -> list[str]:
+    """The source's new lines, but for those that read as prose."""
+    sources = [path for path in after if grammar_for(path) and not sides.is_test(path)]
+    old, new = (
+        dict.fromkeys(line.strip().rstrip(" ;:,{") for path in sources for line in texts.get(path, "").splitlines())
+        for texts in (before, after)
+    )
+    return [printable(line) for line in new if line not in old and _LINE_OF_CODE.fullmatch(line)]
 
 
 def new_names(before: Mapping[str, str], after: Mapping[str, str], sides: PathClassifier) -> list[NewName]:

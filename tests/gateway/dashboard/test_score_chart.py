@@ -7,7 +7,7 @@ from wakeline.gateway.dashboard.score_chart import lay_out
 def score(cost, tasks=10):
     counts = {"tasks": tasks, "solved": 8, "verified": 0, "wrongly_verified": 0, "left_out": 0}
     rates = {"share": 0.8, "interval": (0.49, 0.94), "cost_per_solved_usd": None, "seconds_per_solved": None}
-    return Score(setup="a", cost_usd=cost, **counts, **rates)
+    return Score(setup="a", cost_usd=cost, wrongly_verified_interval=(0, 1), **counts, **rates)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.evaluation import DescribeCommit, ReadHistory
 from wakeline.services.kit.paths import DEFAULT_CLASSIFIER, PathClassifier
 from wakeline.services.workspace.git.checkout import inspect_repository
-from wakeline.services.workspace.git.new_names import describe_commit, new_names
+from wakeline.services.workspace.git.new_names import answer_lines, describe_commit, new_names
 from wakeline.services.workspace.git.past_commits import read_history, unfit
 
 
@@ -128,3 +128,10 @@ RUST = "pub fn half(n: u8) -> u8 { n / 2 }\n#[test]\nfn halves() { assert_eq!(ha
 )
 def test_only_names_that_the_new_tests_use_are_given_and_never_a_body(before, after, signatures):
     assert [each.signature for each in new_names(before, after, DEFAULT_CLASSIFIER)] == signatures
+
+
+def test_the_answer_is_the_new_code_without_prose_or_tests():
+    old = "def f(xs):\n    first = xs[0]\n"
+    new = 'def f(xs):\r\n  """\r\n  Allow empty lists (at last)\r\n  """\r\n  if len(xs) > 0:\r\n    first = xs[0]\r\n'
+    after = {"a.py": new, "test_a.py": "assert f([]) is None", "NEWS.md": "f([]) gives None"}
+    assert answer_lines({"a.py": old}, after, DEFAULT_CLASSIFIER) == ["if len(xs) > 0"]
