@@ -4,7 +4,6 @@ import json
 import os
 import secrets
 import shutil
-import socket
 import ssl
 import subprocess
 import time
@@ -14,6 +13,8 @@ from pathlib import Path
 
 import httpx
 import pytest
+
+from tests.support.ports import free_port
 
 TOOLS = Path(__file__).parents[2] / ".tools"
 START_SECONDS = 120
@@ -26,11 +27,6 @@ USERS = ("admin", "worker", "stranger")
 def program(name):
     folders = [*map(str, TOOLS.glob("*/bin")), os.environ["PATH"], "/usr/sbin"]
     return shutil.which(name, path=os.pathsep.join(folders)) or pytest.fail(f"no {name}; run `make test-engines`")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 @contextmanager

@@ -9,10 +9,11 @@ import httpx
 import pytest
 
 from tests.engines import deployment_images
-from tests.engines.daemons import free_port, program
+from tests.engines.daemons import program
 from tests.support.cluster import CALL_MODELS, NAMES
 from tests.support.collector import collecting
 from tests.support.crew import Crew, bash, finish
+from tests.support.ports import free_port
 from tests.support.waiting import until
 from tests.support.world import API_KEY
 

@@ -6,9 +6,10 @@ from contextlib import suppress
 import nats.errors
 import pytest
 
-from tests.engines.daemons import free_port, program
+from tests.engines.daemons import program
 from tests.support.cluster import NAMES, TOKEN, Cluster
 from tests.support.crew import Crew, bash, finish
+from tests.support.ports import free_port
 from tests.support.waiting import eventually, until
 from wakeline.contracts.envelope import JETSTREAM
 from wakeline.event_store.bus import Bus

@@ -1,15 +1,15 @@
 """A NATS as `wakeline nats-config` writes it: three servers on loopback, with TLS and a user for each service."""
 
 import asyncio
-import socket
 import subprocess
-from contextlib import AsyncExitStack, ExitStack, aclosing, suppress
+from contextlib import AsyncExitStack, aclosing, suppress
 
 import nats
 import pytest
 
 from tests.gateway.story import live
 from tests.support.nats import run_nats_here
+from tests.support.ports import free_port
 from tests.support.stores import client_of, note, store_on, take
 from tests.support.waiting import eventually
 from wakeline.contracts.base import Refused, Unavailable, digest_of
@@ -37,9 +37,7 @@ class Cluster:
         options = "-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
         files = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", self.cert, "-keyout", self.key]
         subprocess.run(["openssl", "req", *options.split(), *files], check=True, capture_output=True)
-        with ExitStack() as stack:
-            ports = [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(6)]
-        servers = [f"127.0.0.1:{ports[n]}:{ports[n + 3]}" for n in range(size)]
+        servers = [f"127.0.0.1:{free_port()}:{free_port()}" for _ in range(size)]
         tls = {"cert": self.cert, "key": self.key, "ca": self.cert, "verify_clients": True}
         write_nats_config(self.folder, servers, listen=None, **tls)
 

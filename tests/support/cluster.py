@@ -2,13 +2,13 @@
 
 import os
 import re
-import socket
 import subprocess
 from contextlib import ExitStack
 
 import httpx
 
 from tests.support.forking import WAKELINE, Forked
+from tests.support.ports import free_port
 from tests.support.waiting import until
 from wakeline.launcher.hosting.nats_server import find_nats_server
 
@@ -63,9 +63,7 @@ class Cluster(ExitStack):
 
     def configure_nats(self):
         """With a user for each service, as `wakeline nats-config` writes them."""
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        assert self._world.cli("nats-config", self._credentials, "--server", f"127.0.0.1:{port}").code == 0
+        assert self._world.cli("nats-config", self._credentials, "--server", f"127.0.0.1:{free_port()}").code == 0
 
     def start_nats(self):
         command = [find_nats_server(), "-c", self._credentials / "nats-1.conf", "-sd", self._credentials]

@@ -1,10 +1,10 @@
 """A real nats-server for tests that need a bus but not a whole host."""
 
-import json
 import os
 import shutil
 import subprocess
 
+from tests.support.ports import free_port
 from tests.support.waiting import until
 
 
@@ -18,7 +18,7 @@ class NatsServer:
     def __init__(self, folder, run=run_nats_here):
         self._run = run
         self.folder = folder
-        self.port = -1
+        self.port = free_port()
         self.process = None
 
     @property
@@ -31,8 +31,7 @@ class NatsServer:
             stale.unlink()
         options = ["-a", "127.0.0.1", "-p", str(self.port), "-js", "-sd", self.folder, "--ports_file_dir", self.folder]
         self.process = self._run(*options)
-        ports = until(lambda: "".join(path.read_text() for path in self.folder.glob("*.ports")))
-        self.port = int(json.loads(ports)["nats"][0].rpartition(":")[2])
+        until(lambda: any(self.folder.glob("*.ports")))
 
     def kill(self):
         self.process.kill()

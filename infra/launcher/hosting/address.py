@@ -3,8 +3,7 @@
 import asyncio
 import os
 import secrets
-import socket
-from contextlib import suppress
+from contextlib import ExitStack
 from typing import ClassVar, Self
 
 from pydantic import ValidationError
@@ -13,9 +12,9 @@ from wakeline.contracts.base import Message
 from wakeline.event_store.bus_options import URL, BusOptions
 from wakeline.event_store.secrets import Secrets
 from wakeline.launcher.home import Home, write_private
+from wakeline.launcher.hosting.ports import LOOPBACK, is_free, reserve_port
 
 STORE_URL = "WAKELINE_STORE_URL"
-LOOPBACK = "127.0.0.1"
 NATS_USER = "wakeline"
 READER_USER = "reader"
 HOST_VERSION = 2
@@ -74,18 +73,18 @@ class Address(_HostFile):
     host_version: int = 1
 
     @classmethod
-    def fresh(cls, home: Home, backends: Backends) -> Self:
+    def fresh(cls, home: Home, backends: Backends, ports: ExitStack) -> Self:
+        """Its new ports are reserved until `ports` closes."""
         kept = ReaderAccess.read(home)
-        with _reserve(kept.port if kept else 0) as nats, _reserve(0) as gateway:
-            return cls(
-                gateway_port=gateway.getsockname()[1],
-                token=secrets.token_hex(24),
-                nats_port=nats.getsockname()[1],
-                nats_password=secrets.token_hex(24),
-                reader_password=kept.password if kept else secrets.token_hex(24),
-                backends=backends,
-                host_version=HOST_VERSION,
-            )
+        return cls(
+            gateway_port=reserve_port(ports),
+            token=secrets.token_hex(24),
+            nats_port=kept.port if kept and is_free(kept.port) else reserve_port(ports),
+            nats_password=secrets.token_hex(24),
+            reader_password=kept.password if kept else secrets.token_hex(24),
+            backends=backends,
+            host_version=HOST_VERSION,
+        )
 
     def mismatch(self, backends: Backends) -> str | None:
         """Why a command that wants these backends cannot share this host."""
@@ -115,13 +114,6 @@ class Address(_HostFile):
 
     def secrets(self, *others: str) -> Secrets:
         return Secrets.from_environment(os.environ, self.token, self.nats_password, self.reader_password, *others)
-
-
-def _reserve(port: int) -> socket.socket:
-    """Binds `port`, or any free port if another program has taken that one."""
-    with suppress(OSError):
-        return socket.create_server((LOOPBACK, port))
-    return socket.create_server((LOOPBACK, 0))
 
 
 async def is_listening(port: int) -> bool:

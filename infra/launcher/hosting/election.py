@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Self, cast
@@ -64,10 +64,10 @@ async def use_host(home: Home) -> AsyncIterator[Address]:
         return await _start_if_absent(home, address) or await is_listening(address.gateway_port)
 
     home.prepare()
-    with Lock(home.store / IN_USE) as in_use:
+    with Lock(home.store / IN_USE) as in_use, ExitStack() as ports:
         try:
             async with asyncio.timeout(START_SECONDS):
-                address = cast(Address, await poll(partial(_try_to_join, home, in_use), every=POLL_SECONDS))
+                address = cast(Address, await poll(partial(_try_to_join, home, in_use, ports), every=POLL_SECONDS))
                 await poll(is_up, every=POLL_SECONDS)
         except TimeoutError:
             raise Refused("setup", f"the host did not start in {START_SECONDS} s; see {home.logs}") from None
@@ -79,13 +79,13 @@ async def use_host(home: Home) -> AsyncIterator[Address]:
             await asyncio.wait([keeping])
 
 
-async def _try_to_join(home: Home, in_use: Lock) -> Address | None:
+async def _try_to_join(home: Home, in_use: Lock, ports: ExitStack) -> Address | None:
     """None while a host that this command cannot use is still leaving."""
     backends = Backends.from_environment()
     if alone := in_use.take():
         with Lock(home.store / ELECTION) as election:
             if election.take():
-                Address.fresh(home, backends).write(home)
+                Address.fresh(home, backends, ports).write(home)
     # Only a command that is alone renews the address, so one that is read under the shared lock stays true.
     if in_use.take(shared=True) and (address := Address.read(home)):
         if (mismatch := address.mismatch(backends)) is None:

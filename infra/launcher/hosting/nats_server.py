@@ -14,7 +14,8 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import JETSTREAM
 from wakeline.event_store.retry import poll
 from wakeline.launcher.home import Home, write_private
-from wakeline.launcher.hosting.address import LOOPBACK, NATS_USER, READER_USER, Address, is_listening
+from wakeline.launcher.hosting.address import NATS_USER, READER_USER, Address, is_listening
+from wakeline.launcher.hosting.ports import LOOPBACK
 
 logger = logging.getLogger(__name__)
 

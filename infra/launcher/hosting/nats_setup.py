@@ -28,7 +28,8 @@ from wakeline.event_store.bus_options import CLUSTER_SIZE, URL, inbox_of
 from wakeline.event_store.client import LONG_SECONDS
 from wakeline.event_store.relay import EVERY_EVENT
 from wakeline.launcher.home import Home, write_private
-from wakeline.launcher.hosting.address import LOOPBACK, Address, ReaderAccess
+from wakeline.launcher.hosting.address import Address, ReaderAccess
+from wakeline.launcher.hosting.ports import LOOPBACK
 from wakeline.launcher.this_machine import open_log
 
 STORE = "event_store"
