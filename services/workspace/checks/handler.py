@@ -120,8 +120,8 @@ class ChecksHandler:
         layer = await environments.layer(tree, commands, self._resources.permissions.ask_for_setup, is_mixed=is_mixed)
         description = await environments.describe(commands, layer)
         key = description and CheckCache.key(request, description)
-        if key and tree != self._resources.clone.repository.base_tree:
-            # A stale pass of the base verifies nothing, so the start of a session need not wait for this.
+        # A stale pass of the base verifies nothing, and a repeated run reuses none, so neither need wait for this.
+        if key and request.run == 1 and tree != self._resources.clone.repository.base_tree:
             await asyncio.to_thread(self._passes.drop_if_older, key, environments.provider.last_edit)
         if key and (kept := await self._passes.find(key, request)):
             return kept
