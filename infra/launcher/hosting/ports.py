@@ -33,9 +33,10 @@ def is_free(port: int) -> bool:
 
 
 def _candidates() -> list[int]:
-    """In random order, with those last that this machine's kernel is set to give out."""
+    """From a random one on, with those last that this machine's kernel is set to give out."""
     try:
         low, high = map(int, EPHEMERAL_RANGE.read_text().split())
     except OSError:
         low = high = 0
-    return sorted(random.sample(PORTS, len(PORTS)), key=lambda port: low <= port <= high)
+    start = random.randrange(len(PORTS))
+    return sorted([*PORTS[start:], *PORTS[:start]], key=lambda port: low <= port <= high)
