@@ -8,6 +8,7 @@ import pytest
 from tests.support import steady_checks
 from tests.support.nats import NatsServer, run_nats_here
 from tests.support.postgres import Postgres, private_postgres
+from tests.support.steady_machine import skip_steady_toolchains
 from tests.support.webhooks import receiving
 from tests.support.world import World
 from wakeline.event_store.bus import Bus
@@ -20,6 +21,7 @@ from wakeline.launcher.garbage_collector import collect_less_often
 signal.signal(signal.SIGINT, signal.default_int_handler)
 collect_less_often()
 steady_checks.share_steady_checks()
+skip_steady_toolchains()
 
 KNOWN_SECRET = "sk-known-0123456789abcdef"
 

@@ -25,7 +25,7 @@ def test_in_time():
 def test_a_new_test_that_fails_for_being_frozen_is_run_again(world):
     world.project({"calc.py": BROKEN_CALC})
     world.branch({"calc.py": CALC, "test_calc.py": TESTS + TIMED}, "chore: add")
-    process = world.spawn("check", "--repo", world.repo, "--json")
+    process = world.spawn("check", "--repo", world.repo, "--json", real_hosts=True)
 
     def waiting():
         with suppress(FileNotFoundError):

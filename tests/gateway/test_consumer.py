@@ -12,6 +12,7 @@ import nats
 import pytest
 from nats.js.api import ConsumerConfig
 
+from tests.support.forking import fork_hosts
 from tests.support.waiting import eventually
 from wakeline.cli.actions.setup import consumer
 from wakeline.cli.connection import connect
@@ -29,6 +30,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples/consumer.py"
 @pytest.fixture
 async def home(tmp_path, monkeypatch):
     monkeypatch.setenv("WAKELINE_HOME", str(tmp_path / "home"))
+    fork_hosts(monkeypatch)
     home = Home.from_environment()
     yield home
     await host_gone(home)

@@ -75,7 +75,7 @@ class Chaos:
         for seq in sorted(self.random.sample(range(1, EVENTS_IN_A_RUN), self.random.randint(1, 3))):
             fault, delay = self.random.choice(FAULTS), self.random.uniform(0, 0.03)
             self._keep_running()
-            until(lambda seq=seq: self._count() >= seq or self._command.poll() is not None, 150)
+            until(lambda seq=seq: self._count() >= seq or self._command.poll() is not None, 150, every=0.02)
             threading.Event().wait(delay)  # Part of the fault: it moves the blow to between two events.
             if self._command.poll() is None:
                 self._strike(fault)
@@ -105,7 +105,7 @@ class Chaos:
         self._outputs.append(output := self.world.folder / f"command{len(self._outputs)}.out")
         arguments = [*(["resume"] if self._count() else fresh), "--yes", "--json"]
         with output.open("w") as stdout, output.with_suffix(".err").open("w") as stderr:
-            self._command = self.world.spawn(*arguments, stdout=stdout, stderr=stderr)
+            self._command = self.world.spawn(*arguments, stdout=stdout, stderr=stderr, real_hosts=True)
 
     def _count(self, wire="%"):
         uri = f"file:{self.world.home}/store/events.sqlite?mode=ro"

@@ -27,7 +27,7 @@ class Forked:
     """Like `subprocess.Popen` for `python -I -m MODULE ...`, but forked from an interpreter that is already warm."""
 
     def __init__(
-        self, command, *, stdin=DEVNULL, stdout=1, stderr=2, text=False, env=None, cwd=None, pass_fds=(), **session
+        self, command, *, stdin=DEVNULL, stdout=1, stderr=2, text=False, env=None, cwd=None, pass_fds=(), **start
     ):
         assert list(command[:3]) == WAKELINE[:3]
         self.args = list(map(str, command[3:]))
@@ -37,7 +37,9 @@ class Forked:
             descriptors = [*(descriptor for _, descriptor in streams), *map(os.dup, pass_fds)]
             handed = [theirs.enter_context(Connection(descriptor)) for descriptor in descriptors]
             place = (dict(os.environ if env is None else env), cwd or os.curdir)
-            self._process = _forks.Process(target=_run, args=(self.args, handed, *place), kwargs=session, daemon=True)
+            forkserver.ensure_running()
+            arguments = (self.args, handed, *place, forkserver._forkserver._forkserver_address)
+            self._process = _forks.Process(target=_run, args=arguments, kwargs=start, daemon=True)
             with _reading_exit_codes:
                 self._process.start()
         self.pid = self._process.pid
@@ -93,9 +95,23 @@ class Forked:
 
 
 def fork_hosts(monkeypatch):
-    """For the hosts that this process starts. Those of a forked command start as they do for a user."""
+    """For the hosts that this process starts."""
     forkserver.ensure_running()  # Before the test changes the folder and the variables that it would inherit.
     monkeypatch.setattr(election, "subprocess", SimpleNamespace(Popen=Forked, PIPE=PIPE))
+
+
+def _fork_hosts_from(server):
+    """In a forked command. `multiprocessing` would start a second server, and end the hosts with the command."""
+
+    def start_host(*arguments, **options):
+        host = Forked(*arguments, **options)
+        multiprocessing.process._children.clear()
+        return host
+
+    multiprocessing.current_process().daemon = False
+    forkserver._forkserver._forkserver_address = server
+    forkserver.ensure_running = forkserver._forkserver.ensure_running = lambda: None
+    election.subprocess = SimpleNamespace(Popen=start_host, PIPE=PIPE)
 
 
 def _ends(given, mode, text):
@@ -109,7 +125,10 @@ def _ends(given, mode, text):
     return None, os.dup(given if isinstance(given, int) else given.fileno())
 
 
-def _run(arguments, handed, environ, cwd, start_new_session=False):
+def _run(arguments, handed, environ, cwd, server, start_new_session=False, real_hosts=False):
+    """With `real_hosts`, a host starts as it does for a user: as a child, with its home on its command line."""
+    if not real_hosts:
+        _fork_hosts_from(server)
     if start_new_session:
         os.setsid()
     os.chdir(cwd)

@@ -5,6 +5,7 @@ import pkgutil
 from importlib import import_module
 
 from tests.support.steady_checks import share_steady_checks
+from tests.support.steady_machine import skip_steady_toolchains
 from wakeline.cli import actions
 from wakeline.contracts.base import Message
 from wakeline.launcher.garbage_collector import collect_less_often
@@ -32,4 +33,5 @@ def build_schemas(kind):
 
 build_schemas(Message)
 share_steady_checks()
+skip_steady_toolchains()
 gc.freeze()
