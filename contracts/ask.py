@@ -5,7 +5,7 @@ import re
 from pydantic import Field
 
 from wakeline.contracts.base import Message, Token
-from wakeline.contracts.gateway import Person, SessionView, Signed, Words
+from wakeline.contracts.gateway import SessionView, Signed, Words
 from wakeline.contracts.session import Intent
 from wakeline.contracts.worker import FollowUp, StartOptions
 
@@ -24,7 +24,6 @@ class Ask(StartOptions):
     """An absolute path. Only a plain request for the status, or to resume, can do without."""
     intent: Intent | None = None
     """With this, the text is not routed."""
-    by: Person = "api"
     worker: Token | None = None
 
 

@@ -24,6 +24,7 @@ from wakeline.contracts import (
     reviewer,
     session,
     telegram,
+    tokens,
     webhooks,
     workspace,
 )
@@ -53,6 +54,7 @@ _OWNERS = (
     webhooks,
     telegram,
     evaluation,
+    tokens,
 )
 
 EVENTS: dict[str, type[Event]] = {

@@ -25,12 +25,12 @@ Seq = Annotated[int, Field(ge=1, lt=2**63)]
 FilePath = Annotated[str, Field(pattern=r"^[^\x00]+$", max_length=4096)]
 
 
-class _InCheckout(Section):
+class InCheckout(Section):
     repo: FilePath | None = None
     """Where the session's checkout is on the server, if it has moved."""
 
 
-class DiffQuery(_InCheckout):
+class DiffQuery(InCheckout):
     task_id: str | None = None
     """Give only this task's work, against the files that it started from."""
     patches: Literal["masked", "unmasked", "binary"] = "masked"
@@ -65,7 +65,7 @@ class ReadSessionDiff(DiffQuery, LargeRequest):
     session_id: str
 
 
-class FilesQuery(_InCheckout):
+class FilesQuery(InCheckout):
     at: Seq | None = None
     """An event's `seq`. By default, the session's last."""
 
@@ -146,7 +146,7 @@ class StepApproval(GateAnswered):
     seq: int
 
 
-class BlameQuery(_InCheckout):
+class BlameQuery(InCheckout):
     """A line of a commit. Lines are sent as their CRC-32s, so the server learns no text that it does not have."""
 
     path: FilePath
@@ -199,7 +199,7 @@ class Blame(Message):
     approvals: tuple[StepApproval, ...] = ()
 
 
-class BranchQuery(_InCheckout):
+class BranchQuery(InCheckout):
     task_id: str | None = None
     """Add only this task to the merged work."""
 

@@ -40,6 +40,8 @@ class Claim(Event):
     worker: Token
     epoch: int
     settings: Settings
+    by: str | None = None
+    """Who asked for it. 0.1.0 did not record this."""
 
     def relocated(self, repository: Repository) -> Repository:
         """The repository at the path that it has from here on."""

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, StringConstraints, ValidationInfo, field_validator
 
 from wakeline.contracts.base import Done, Message, Request, Token
 from wakeline.contracts.commits import CommitKind
@@ -21,6 +21,9 @@ MAX_COMMAND_CHARS = 10_000
 MAX_CONFIG_CHARS = 100_000
 Command = Annotated[str, Field(pattern=r"^[^\x00]*$", max_length=MAX_COMMAND_CHARS)]
 Folder = Annotated[str, Field(pattern=r"^/[^\x00]*$", max_length=4096)]
+Person = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+UNSIGNED = "api"
+"""The `by` of a request that names nobody."""
 
 
 class RunOptions(Section):
@@ -42,6 +45,7 @@ class RunOptions(Section):
     auto_approve: bool = False
     attended: bool = True
     """False suspends the session at a gate, since nobody is there to answer."""
+    by: Person = UNSIGNED
 
     @property
     def names_remote(self) -> bool:
@@ -189,7 +193,6 @@ class Fork(Continuation):
     at: int = Field(ge=1, lt=2**63)
     """The `seq` of the last event to inherit. It is moved on to the end of its append."""
     message: str | None = Field(default=None, min_length=1, max_length=MAX_MESSAGE_CHARS)
-    by: str = Field(default="api", min_length=1, max_length=200)
 
     @field_validator("message")
     @classmethod
@@ -215,7 +218,6 @@ class FollowUp(Continuation):
     """Whether the planner sees it first. Left out, a small request that quotes nobody goes straight to a coder."""
     kind: CommitKind | None = None
     """The kind of change, which decides the evidence that it needs."""
-    by: str = Field(default="api", min_length=1, max_length=200)
 
 
 class FollowUpSession(ChildSessionRequest):

@@ -98,12 +98,13 @@ _COMMON = re.compile(
         gh[pousr]_[A-Za-z0-9]{16,} | github_pat_\w{20,} | glpat-[\w-]{20,} | xox[abeprs]-\d[\w-]{16,}
         | [rs]k_live_[A-Za-z0-9]{16,} | sk-(?:ant|proj|svcacct|admin|or)-[\w-]{20,} | sk-[A-Za-z0-9]{32,}
         | A[KS]IA[A-Z0-9]{16}\b | AIza[\w-]{35} | npm_[A-Za-z0-9]{36} | pypi-Ag[\w-]{20,} | hf_[A-Za-z0-9]{34}
+        | wlt_[A-Za-z0-9]{16,}
     )""",
     re.VERBOSE | re.ASCII,
 )
 """Kingfisher wants a token whole, and some only beside their other half. These are masked even when cut short."""
 _ELIDED = re.compile(
-    r"(?<![\w-])(?:gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|[rs]k_live_|sk-|AIza|npm_|pypi-Ag|hf_)[\w-]{0,200}+"
+    r"(?<![\w-])(?:gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|[rs]k_live_|sk-|AIza|npm_|pypi-Ag|hf_|wlt_)[\w-]{0,200}+"
     r"\.\.\.([\w-]{8,})",
     re.ASCII,
 )

@@ -14,12 +14,15 @@ from starlette.routing import Mount, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
 from wakeline.contracts.base import Message, Refused, Unavailable
-from wakeline.contracts.gateway import API, FEED, FeedQuery, Recorded
+from wakeline.contracts.gateway import API, DASHBOARD, FEED, FeedQuery, Recorded
+from wakeline.contracts.tokens import Caller
+from wakeline.contracts.worker import UNSIGNED
 from wakeline.gateway import documents
 from wakeline.gateway.auth import LOOPBACK_NAMES, Authentication, problem_response
 from wakeline.gateway.dashboard.mount import STATIC, Assets, DashboardApp
 from wakeline.gateway.dashboard.previews import PreviewHosts, PreviewProxy
 from wakeline.gateway.feed import FeedLimits, Hub, check_cursor, serve_feed
+from wakeline.gateway.permissions import admit
 from wakeline.gateway.problems import problem_of
 from wakeline.gateway.rest.endpoint import Endpoint, Gateway, read_body
 from wakeline.gateway.rest.idempotency import record_once
@@ -31,7 +34,7 @@ def create_app(gateway: Gateway, token: str, feed: FeedLimits, names: Collection
         Route(API + endpoint.path, partial(_respond, gateway, endpoint), methods=[endpoint.method])
         for endpoint in ENDPOINTS
     ]
-    previews = PreviewProxy(gateway.log.bus)
+    previews = PreviewProxy(gateway.log.bus, gateway.tokens)
     app = Starlette(
         routes=[
             Route("/healthz", _health),
@@ -45,7 +48,7 @@ def create_app(gateway: Gateway, token: str, feed: FeedLimits, names: Collection
         ],
         middleware=[
             Middleware(PreviewHosts, previews=previews),
-            Middleware(Authentication, token=token, hosts=(*LOOPBACK_NAMES, *names)),
+            Middleware(Authentication, token=token, named=gateway.tokens, hosts=(*LOOPBACK_NAMES, *names)),
         ],
         exception_handlers=dict.fromkeys((Refused, ValidationError, Unavailable, HTTPException, Exception), _fail),
     )
@@ -62,12 +65,15 @@ def _describe(document: Callable[[], dict[str, Any]], _: Request) -> Response:
 
 
 async def _respond(gateway: Gateway, endpoint: Endpoint, request: Request) -> Response:
-    key, body = request.headers.get("idempotency-key"), await _input(endpoint, request)
+    caller: Caller = request.user
+    caller.require(endpoint.scope)
+    unsigned = (UNSIGNED,) if "authorization" in request.headers else (UNSIGNED, DASHBOARD)
+    key, body = request.headers.get("idempotency-key"), admit(await _input(endpoint, request), caller, unsigned)
     given: dict[str, Any] = dict(request.path_params)
     given |= {"request": request} if endpoint.upload else {"key": key} if endpoint.idempotent else {}
 
     def handle(request_id: str | None = None) -> Awaitable[Message | Response]:
-        return endpoint.handle(gateway.for_request(request_id) if request_id else gateway, body, **given)
+        return endpoint.handle(gateway.for_request(caller, request_id), body, **given)
 
     if key is not None and endpoint.method == "POST" and not (endpoint.idempotent or endpoint.upload):
         reply = await record_once(gateway.log, key, request.url.path, body, handle, replay=endpoint.gives is Recorded)
@@ -91,7 +97,8 @@ def _query(request: HTTPConnection) -> dict[str, str]:
 
 async def _feed(gateway: Gateway, hub: Hub, socket: WebSocket) -> None:
     query = FeedQuery.model_validate(_query(socket))
-    await serve_feed(hub, query, (await check_cursor(gateway.log, query)).log_id, socket)
+    log_id = (await check_cursor(gateway.log, query)).log_id
+    await serve_feed(hub, query, log_id, socket, partial(gateway.tokens.until_revoked, socket.user))
 
 
 async def _fail(_: Request, error: Exception) -> Response:

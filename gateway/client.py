@@ -21,6 +21,7 @@ from wakeline.contracts.health import Health, HealthQuery
 from wakeline.contracts.images import Image
 from wakeline.contracts.integrity import Verification
 from wakeline.contracts.session import SessionForked
+from wakeline.contracts.tokens import Caller
 from wakeline.gateway.transport import NO_TIMEOUT, Transport, Unreachable, query_of
 
 __all__ = ["Client", "Unreachable", "mark_of"]
@@ -203,6 +204,21 @@ class Client(Transport):
     async def blob_text(self, digest: str) -> str:
         return (await self._send("GET", f"blobs/{digest}", api.BlobText)).text
 
+    async def patch_text(self, digest: str) -> str:
+        return (await self._send("GET", f"patches/{digest}", api.BlobText)).text
+
+    async def whoami(self) -> Caller:
+        return await self._send("GET", "whoami", Caller)
+
+    async def tokens(self) -> api.TokenPage:
+        return await self._send("GET", "tokens", api.TokenPage)
+
+    async def create_token(self, new: api.NewToken) -> str:
+        return (await self.post("tokens", new, api.IssuedToken)).token
+
+    async def revoke_token(self, name: str, signed: api.Signed) -> api.TokenView:
+        return await self.post(_joined("tokens", name, "revoke"), signed, api.TokenView)
+
     async def sees(self, checkout: api.Checkout) -> bool:
         return (await self.post("checkouts/compare", checkout, api.Seen)).same
 
@@ -210,8 +226,10 @@ class Client(Transport):
         """Gives its digest, for `Repository.pack`."""
         return (await self._send("POST", "packs", api.StoredPack, key=digest_of(pack), content=pack)).digest
 
-    async def get_pack(self, digest: str) -> bytes:
-        pack = await self._request("GET", _joined("packs", digest))
+    async def get_pack(self, digest: str, *, session_id: str | None = None) -> bytes:
+        """With the id of a session that has the pack, whoever started that needs only `steer`."""
+        path = _path(session_id, "packs", digest) if session_id else _joined("packs", digest)
+        pack = await self._request("GET", path)
         if digest_of(pack) != digest:
             raise Refused("damaged", f"pack {digest[:12]} has changed in the store, as when a secret is purged from it")
         return pack

@@ -37,6 +37,7 @@ Json = dict[str, Any]
 
 VERSION = "1"
 BEARER = {"type": "http", "scheme": "bearer"}
+SCOPES = "Each operation names the least scope that it needs: read, steer or admin. Each includes those before it."
 REFUSAL = {"default": {"$ref": "#/components/responses/Problem"}}
 KEY = {
     "name": "Idempotency-Key",
@@ -113,7 +114,7 @@ def openapi() -> Json:
         "security": [{"token": []}],
         "paths": paths,
         "components": {
-            "securitySchemes": {"token": BEARER},
+            "securitySchemes": {"token": BEARER | {"description": SCOPES}},
             "responses": {"Problem": problem},
             "schemas": schemas.components,
         },
@@ -143,6 +144,7 @@ def _operation(endpoint: Endpoint, schemas: Schemas) -> Json:
     return {
         "operationId": endpoint.handle.__name__,
         "summary": summary(endpoint.handle),
+        "security": [{"token": [endpoint.scope]}],
         "parameters": parameters,
         **body,
         "responses": {str(endpoint.status): success, **REFUSAL},

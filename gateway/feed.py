@@ -8,7 +8,7 @@ them while no event is waiting for it.
 import asyncio
 import logging
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import aclosing, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass
 
@@ -23,7 +23,9 @@ from wakeline.event_store.client import Log
 
 logger = logging.getLogger(__name__)
 
+POLICY_VIOLATION = 1008
 TRY_AGAIN_LATER = 1013
+Wait = Callable[[], Coroutine[None, None, None]]
 Send = Callable[[str], Awaitable[None]]
 
 
@@ -236,20 +238,27 @@ def _cursor_fault(cursor: Cursor, page: Page) -> str | None:
     return None
 
 
-async def serve_feed(hub: Hub, query: FeedQuery, log_id: str, socket: WebSocket) -> None:
+async def serve_feed(hub: Hub, query: FeedQuery, log_id: str, socket: WebSocket, until_revoked: Wait) -> None:
     protocol = FEED_PROTOCOL if FEED_PROTOCOL in socket.scope["subprotocols"] else None
     await socket.accept(protocol, [(LOG_ID_HEADER.encode(), log_id.encode())])
     async with asyncio.TaskGroup() as tasks:
-        sending = tasks.create_task(_send(hub, query, socket))
+        sending = tasks.create_task(_send(hub, query, socket, until_revoked))
         while (await socket.receive())["type"] != "websocket.disconnect":
             pass
         sending.cancel()
 
 
-async def _send(hub: Hub, query: FeedQuery, socket: WebSocket) -> None:
+async def _send(hub: Hub, query: FeedQuery, socket: WebSocket, until_revoked: Wait) -> None:
     try:
-        position = await hub.serve(query, socket.send_text)
-        await socket.close(TOO_SLOW, Dropped(after=position).model_dump_json())
+        async with asyncio.TaskGroup() as tasks:
+            serving, revoked = tasks.create_task(hub.serve(query, socket.send_text)), tasks.create_task(until_revoked())
+            await asyncio.wait((serving, revoked), return_when=asyncio.FIRST_COMPLETED)
+            serving.cancel()
+            revoked.cancel()
+        if serving.cancelled():
+            await socket.close(POLICY_VIOLATION, "the token was revoked")
+        else:
+            await socket.close(TOO_SLOW, Dropped(after=serving.result()).model_dump_json())
     except* WebSocketDisconnect:
         pass
     except* (Unavailable, Refused) as lost:

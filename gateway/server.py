@@ -12,6 +12,7 @@ from starlette.types import ASGIApp
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import Heartbeat, heartbeat_subject
+from wakeline.contracts.tokens import is_named_token
 from wakeline.gateway.app import create_app
 from wakeline.gateway.feed import FeedLimits
 from wakeline.gateway.rest.endpoint import Gateway
@@ -38,6 +39,8 @@ async def serve_gateway(
     open_routes: Sequence[BaseRoute] = (),
 ) -> AsyncIterator[str]:
     """Gives the gateway's URL. `names` are allowed in the Host header, and `open_routes` need no token."""
+    if is_named_token(token):
+        raise Refused("setup", "WAKELINE_TOKEN holds a named token, which cannot be a gateway's own; unset it")
     app = Router(open_routes, redirect_slashes=False, default=create_app(gateway, token, feed or FeedLimits(), names))
     async with (
         serve_app(app, host, port) as url,

@@ -8,4 +8,5 @@ from wakeline.contracts.gateway.issues import *
 from wakeline.contracts.gateway.protocol import *
 from wakeline.contracts.gateway.queries import *
 from wakeline.contracts.gateway.report import *
+from wakeline.contracts.gateway.tokens import *
 from wakeline.contracts.gateway.views import *

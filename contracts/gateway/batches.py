@@ -61,6 +61,7 @@ class ItemView(Message):
     origin: Origin = Origin()
     pull_request: bool = False
     added: datetime
+    added_by: str | None = None
     state: ItemState = "queued"
     session_id: str | None = None
     outcome: ItemOutcome | None = None

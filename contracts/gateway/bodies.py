@@ -12,11 +12,14 @@ from wakeline.contracts.guardian import InjectedCall, SteeringKind
 from wakeline.contracts.planner import Priority
 from wakeline.contracts.session import MAX_MESSAGE_CHARS
 from wakeline.contracts.settings import MAX_REPEAT, Placement, Section
-from wakeline.contracts.worker import Command, Continuation, Folder, Fork, Ref, StartRequest, Sync
+from wakeline.contracts.worker import UNSIGNED, Command, Continuation, Folder, Fork, Person, Ref, StartRequest, Sync
 
-Person = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 Words = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_MESSAGE_CHARS)]
 Criterion = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
+
+
+class Signed(Section):
+    by: Person = UNSIGNED
 
 
 class NewSession(StartRequest):
@@ -24,7 +27,7 @@ class NewSession(StartRequest):
     """Defaults to the worker of the gateway's own process."""
 
 
-class NewCheck(Section):
+class NewCheck(Signed):
     repo: Folder
     """An absolute path."""
     ref: Ref = "HEAD"
@@ -62,10 +65,6 @@ class Checkout(Section):
     """The SHA-256 of the machine's name, the folder's device and its inode, with spaces between."""
 
 
-class Signed(Section):
-    by: Person = "api"
-
-
 class Steering(Signed):
     task_id: str | None = Field(default=None, max_length=200)
     """None means the whole session."""
@@ -95,11 +94,10 @@ class NewIntervention(Signed):
     """For `inject_tool_call`, and only for that."""
 
 
-class Answer(Section):
+class Answer(Signed):
     approved: bool
     comment: Words = ""
     """Needed to answer a question, and to reject a plan or the final change."""
-    by: Person = "api"
 
 
 class TaskEdit(Signed):

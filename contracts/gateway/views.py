@@ -238,6 +238,10 @@ class SessionSummary(Message):
     repository: Repository | None = None
     """None for a run that another tool made. So is `worker`."""
     started: datetime
+    started_by: str | None = None
+    """Who started or forked it, or added it to the queue. None in what 0.1.0 recorded."""
+    resumed_by: str | None = None
+    """Who resumed it last."""
     worker: str | None = None
     epoch: int = 0
     parent_id: str | None = None

@@ -24,6 +24,7 @@ class Item:
     id: str
     work: Work
     added: datetime
+    added_by: str
     start: events.BatchItemStarted | None = None
     """The latest."""
     stop: events.BatchItemStopped | None = None
@@ -110,7 +111,7 @@ def evolve(batch: Batch, envelope: Envelope) -> Batch:
         case events.BatchStopped():
             return replace(batch, stop=event)
         case events.BatchItemAdded():
-            return _with(batch, Item(event.item_id, event.work, envelope.time))
+            return _with(batch, Item(event.item_id, event.work, envelope.time, event.by))
         case events.ItemEvent():
             batch = replace(batch, stop=None) if isinstance(event, events.BatchItemStarted) else batch
             return _with(batch, evolve_item(batch.items[event.item_id], event, envelope.time))

@@ -169,6 +169,6 @@ async def rebuild(gateway: Gateway, _: NoInput) -> Rebuilt:
 
 
 ENDPOINTS = (
-    Endpoint("POST", "/query", Query, QueryResult, query),
-    Endpoint("POST", "/rebuild", NoInput, Rebuilt, rebuild),
+    Endpoint("POST", "/query", "read", Query, QueryResult, query),
+    Endpoint("POST", "/rebuild", "admin", NoInput, Rebuilt, rebuild),
 )

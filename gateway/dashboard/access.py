@@ -12,6 +12,8 @@ from urllib.parse import quote, urlencode, urlsplit
 from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from wakeline.gateway.tokens import next_hash
+
 DASHBOARD_NAME = re.compile(r"wakeline-[0-9a-f]{12}\.localhost")
 """Matches any token's host name, so that a bookmark from an earlier run gets the signed-out page."""
 KEY_HEADER = "Wakeline-Key"
@@ -34,15 +36,13 @@ class BrowserAccess:
     def is_token(self, given: bytes) -> bool:
         return hmac.compare_digest(given, self.token.encode())
 
-    def has_cookie(self, request: HTTPConnection) -> bool:
-        return self._matches(request.cookies.get(_cookie_name(request), ""), "cookie", request)
+    def has_own_cookie(self, request: HTTPConnection) -> bool:
+        return hmac.compare_digest(cookie_of(request).encode(), next_hash(self._own_key(request)).encode())
 
-    def has_key(self, request: HTTPConnection) -> bool:
-        return self._matches(request.headers.get(KEY_HEADER, ""), "key", request)
-
-    def sign_in(self, request: HTTPConnection) -> Response:
-        """The key travels in the fragment, which a browser sends to no server."""
-        url = request.url.remove_query_params("token").replace(fragment=f"key={self._secret('key', request)}")
+    def sign_in(self, request: HTTPConnection, token: str) -> Response:
+        """`token` is this one or a named one. The key travels in the fragment, which a browser sends to no server."""
+        key = self._own_key(request) if self.is_token(token.encode()) else next_hash(token)
+        url = request.url.remove_query_params("token").replace(fragment=f"key={key}")
         place = "/" + str(url.replace(scheme="", netloc="")).lstrip("/\\")
         headers = {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer"}
         if request.headers.get("sec-fetch-site") == "cross-site":
@@ -52,7 +52,7 @@ class BrowserAccess:
             response = RedirectResponse(place, 303, headers)
         response.set_cookie(
             _cookie_name(request),
-            self._secret("cookie", request),
+            next_hash(key),
             max_age=COOKIE_SECONDS,
             secure=request.url.is_secure,
             httponly=True,
@@ -63,11 +63,22 @@ class BrowserAccess:
     def derive(self, purpose: str) -> str:
         return hmac.new(self.token.encode(), purpose.encode(), "sha256").hexdigest()
 
-    def _secret(self, purpose: str, request: HTTPConnection) -> str:
-        return self.derive(f"{purpose} {request.headers['host'].lower()}")
+    def _own_key(self, request: HTTPConnection) -> str:
+        return self.derive(f"key {request.headers['host'].lower()}")
 
-    def _matches(self, given: str, purpose: str, request: HTTPConnection) -> bool:
-        return hmac.compare_digest(given.encode(), self._secret(purpose, request).encode())
+
+def cookie_of(request: HTTPConnection) -> str:
+    return request.cookies.get(_cookie_name(request), "")
+
+
+def has_key(request: HTTPConnection) -> bool:
+    return hmac.compare_digest(next_hash(request.headers.get(KEY_HEADER, "")).encode(), cookie_of(request).encode())
+
+
+def sign_out(request: HTTPConnection) -> Response:
+    response = RedirectResponse("/", 303)
+    response.delete_cookie(_cookie_name(request))
+    return response
 
 
 def _cookie_name(request: HTTPConnection) -> str:

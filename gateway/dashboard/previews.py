@@ -16,7 +16,9 @@ from starlette.websockets import WebSocketClose
 
 from wakeline.contracts import preview
 from wakeline.contracts.base import Refused, Unavailable
+from wakeline.contracts.tokens import Caller
 from wakeline.event_store.bus import Bus
+from wakeline.gateway.tokens import TokenRegistry
 
 HOST = re.compile(rb"(preview-[0-9a-f]{32})\.localhost(:\d+)?")
 PORTS_SECONDS = 2
@@ -39,30 +41,31 @@ class PreviewTarget(NamedTuple):
 
 
 class PreviewProxy:
-    def __init__(self, bus: Bus) -> None:
+    def __init__(self, bus: Bus, tokens: TokenRegistry) -> None:
         self._bus = bus
-        self._names: dict[PreviewTarget, str] = {}
+        self._tokens = tokens
+        self._names: dict[tuple[PreviewTarget, Caller], str] = {}
 
-    async def hosts(self, session_id: str, workspace_id: str) -> dict[int, str]:
-        """A host name for each port on which something listens in the sandbox."""
+    async def hosts(self, session_id: str, workspace_id: str, caller: Caller) -> dict[int, str]:
+        """A host name for each port on which something listens in the sandbox. It ends with the caller's token."""
         asked = preview.ListPorts(session_id=session_id, workspace_id=workspace_id)
         try:
             ports = (await self._bus.ask(asked, timeout=PORTS_SECONDS)).ports
         except (Refused, Unavailable):
             return {}
-        return {port: f"{self._name(PreviewTarget(session_id, workspace_id, port))}.localhost" for port in ports}
+        return {port: self._host(PreviewTarget(session_id, workspace_id, port), caller) for port in ports}
 
     async def respond(self, name: str, request: Request) -> Response:
-        server = next((server for server, known in self._names.items() if secrets.compare_digest(known, name)), None)
-        if server is None:
-            return PlainTextResponse("There is no such preview.", 404, HEADERS)
         try:
-            return await self._forward(server, request)
+            for (server, caller), known in tuple(self._names.items()):
+                if secrets.compare_digest(known, name) and not await self._tokens.is_revoked(caller):
+                    return await self._forward(server, request)
         except (Refused, Unavailable) as error:
             return PlainTextResponse(f"The preview failed: {error}", 502, HEADERS)
+        return PlainTextResponse("There is no such preview.", 404, HEADERS)
 
-    def _name(self, server: PreviewTarget) -> str:
-        return self._names.setdefault(server, f"preview-{secrets.token_hex(16)}")
+    def _host(self, server: PreviewTarget, caller: Caller) -> str:
+        return self._names.setdefault((server, caller), f"preview-{secrets.token_hex(16)}") + ".localhost"
 
     async def _forward(self, server: PreviewTarget, request: Request) -> Response:
         body = b""

@@ -25,6 +25,7 @@ from wakeline.contracts.diffs import read_diff
 from wakeline.contracts.gateway import API, SessionView
 from wakeline.contracts.health import HealthQuery
 from wakeline.contracts.store import ReadEvents
+from wakeline.contracts.tokens import Caller, Scope
 from wakeline.gateway.auth import problem_response
 from wakeline.gateway.dashboard import markup, pages
 from wakeline.gateway.dashboard.details import SessionDetails
@@ -82,6 +83,7 @@ TEMPLATES.globals.update(API=API, NAVIGATION=NAVIGATION)
 TEMPLATES.filters.update(
     ago=ago,
     branch_command=wording.branch_command,
+    by_whom=wording.by_whom,
     cached_share=wording.cached_share,
     changed_files=read_diff,
     cost_of=wording.cost_of,
@@ -119,6 +121,11 @@ class PageContext:
     log_id: str
     pinned: Mapping[str, object] = field(default_factory=dict)
     """Parameters that the page chose, as the URL left them out. Its address and its links then name them."""
+
+    @property
+    def caller(self) -> Caller:
+        caller: Caller = self.request.user
+        return caller
 
     @property
     def is_refresh(self) -> bool:
@@ -161,6 +168,7 @@ class PageContext:
 @dataclass(frozen=True)
 class PageRoute:
     path: str
+    scope: Scope
     handle: Callable[..., Awaitable[Response]]
     """Called with a `PageContext`, and the path's parameters by name."""
     method: Literal["GET", "POST"] = "GET"
@@ -170,18 +178,19 @@ def create_site(gateway: Gateway, previews: PreviewProxy) -> Starlette:
     begin = partial(PageContext, gateway, previews, seq=0, log_id="")
     failures = (Refused, ValidationError, Unavailable, HTTPException, Exception)
     return Starlette(
-        routes=[Route(page.path, partial(_respond, begin, page), methods=[page.method]) for page in _pages()],
+        routes=[Route(page.path, partial(_respond, begin, page), methods=[page.method]) for page in all_pages()],
         exception_handlers=dict.fromkeys(failures, partial(_fail, begin)),
     )
 
 
-def _pages() -> Iterator[PageRoute]:
+def all_pages() -> Iterator[PageRoute]:
     for module in pkgutil.iter_modules(pages.__path__, f"{pages.__name__}."):
         yield from import_module(module.name).PAGES
 
 
 async def _respond(begin: partial[PageContext], page: PageRoute, request: Request) -> Response:
     context = begin(request)
+    context.caller.require(page.scope)
     now = await context.gateway.log.page(ReadEvents(limit=0))
     response = await page.handle(replace(context, seq=now.head, log_id=now.log_id), **request.path_params)
     response.headers.update(HEADERS)

@@ -12,6 +12,7 @@ from wakeline.contracts.gateway import NoInput, Recorded
 from wakeline.contracts.memory_requests import ApiRequest
 from wakeline.contracts.model.commands import SendNotice
 from wakeline.contracts.model.task import SETTLED
+from wakeline.contracts.tokens import Scope
 from wakeline.contracts.tools.crew import MAX_LESSON_CHARS
 from wakeline.gateway.rest.commands import submit
 from wakeline.gateway.rest.endpoint import Endpoint, Gateway
@@ -78,7 +79,12 @@ async def ask_memory(
 
 
 def _forwarded(
-    method: Literal["GET", "POST"], path: str, takes: type[Message], kind: type[ApiRequest[Any]], status: int = 200
+    method: Literal["GET", "POST"],
+    path: str,
+    scope: Scope,
+    takes: type[Message],
+    kind: type[ApiRequest[Any]],
+    status: int = 200,
 ) -> Endpoint:
     """A route that only sends `kind`, whose name and docstring are the route's in the OpenAPI."""
 
@@ -86,31 +92,31 @@ def _forwarded(
         return await ask_memory(gateway, kind, body=body, **path_parameters)
 
     forward.__name__, forward.__doc__ = to_snake(kind.__name__), kind.__doc__
-    return Endpoint(method, path, takes, kind.REPLY, forward, status)
+    return Endpoint(method, path, scope, takes, kind.REPLY, forward, status)
 
 
 CONTEXT = "/memory/tasks/{task_id:path}/context"
 PATTERN = "/memory/patterns/{pattern_id}"
 MEMORY = "/memory/memories/{memory_id}"
 ENDPOINTS = (
-    _forwarded("POST", "/memory/store", api.NewTask, requests.StoreTask, status=201),
-    _forwarded("POST", "/memory/search", api.TaskSearch, requests.SearchTasks),
-    Endpoint("GET", CONTEXT, api.ContextQuery, api.TaskContext, task_context),
-    Endpoint("POST", CONTEXT + "/apply", api.ContextToApply, Recorded, apply_context),
-    Endpoint("POST", "/memory/complete-task", api.Completion, api.Learnt, complete_task),
-    _forwarded("GET", "/memory/patterns", api.PatternQuery, requests.ListPatterns),
-    _forwarded("POST", "/memory/patterns/preview", api.Sampling, requests.PreviewPattern),
-    _forwarded("POST", "/memory/patterns/extract", api.Extraction, requests.ExtractPattern, status=201),
-    _forwarded("POST", PATTERN + "/feedback", api.Feedback, requests.RatePattern),
-    _forwarded("POST", PATTERN + "/edit", api.PatternEdit, requests.EditPattern),
-    Endpoint("GET", "/memory/memories", api.MemoryQuery, api.MemoryPage, list_memories),
-    _forwarded("POST", "/memory/memories", api.NewLesson, requests.AddLesson, status=201),
-    _forwarded("GET", MEMORY, NoInput, requests.GetMemory),
-    _forwarded("POST", MEMORY + "/edit", api.MemoryEdit, requests.EditMemory),
-    _forwarded("GET", "/memory/playbook", api.PlaybookQuery, requests.GetPlaybook),
-    _forwarded("GET", "/memory/playbook/markdown", api.Scoped, requests.ExportPlaybook),
-    _forwarded("POST", "/memory/playbook/{bullet_id}/edit", api.BulletEdit, requests.EditBullet),
-    _forwarded("GET", "/memory/insights", api.Scoped, requests.GetInsights),
-    _forwarded("GET", "/memory/reflections", api.ReflectionQuery, requests.ListReflections),
-    _forwarded("GET", "/memory/projects", NoInput, requests.ListProjects),
+    _forwarded("POST", "/memory/store", "steer", api.NewTask, requests.StoreTask, status=201),
+    _forwarded("POST", "/memory/search", "read", api.TaskSearch, requests.SearchTasks),
+    Endpoint("GET", CONTEXT, "read", api.ContextQuery, api.TaskContext, task_context),
+    Endpoint("POST", CONTEXT + "/apply", "steer", api.ContextToApply, Recorded, apply_context),
+    Endpoint("POST", "/memory/complete-task", "steer", api.Completion, api.Learnt, complete_task),
+    _forwarded("GET", "/memory/patterns", "read", api.PatternQuery, requests.ListPatterns),
+    _forwarded("POST", "/memory/patterns/preview", "read", api.Sampling, requests.PreviewPattern),
+    _forwarded("POST", "/memory/patterns/extract", "steer", api.Extraction, requests.ExtractPattern, status=201),
+    _forwarded("POST", PATTERN + "/feedback", "steer", api.Feedback, requests.RatePattern),
+    _forwarded("POST", PATTERN + "/edit", "steer", api.PatternEdit, requests.EditPattern),
+    Endpoint("GET", "/memory/memories", "read", api.MemoryQuery, api.MemoryPage, list_memories),
+    _forwarded("POST", "/memory/memories", "steer", api.NewLesson, requests.AddLesson, status=201),
+    _forwarded("GET", MEMORY, "read", NoInput, requests.GetMemory),
+    _forwarded("POST", MEMORY + "/edit", "steer", api.MemoryEdit, requests.EditMemory),
+    _forwarded("GET", "/memory/playbook", "read", api.PlaybookQuery, requests.GetPlaybook),
+    _forwarded("GET", "/memory/playbook/markdown", "read", api.Scoped, requests.ExportPlaybook),
+    _forwarded("POST", "/memory/playbook/{bullet_id}/edit", "steer", api.BulletEdit, requests.EditBullet),
+    _forwarded("GET", "/memory/insights", "read", api.Scoped, requests.GetInsights),
+    _forwarded("GET", "/memory/reflections", "read", api.ReflectionQuery, requests.ListReflections),
+    _forwarded("GET", "/memory/projects", "read", NoInput, requests.ListProjects),
 )

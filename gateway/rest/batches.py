@@ -156,11 +156,11 @@ async def _append(gateway: Gateway, batch: Batch, events: Sequence[Event], first
 
 BATCH = "/batches/{batch_id}"
 ENDPOINTS = (
-    Endpoint("GET", "/batches", api.NoInput, api.BatchPage, list_batches),
-    Endpoint("POST", "/batches", api.NewBatch, api.BatchView, open_batch, status=201),
-    Endpoint("GET", BATCH, api.NoInput, api.BatchView, get_batch),
-    Endpoint("POST", BATCH + "/items", api.NewItems, api.AddedItems, add_items, status=201),
-    Endpoint("POST", BATCH + "/remove", api.Removal, api.Recorded, remove_items),
-    Endpoint("POST", BATCH + "/items/{item_id}/priority", api.NewPriority, api.Recorded, prioritise_item),
-    Endpoint("POST", BATCH + "/run", api.BatchRun, api.BatchView, run_batch),
+    Endpoint("GET", "/batches", "read", api.NoInput, api.BatchPage, list_batches),
+    Endpoint("POST", "/batches", "steer", api.NewBatch, api.BatchView, open_batch, status=201),
+    Endpoint("GET", BATCH, "read", api.NoInput, api.BatchView, get_batch),
+    Endpoint("POST", BATCH + "/items", "steer", api.NewItems, api.AddedItems, add_items, status=201),
+    Endpoint("POST", BATCH + "/remove", "steer", api.Removal, api.Recorded, remove_items),
+    Endpoint("POST", BATCH + "/items/{item_id}/priority", "steer", api.NewPriority, api.Recorded, prioritise_item),
+    Endpoint("POST", BATCH + "/run", "steer", api.BatchRun, api.BatchView, run_batch),
 )

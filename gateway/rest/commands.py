@@ -72,7 +72,7 @@ async def cancel(gateway: Gateway, body: api.Cancellation, session_id: str) -> a
     recorded = await submit(gateway, session_id, commands.Cancel(task_id=body.task_id, by=body.by))
     may_finish = body.finish and body.task_id is None and gateway.worker
     if may_finish and (await sessions.summary(gateway.log, session_id)).status in ("waiting", "interrupted"):
-        await starting.resume(gateway, api.Resumption(attended=False), session_id)
+        await starting.resume(gateway, api.Resumption(attended=False, by=body.by), session_id)
     return recorded
 
 
@@ -106,4 +106,4 @@ def endpoint(path: str, takes: type[Message], kind: type[commands.Command]) -> E
         return await submit(gateway, session_id, kind.model_validate(dict(body) | ids))
 
     handle.__name__, handle.__doc__ = to_snake(kind.__name__), kind.__doc__
-    return Endpoint("POST", path, takes, api.Recorded, handle)
+    return Endpoint("POST", path, "steer", takes, api.Recorded, handle)

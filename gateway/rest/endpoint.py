@@ -13,8 +13,10 @@ from starlette.responses import Response
 from wakeline.contracts.base import Message, Refused
 from wakeline.contracts.gateway import MAX_BODY_BYTES
 from wakeline.contracts.github import GitHubAccess
+from wakeline.contracts.tokens import OPERATOR, Caller, Scope
 from wakeline.event_store.client import Log
 from wakeline.gateway.github.queues import QueueReader
+from wakeline.gateway.tokens import TokenRegistry
 from wakeline.gateway.views.batches import BatchCache
 from wakeline.gateway.views.cache import SessionCache
 from wakeline.gateway.views.conflicts import ConflictCache
@@ -35,13 +37,15 @@ class Gateway:
         self.queues = QueueReader(log)
         self.batches = BatchCache(log, self.queues)
         self.conflicts = ConflictCache(log.bus)
+        self.tokens = TokenRegistry(log)
+        self.caller = OPERATOR
         self.request_id: str | None = None
         """For a request with an `Idempotency-Key`: the id for the first event that it records."""
 
-    def for_request(self, request_id: str) -> "Gateway":
+    def for_request(self, caller: Caller, request_id: str | None) -> "Gateway":
         """A copy that shares everything else."""
         gateway = copy(self)
-        gateway.request_id = request_id
+        gateway.caller, gateway.request_id = caller, request_id
         return gateway
 
 
@@ -49,6 +53,8 @@ class Gateway:
 class Endpoint:
     method: Literal["GET", "POST"]
     path: str
+    scope: Scope
+    """The least that a token needs. Some inputs need more, which `permissions.py` decides."""
     takes: type[Message]
     """The query of a GET or of an upload, or else the JSON body."""
     gives: type[Message] | tuple[str, ...]

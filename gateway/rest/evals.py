@@ -29,6 +29,6 @@ async def get_eval(gateway: Gateway, _: api.NoInput, eval_id: str) -> EvalView:
 
 
 ENDPOINTS = (
-    Endpoint("GET", "/evals", api.NoInput, EvalPage, list_evals),
-    Endpoint("GET", "/evals/{eval_id}", api.NoInput, EvalView, get_eval),
+    Endpoint("GET", "/evals", "read", api.NoInput, EvalPage, list_evals),
+    Endpoint("GET", "/evals/{eval_id}", "read", api.NoInput, EvalView, get_eval),
 )

@@ -82,7 +82,7 @@ def _in_chunks(lines: Iterable[bytes]) -> Iterator[bytes]:
 
 
 ENDPOINTS = (
-    Endpoint("POST", "/export", api.NewExport, (JSON_LINES,), export_sessions),
-    Endpoint("POST", "/import", api.NoInput, api.ImportReport, import_sessions, upload=MULTIPART),
-    Endpoint("POST", "/verify", api.NewVerification, Verification, verify),
+    Endpoint("POST", "/export", "admin", api.NewExport, (JSON_LINES,), export_sessions),
+    Endpoint("POST", "/import", "admin", api.NoInput, api.ImportReport, import_sessions, upload=MULTIPART),
+    Endpoint("POST", "/verify", "read", api.NewVerification, Verification, verify),
 )

@@ -96,6 +96,8 @@ async def queue_issues(gateway: Gateway, body: api.NewIssues) -> api.QueuedIssue
 def _access(gateway: Gateway, body: api.GitHubRequest) -> GitHubAccess:
     access = body.access or gateway.github
     access.check_host(gateway.github.api_url)
+    if gateway.github.token and not (body.access and body.access.token):
+        gateway.caller.require("admin", "using the server's GitHub token in place of your own")
     return access if access.token else gateway.github
 
 
@@ -141,11 +143,13 @@ async def _record(gateway: Gateway, session_id: str, event: GitHubEvent) -> api.
 
 
 ENDPOINTS = (
-    Endpoint("GET", "/github", api.NoInput, api.OwnGitHub, own_github),
-    Endpoint("POST", "/github/issues", api.NewIssues, api.QueuedIssues, queue_issues),
-    Endpoint("POST", SESSION + "/pull-request", api.NewPullRequest, PullRequestPublished, publish_pull_request),
-    Endpoint("POST", SESSION + "/pull-request/ask", api.PullRequestWish, api.Recorded, ask_for_pull_request),
-    Endpoint("POST", SESSION + "/feedback/read", api.GitHubRequest, api.PullRequestFeedback, read_feedback),
-    Endpoint("POST", SESSION + "/feedback", api.TakenFeedback, api.Recorded, record_feedback),
-    Endpoint("POST", SESSION + "/discoveries/{discovery_id}/issue", api.GitHubRequest, IssueFiled, file_issue),
+    Endpoint("GET", "/github", "read", api.NoInput, api.OwnGitHub, own_github),
+    Endpoint("POST", "/github/issues", "steer", api.NewIssues, api.QueuedIssues, queue_issues),
+    Endpoint(
+        "POST", SESSION + "/pull-request", "steer", api.NewPullRequest, PullRequestPublished, publish_pull_request
+    ),
+    Endpoint("POST", SESSION + "/pull-request/ask", "steer", api.PullRequestWish, api.Recorded, ask_for_pull_request),
+    Endpoint("POST", SESSION + "/feedback/read", "steer", api.GitHubRequest, api.PullRequestFeedback, read_feedback),
+    Endpoint("POST", SESSION + "/feedback", "steer", api.TakenFeedback, api.Recorded, record_feedback),
+    Endpoint("POST", SESSION + "/discoveries/{discovery_id}/issue", "steer", api.GitHubRequest, IssueFiled, file_issue),
 )

@@ -119,12 +119,12 @@ async def check_replay(gateway: Gateway, query: api.ReplayQuery, session_id: str
 
 SESSION = "/sessions/{session_id}"
 ENDPOINTS = (
-    Endpoint("GET", SESSION + "/diff", api.DiffQuery, api.SessionDiff, get_diff),
-    Endpoint("GET", SESSION + "/files", api.FilesQuery, api.FilesAtEvent, list_files),
-    Endpoint("GET", SESSION + "/file", api.FileQuery, (RAW,), get_file),
-    Endpoint("GET", SESSION + "/archive", api.ArchiveQuery, (api.TAR,), get_archive),
-    Endpoint("POST", "/blame", api.BlameQuery, api.LineOrigin, find_line_origin),
-    Endpoint("POST", SESSION + "/branches", api.BranchQuery, api.Branches, make_branches),
-    Endpoint("GET", SESSION + "/request", api.RequestQuery, api.SentRequest, get_model_request),
-    Endpoint("GET", SESSION + "/replay-check", api.ReplayQuery, api.ReplayResult, check_replay),
+    Endpoint("GET", SESSION + "/diff", "read", api.DiffQuery, api.SessionDiff, get_diff),
+    Endpoint("GET", SESSION + "/files", "read", api.FilesQuery, api.FilesAtEvent, list_files),
+    Endpoint("GET", SESSION + "/file", "admin", api.FileQuery, (RAW,), get_file),
+    Endpoint("GET", SESSION + "/archive", "admin", api.ArchiveQuery, (api.TAR,), get_archive),
+    Endpoint("POST", "/blame", "read", api.BlameQuery, api.LineOrigin, find_line_origin),
+    Endpoint("POST", SESSION + "/branches", "admin", api.BranchQuery, api.Branches, make_branches),
+    Endpoint("GET", SESSION + "/request", "read", api.RequestQuery, api.SentRequest, get_model_request),
+    Endpoint("GET", SESSION + "/replay-check", "read", api.ReplayQuery, api.ReplayResult, check_replay),
 )

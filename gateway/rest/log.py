@@ -12,12 +12,15 @@ from wakeline.contracts.images import MAX_IMAGE_FILE_BYTES, Image, plain_name
 from wakeline.contracts.repository import MAX_PACK_BYTES
 from wakeline.contracts.store import ReadEvents
 from wakeline.contracts.worker import CLUSTER
+from wakeline.contracts.workspace import BranchDelivered
 from wakeline.event_store.images import prepare_named_image, store_image, stored_media_type
 from wakeline.gateway.dashboard.mount import HEADERS
 from wakeline.gateway.feed import check_cursor
 from wakeline.gateway.rest.endpoint import Endpoint, Gateway, read_bounded
+from wakeline.gateway.views import sessions
 
 PACK_SIGNATURE = b"PACK"
+PATCH_SIGNATURE = b"diff --git "
 
 
 async def list_events(gateway: Gateway, query: api.EventQuery) -> api.EventPage:
@@ -30,8 +33,16 @@ async def list_events(gateway: Gateway, query: api.EventQuery) -> api.EventPage:
 
 
 async def get_blob(gateway: Gateway, _: api.NoInput, digest: str) -> api.BlobText:
-    """Read a blob as text, such as a gate's diff."""
+    """Read any blob as text."""
     return api.BlobText(text=(await gateway.log.get(digest)).decode(errors="replace"))
+
+
+async def get_patch(gateway: Gateway, _: api.NoInput, digest: str) -> api.BlobText:
+    """Read a stored patch, such as a gate's diff, with its secrets masked. Any other blob gets 404."""
+    content = await _read(gateway, digest)
+    if content and not content.startswith(PATCH_SIGNATURE):
+        raise Refused("not_found", f"blob {digest[:12]} is not a patch")
+    return api.BlobText(text=await asyncio.to_thread(gateway.log.secrets.mask, content.decode(errors="replace")))
 
 
 async def compare_checkout(gateway: Gateway, body: api.Checkout) -> api.Seen:
@@ -57,6 +68,19 @@ async def get_pack(gateway: Gateway, _: api.NoInput, digest: str) -> Response:
     return Response(await _read(gateway, digest), media_type=api.RAW, headers={"X-Content-Type-Options": "nosniff"})
 
 
+async def get_session_pack(gateway: Gateway, _: api.NoInput, session_id: str, digest: str) -> Response:
+    """Read a pack that this session was sent or delivered. Without `admin`, you must have started the session."""
+    session = await sessions.summary(gateway.log, session_id)
+    if session.started_by != gateway.caller.name:
+        gateway.caller.require("admin", "fetching the branch of someone else's session")
+    sent = (session.repository, session.repository and session.repository.included)
+    deliveries = gateway.log.read(session_id=session_id, types=[BranchDelivered.WIRE])
+    packs = [each.pack for each in sent if each] + [each.data.get("pack") async for each in deliveries]
+    if digest not in packs or not (pack := await _read(gateway, digest)).startswith(PACK_SIGNATURE):
+        raise Refused("not_found", f"session {session_id} has no such pack")
+    return Response(pack, media_type=api.RAW, headers={"X-Content-Type-Options": "nosniff"})
+
+
 async def put_image(gateway: Gateway, query: api.ImageUpload, request: Request) -> Image:
     """Store an image file for a goal."""
     content = await read_bounded(request, plain_name(query.name), MAX_IMAGE_FILE_BYTES)
@@ -76,11 +100,13 @@ async def _read(gateway: Gateway, digest: str) -> bytes:
 
 
 ENDPOINTS = (
-    Endpoint("GET", "/events", api.EventQuery, api.EventPage, list_events),
-    Endpoint("GET", "/blobs/{digest}", api.NoInput, api.BlobText, get_blob),
-    Endpoint("POST", "/checkouts/compare", api.Checkout, api.Seen, compare_checkout),
-    Endpoint("POST", "/packs", api.NoInput, api.StoredPack, put_pack, status=201, upload=api.RAW),
-    Endpoint("GET", "/packs/{digest}", api.NoInput, (api.RAW,), get_pack),
-    Endpoint("POST", "/images", api.ImageUpload, Image, put_image, status=201, upload=api.RAW),
-    Endpoint("GET", "/images/{digest}", api.NoInput, ("image/png", "image/jpeg"), get_image),
+    Endpoint("GET", "/events", "read", api.EventQuery, api.EventPage, list_events),
+    Endpoint("GET", "/blobs/{digest}", "admin", api.NoInput, api.BlobText, get_blob),
+    Endpoint("GET", "/patches/{digest}", "read", api.NoInput, api.BlobText, get_patch),
+    Endpoint("POST", "/checkouts/compare", "steer", api.Checkout, api.Seen, compare_checkout),
+    Endpoint("POST", "/packs", "steer", api.NoInput, api.StoredPack, put_pack, status=201, upload=api.RAW),
+    Endpoint("GET", "/packs/{digest}", "admin", api.NoInput, (api.RAW,), get_pack),
+    Endpoint("GET", "/sessions/{session_id}/packs/{digest}", "steer", api.NoInput, (api.RAW,), get_session_pack),
+    Endpoint("POST", "/images", "steer", api.ImageUpload, Image, put_image, status=201, upload=api.RAW),
+    Endpoint("GET", "/images/{digest}", "read", api.NoInput, ("image/png", "image/jpeg"), get_image),
 )

@@ -32,6 +32,6 @@ async def get_markdown(gateway: Gateway, _: NoInput, batch_id: str) -> Response:
 
 
 ENDPOINTS = (
-    Endpoint("GET", "/batches/{batch_id}/report", NoInput, BatchReport, get_report),
-    Endpoint("GET", "/batches/{batch_id}/report.md", NoInput, (MARKDOWN,), get_markdown),
+    Endpoint("GET", "/batches/{batch_id}/report", "read", NoInput, BatchReport, get_report),
+    Endpoint("GET", "/batches/{batch_id}/report.md", "read", NoInput, (MARKDOWN,), get_markdown),
 )

@@ -20,6 +20,7 @@ from wakeline.gateway.rest import (
     report,
     sessions,
     starting,
+    tokens,
 )
 from wakeline.gateway.rest.endpoint import Endpoint
 
@@ -28,34 +29,42 @@ FOLLOW_UPS = SESSION + "/follow-ups"
 DISCOVERY = SESSION + "/discoveries/{discovery_id}"
 SANDBOX = "/sandboxes/{sandbox}"
 ENDPOINTS = (
-    Endpoint("POST", "/sessions", api.NewSession, api.SessionView, starting.start, status=201, idempotent=True),
-    Endpoint("POST", "/checks", api.NewCheck, api.SessionView, starting.check, status=201, idempotent=True),
-    Endpoint("GET", "/sessions", api.SessionQuery, api.SessionPage, sessions.list_sessions),
-    Endpoint("GET", SESSION, api.NoInput, api.SessionView, sessions.get_session),
-    Endpoint("POST", SESSION + "/resume", api.Resumption, api.SessionView, starting.resume),
-    Endpoint("POST", SESSION + "/fork", api.NewFork, api.SessionView, starting.fork, status=201, idempotent=True),
-    Endpoint("POST", SESSION + "/sync", api.NewSync, api.SessionView, starting.sync, status=201, idempotent=True),
-    Endpoint("POST", FOLLOW_UPS, NewFollowUp, api.SessionView, starting.follow_up, status=201, idempotent=True),
-    Endpoint("POST", SESSION + "/profile", NewProfile, api.Recorded, ask.change_profile),
-    Endpoint("POST", "/ask", Ask, Asked, ask.ask, idempotent=True),
-    Endpoint("POST", SESSION + "/cancel", api.Cancellation, api.Recorded, commands.cancel),
+    Endpoint(
+        "POST", "/sessions", "steer", api.NewSession, api.SessionView, starting.start, status=201, idempotent=True
+    ),
+    Endpoint("POST", "/checks", "steer", api.NewCheck, api.SessionView, starting.check, status=201, idempotent=True),
+    Endpoint("GET", "/sessions", "read", api.SessionQuery, api.SessionPage, sessions.list_sessions),
+    Endpoint("GET", SESSION, "read", api.NoInput, api.SessionView, sessions.get_session),
+    Endpoint("POST", SESSION + "/resume", "steer", api.Resumption, api.SessionView, starting.resume),
+    Endpoint(
+        "POST", SESSION + "/fork", "steer", api.NewFork, api.SessionView, starting.fork, status=201, idempotent=True
+    ),
+    Endpoint(
+        "POST", SESSION + "/sync", "steer", api.NewSync, api.SessionView, starting.sync, status=201, idempotent=True
+    ),
+    Endpoint(
+        "POST", FOLLOW_UPS, "steer", NewFollowUp, api.SessionView, starting.follow_up, status=201, idempotent=True
+    ),
+    Endpoint("POST", SESSION + "/profile", "steer", NewProfile, api.Recorded, ask.change_profile),
+    Endpoint("POST", "/ask", "steer", Ask, Asked, ask.ask, idempotent=True),
+    Endpoint("POST", SESSION + "/cancel", "steer", api.Cancellation, api.Recorded, commands.cancel),
     commands.endpoint(SESSION + "/pause", api.Steering, model.Pause),
     commands.endpoint(SESSION + "/unpause", api.Steering, model.Unpause),
     commands.endpoint(SESSION + "/messages", api.NewMessage, model.SendMessage),
     commands.endpoint(SESSION + "/gates/{gate_id:path}/answer", api.Answer, model.AnswerGate),
-    Endpoint("POST", SESSION + "/interventions", api.NewIntervention, api.Recorded, commands.intervene),
+    Endpoint("POST", SESSION + "/interventions", "steer", api.NewIntervention, api.Recorded, commands.intervene),
     commands.endpoint(DISCOVERY + "/accept", api.Signed, model.AcceptDiscovery),
-    Endpoint("GET", "/discoveries", api.DiscoveryQuery, DiscoveryPage, sessions.list_discoveries),
-    Endpoint("GET", "/health", HealthQuery, Health, sessions.get_health),
-    Endpoint("GET", "/tasks", api.TaskQuery, api.TaskPage, sessions.list_tasks),
-    Endpoint("GET", "/tasks/{task}", api.NoInput, api.TaskView, sessions.get_task),
-    Endpoint("GET", "/approvals", api.Listing, api.GatePage, sessions.list_approvals),
-    Endpoint("GET", "/questions", api.Listing, api.GatePage, sessions.list_questions),
-    Endpoint("GET", "/sandboxes", api.SandboxQuery, api.SandboxPage, sessions.list_sandboxes),
-    Endpoint("GET", SANDBOX, api.NoInput, api.SandboxDetail, sessions.get_sandbox),
-    Endpoint("GET", SANDBOX + "/events", api.HistoryQuery, api.EventPage, sessions.sandbox_events),
-    Endpoint("POST", SANDBOX + "/messages", api.SandboxMessage, api.Recorded, commands.message_sandbox),
-    Endpoint("POST", SANDBOX + "/fail", api.Signed, api.Recorded, commands.fail_sandbox),
+    Endpoint("GET", "/discoveries", "read", api.DiscoveryQuery, DiscoveryPage, sessions.list_discoveries),
+    Endpoint("GET", "/health", "read", HealthQuery, Health, sessions.get_health),
+    Endpoint("GET", "/tasks", "read", api.TaskQuery, api.TaskPage, sessions.list_tasks),
+    Endpoint("GET", "/tasks/{task}", "read", api.NoInput, api.TaskView, sessions.get_task),
+    Endpoint("GET", "/approvals", "read", api.Listing, api.GatePage, sessions.list_approvals),
+    Endpoint("GET", "/questions", "read", api.Listing, api.GatePage, sessions.list_questions),
+    Endpoint("GET", "/sandboxes", "read", api.SandboxQuery, api.SandboxPage, sessions.list_sandboxes),
+    Endpoint("GET", SANDBOX, "read", api.NoInput, api.SandboxDetail, sessions.get_sandbox),
+    Endpoint("GET", SANDBOX + "/events", "read", api.HistoryQuery, api.EventPage, sessions.sandbox_events),
+    Endpoint("POST", SANDBOX + "/messages", "steer", api.SandboxMessage, api.Recorded, commands.message_sandbox),
+    Endpoint("POST", SANDBOX + "/fail", "steer", api.Signed, api.Recorded, commands.fail_sandbox),
     *batches.ENDPOINTS,
     *report.ENDPOINTS,
     *log.ENDPOINTS,
@@ -70,4 +79,5 @@ ENDPOINTS = (
     commands.endpoint("/tasks/{task}/comments", api.NewComment, board.CommentOnTask),
     commands.endpoint("/tasks/{task}/move", api.Move, board.MoveTask),
     *memory.ENDPOINTS,
+    *tokens.ENDPOINTS,
 )

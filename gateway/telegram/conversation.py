@@ -55,7 +55,7 @@ class UpdateHandler:
             await self._bot.send(place, BotMessage(f"That did not work: {reason_of(error)}"))
 
     async def gate_card(self, session_id: str, gate: GateOpened) -> BotMessage:
-        return cards.gate(session_id, gate, await self._client.blob_text(gate.diff.patch) if gate.diff else "")
+        return cards.gate(session_id, gate, await self._client.patch_text(gate.diff.patch) if gate.diff else "")
 
     async def _handle_message(self, place: ChatTopic, by: str, message: dict[str, Any]) -> None:
         text = message.get("text", "").strip()
@@ -68,7 +68,7 @@ class UpdateHandler:
         if text and (button := self._awaiting.pop((place.chat, earlier), None)):
             await self._handle_button(place, by, button, text)
         elif command == "/run":
-            order = api.NewSession(goal=words, repo=self._repo())
+            order = api.NewSession(goal=words, repo=self._repo(), by=by)
             self._topics.expect(key, place)
             session = await self._client.start(order, key=key)
             await self._topics.choose(session.session_id, place)
@@ -153,7 +153,7 @@ class UpdateHandler:
                 await client.unpause(name, api.Steering(by=by))
                 return "Resumed."
             case "resume":
-                await client.resume(name, api.Resumption())
+                await client.resume(name, api.Resumption(by=by))
                 return "Resumed."
         raise Refused("invalid", "that is not one of this bot's buttons")
 

@@ -119,6 +119,7 @@ def _item_view(item: Item, session: ItemSession, has_runner: bool) -> ItemView:
         origin=work.origin,
         pull_request=work.pull_request,
         added=item.added,
+        added_by=item.added_by,
         state=state,
         session_id=item.session_id if session.epoch or item.is_over else None,
         outcome=item.outcome if state == "ended" else None,

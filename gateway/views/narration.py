@@ -6,7 +6,7 @@ They hold text that people, models and commands wrote, so whoever shows them mus
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from wakeline.contracts import agent, board, coder, conductor, planner, reviewer, session, workspace
+from wakeline.contracts import agent, board, coder, conductor, planner, reviewer, session, tokens, workspace
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.settings import ceiling_notice
@@ -19,6 +19,7 @@ from wakeline.gateway.views.wording import (
     TRACE,
     Entry,
     Tone,
+    by_whom,
     correction_notice,
     counted,
     spaced,
@@ -77,13 +78,17 @@ def _session(event: Event) -> Entry | None:
     match event:
         case session.SessionStarted():
             goal = with_image_names(event.goal, event.images)
-            return DETAIL, "busy", f"Session started on {event.repository.root}", goal
+            return DETAIL, "busy", f"Session started on {event.repository.root}{by_whom(event.by)}", goal
         case session.SessionForked():
-            return DETAIL, "busy", f"Forked from {event.parent_id}", ""
+            return DETAIL, "busy", f"Forked from {event.parent_id}{by_whom(event.by)}", ""
+        case tokens.TokenCreated():
+            return DETAIL, "", f"Token {event.name} ({event.scope}) created by {event.by}", ""
+        case tokens.TokenRevoked():
+            return DETAIL, "warn", f"Token {event.name} revoked by {event.by}", ""
         case session.RunImported():
             return DETAIL, "", f"Imported a run of {event.agent}", event.goal
         case session.SessionResumed():
-            return DETAIL, "busy", "Session resumed", ""
+            return DETAIL, "busy", f"Session resumed{by_whom(event.by)}", ""
         case session.SessionSuspended():
             return DETAIL, "warn", "Session stopped, and can be resumed", event.reason
         case session.SessionEnded():

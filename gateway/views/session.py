@@ -27,6 +27,7 @@ from wakeline.contracts.session import (
     RunImported,
     SessionEnded,
     SessionForked,
+    SessionResumed,
     SessionSuspended,
 )
 from wakeline.contracts.workspace import ChecksCompleted, SandboxSpawned
@@ -124,6 +125,8 @@ def summary_of(session: Session) -> SessionSummary:
         goal=first.goal,
         repository=None if isinstance(first, RunImported) else first.repository,
         started=started,
+        started_by=None if isinstance(first, RunImported) else first.by,
+        resumed_by=session.claim.by if isinstance(session.claim, SessionResumed) else None,
         worker=session.claim.worker if session.claim else None,
         epoch=session.claim.epoch if session.claim else 0,
         parent_id=first.parent_id if isinstance(first, SessionForked) else None,

@@ -134,6 +134,10 @@ def spaced(name: str) -> str:
     return name.replace("_", " ")
 
 
+def by_whom(by: str | None) -> str:
+    return f" by {by}" if by else ""
+
+
 def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 

@@ -9,7 +9,19 @@ What needs this machine's checkouts, sandboxes or workers goes through `launcher
 
 import typer
 
-from wakeline.cli.commands import evaluation, github, hand_over, memory, queue, run, sessions, setup, store, time_travel
+from wakeline.cli.commands import (
+    evaluation,
+    github,
+    hand_over,
+    memory,
+    queue,
+    run,
+    sessions,
+    setup,
+    store,
+    time_travel,
+    tokens,
+)
 from wakeline.launcher.garbage_collector import collect_less_often
 
 app = typer.Typer(
@@ -21,7 +33,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for group in (run, queue, evaluation, sessions, hand_over, github, time_travel, memory, store, setup):
+for group in (run, queue, evaluation, sessions, hand_over, github, time_travel, memory, store, tokens, setup):
     app.add_typer(group.commands)
 
 

@@ -11,6 +11,8 @@ import httpx
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import SessionSummary, SessionView
 from wakeline.contracts.settings import LOOPBACK_NAMES
+from wakeline.contracts.tokens import Caller, is_named_token
+from wakeline.contracts.worker import UNSIGNED
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.client import Client
 from wakeline.launcher import this_machine
@@ -46,6 +48,10 @@ class Connection:
     async def view(self, prefix: str | None, *, unfinished: bool = False) -> SessionView:
         """As `find`, with the session's tasks, gates and spend."""
         return await self.client.session((await self.find(prefix, unfinished=unfinished)).session_id)
+
+    async def caller(self) -> Caller:
+        """The name under which this command acts, and its scope."""
+        return await self.client.whoami() if _has_named_token() else Caller(name=person(), scope="admin")
 
     @property
     def host(self) -> Address:
@@ -83,10 +89,17 @@ async def connect(*other_secrets: str) -> AsyncIterator[Connection]:
 
 
 def person() -> str:
+    """For a request's `by`. With a named token, the gateway puts in the name."""
+    if _has_named_token():
+        return UNSIGNED
     try:
         return getpass.getuser()
     except (KeyError, OSError):
         return f"uid {os.getuid()}"
+
+
+def _has_named_token() -> bool:
+    return is_remote() and is_named_token(given_token() or "")
 
 
 def _remote() -> tuple[str, str]:

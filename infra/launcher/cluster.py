@@ -184,7 +184,7 @@ class ServiceProcess:
         host, port = self.flags.host, self.flags.port or 0
         names = [name.lower() for name in (host, *self.flags.host_names)]
         gateway = Gateway(log, CLUSTER, self.config.github.with_token(os.environ))
-        routes = [*self.probes.routes(), self.metrics.guarded_route(token, names)]
+        routes = [*self.probes.routes(), self.metrics.guarded_route(token, gateway.tokens, names)]
         async with (
             sending_webhooks(log, self.config),
             serve_audit(log, self.home.cache / "views"),

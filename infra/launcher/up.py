@@ -38,7 +38,7 @@ class LocalServer:
         async with this_machine.open_log(address, secrets) as log:
             worker = Worker(log, self._home)
             gateway = Gateway(log, worker.name, self._github)
-            metrics = MetricsApp(worker.telemetry, log.bus).guarded_route(token)
+            metrics = MetricsApp(worker.telemetry, log.bus).guarded_route(token, gateway.tokens)
             # The worker stops first, so that whoever follows a session sees that it was suspended.
             async with (
                 serve_gateway(gateway, token, port, open_routes=[metrics]) as url,

@@ -7,7 +7,8 @@ WITH beginnings AS (
     SELECT
         session_id,
         arg_max(type, seq) = 'SESSION_SUSPENDED' AS waiting,
-        count(*) FILTER (type = 'SESSION_RESUMED') AS resumes
+        count(*) FILTER (type = 'SESSION_RESUMED') AS resumes,
+        arg_max(data ->> 'by', seq) FILTER (type = 'SESSION_RESUMED') AS resumed_by
     FROM facts.milestones
     WHERE type IN ('SESSION_RESUMED', 'SESSION_SUSPENDED')
     GROUP BY session_id
@@ -49,7 +50,9 @@ SELECT
     coalesce(spend.output_tokens, 0) AS output_tokens,
     -- Another tool's run that records no model calls was not free.
     if(spend.model_calls IS NULL AND beginnings.type <> 'RUN_IMPORTED', 0, spend.cost_usd) AS cost_usd,
-    coalesce(spend.known_cost_usd, 0) AS known_cost_usd
+    coalesce(spend.known_cost_usd, 0) AS known_cost_usd,
+    beginnings.data ->> 'by' AS started_by,
+    lives.resumed_by
 FROM beginnings
 LEFT JOIN endings USING (session_id)
 LEFT JOIN lives USING (session_id)

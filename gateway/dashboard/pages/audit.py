@@ -33,7 +33,7 @@ async def _run(context: PageContext) -> QueryResult:
 
 
 PAGES = (
-    PageRoute("/audit", audit),
-    PageRoute("/audit/table", table, "POST"),
-    PageRoute("/audit/csv", spreadsheet, "POST"),
+    PageRoute("/audit", "read", audit),
+    PageRoute("/audit/table", "read", table, "POST"),
+    PageRoute("/audit/csv", "read", spreadsheet, "POST"),
 )

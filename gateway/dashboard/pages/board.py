@@ -151,4 +151,4 @@ def _is_open(session: Session) -> bool:
     return True
 
 
-PAGES = (PageRoute("/board", board),)
+PAGES = (PageRoute("/board", "read", board),)

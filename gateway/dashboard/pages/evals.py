@@ -14,4 +14,4 @@ async def evaluation(context: PageContext, eval_id: str) -> Response:
     return await context.page("eval.html", eval=found, chart=lay_out(found.scores), skip_causes=SKIP_CAUSES)
 
 
-PAGES = (PageRoute("/evals/{eval_id}", evaluation),)
+PAGES = (PageRoute("/evals/{eval_id}", "read", evaluation),)

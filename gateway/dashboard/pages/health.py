@@ -69,4 +69,4 @@ def _state(session: SessionView, agent: AgentView, stuck: set[tuple[str, str]]) 
     return "active" if agent.activity else "idle"
 
 
-PAGES = (PageRoute("/health", health), PageRoute("/agents", agents))
+PAGES = (PageRoute("/health", "read", health), PageRoute("/agents", "read", agents))

@@ -114,4 +114,4 @@ async def _insights(context: PageContext, filters: MemoryFilters) -> dict[str, A
 
 
 TABS = {"search": _search, "patterns": _patterns, "playbook": _playbook, "insights": _insights}
-PAGES = (PageRoute("/memory", page),)
+PAGES = (PageRoute("/memory", "read", page),)

@@ -37,4 +37,4 @@ async def queue(context: PageContext, batch_id: str = QUEUE) -> Response:
     )
 
 
-PAGES = (PageRoute("/queue", queue), PageRoute("/queue/{batch_id}", queue))
+PAGES = (PageRoute("/queue", "read", queue), PageRoute("/queue/{batch_id}", "read", queue))

@@ -72,7 +72,7 @@ async def comparison(context: PageContext, session_id: str) -> Response:
 
 
 PAGES = (
-    PageRoute("/replay", choose),
-    PageRoute("/replay/{session_id}", replay_page),
-    PageRoute("/replay/{session_id}/compare", comparison),
+    PageRoute("/replay", "read", choose),
+    PageRoute("/replay/{session_id}", "read", replay_page),
+    PageRoute("/replay/{session_id}/compare", "read", comparison),
 )

@@ -43,8 +43,8 @@ async def sandbox(context: PageContext, name: str) -> Response:
     choice = context.query(SandboxParameters)
     found = await get_sandbox(context.gateway, NoInput(), name)
     hosts: dict[int, str] = {}
-    if found.workspace_id and found.session_status == "running":
-        hosts = await context.previews.hosts(found.session_id, found.workspace_id)
+    if found.workspace_id and found.session_status == "running" and context.caller.may("steer"):
+        hosts = await context.previews.hosts(found.session_id, found.workspace_id, context.caller)
     if choice.tab == "details":
         session, details = await context.session(found.session_id)
     else:
@@ -96,7 +96,7 @@ async def _earlier_calls(context: PageContext, name: str, events: list[Envelope]
 
 
 PAGES = (
-    PageRoute("/sandboxes", sandboxes),
-    PageRoute("/sandbox/{name}", sandbox),
-    PageRoute("/sandbox/{name}/cards", batch),
+    PageRoute("/sandboxes", "read", sandboxes),
+    PageRoute("/sandbox/{name}", "read", sandbox),
+    PageRoute("/sandbox/{name}/cards", "read", batch),
 )

@@ -7,12 +7,13 @@ from starlette.responses import PlainTextResponse, Response
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateKind, GateOpened
-from wakeline.contracts.gateway import Listing, SessionQuery, SessionView, TaskView
+from wakeline.contracts.gateway import Listing, NoInput, SessionQuery, SessionView, TaskView
 from wakeline.contracts.images import MAX_GOAL_IMAGES, MAX_IMAGE_FILE_BYTES
 from wakeline.contracts.workspace import CommandResult, Diff
 from wakeline.gateway.dashboard.details import SessionDetails, TaskDetails
 from wakeline.gateway.dashboard.markup import visible
 from wakeline.gateway.dashboard.site import PageContext, PageRoute
+from wakeline.gateway.rest.log import get_patch
 from wakeline.gateway.views import listings, sessions
 
 PATCH_CHARS = 200_000
@@ -56,7 +57,7 @@ async def session_page(context: PageContext, session_id: str) -> Response:
 
 
 async def full_diff(context: PageContext, digest: str) -> Response:
-    return PlainTextResponse(visible(await _text(context, digest)))
+    return PlainTextResponse(visible((await get_patch(context.gateway, NoInput(), digest)).text))
 
 
 async def _review(context: PageContext, session: SessionView, details: SessionDetails, subject: str) -> Review:
@@ -81,7 +82,7 @@ async def _text(context: PageContext, digest: str) -> str:
 
 
 PAGES = (
-    PageRoute("/", command),
-    PageRoute("/sessions/{session_id}", session_page),
-    PageRoute("/diffs/{digest}", full_diff),
+    PageRoute("/", "read", command),
+    PageRoute("/sessions/{session_id}", "read", session_page),
+    PageRoute("/diffs/{digest}", "read", full_diff),
 )

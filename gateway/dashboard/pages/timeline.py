@@ -74,4 +74,4 @@ async def _lines(log: Log, filters: TimelineFilters) -> tuple[list[Narration], i
     return lines, until
 
 
-PAGES = (PageRoute("/timeline", timeline),)
+PAGES = (PageRoute("/timeline", "read", timeline),)

@@ -22,6 +22,8 @@ if (location.hash.startsWith("#key=")) {
   history.replaceState(null, "", location.pathname + location.search);
 }
 
+document.getElementById("identity").addEventListener("submit", () => localStorage.removeItem("key"));
+
 // Throws an Error whose message is fit to show.
 export async function send(url, body, headers = {}) {
   const reply = await fetch(url, {
@@ -32,7 +34,7 @@ export async function send(url, body, headers = {}) {
     throw new Error("The gateway does not answer. Is `wakeline up` still running?");
   });
   if (reply.ok) return reply;
-  if (reply.status === 401) throw new Error("You are signed out. Open the link that `wakeline up` printed.");
+  if (reply.status === 401) throw new Error("You are signed out. Sign in again in another tab, then try once more.");
   const { detail } = await reply.json();
   // A file's name keeps its case.
   throw new Error(/^[^:]*\.\w+: /.test(detail) ? detail : detail[0].toUpperCase() + detail.slice(1));

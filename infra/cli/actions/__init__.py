@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         setup,
         store,
         time_travel,
+        tokens,
         upload,
     )
 

@@ -94,7 +94,7 @@ async def publish_if_asked(connection: Connection, session: api.SessionView) -> 
         return session
     asked = connection.client.events(session_id=session.session_id, types=[PullRequestAsked.WIRE])
     # An imported session may hold someone else's wish.
-    if person() not in [each.data["by"] async for each in asked]:
+    if (await connection.caller()).name not in [each.data["by"] async for each in asked]:
         return session
     cancels = connection.client.events(session_id=session.session_id, types=[CancelRequested.WIRE])
     if None in [each.data["task_id"] async for each in cancels]:

@@ -22,8 +22,12 @@ INTERRUPTED = 128 + signal.SIGINT
 async def diff(prefix: str | None, task_id: str | None, repo: Path | None, *, stat: bool, as_json: bool) -> None:
     """Masks the patches itself: the gateway may not know this shell's secrets, and could mask just a part of one."""
     screen, is_piped = Screen(), not (stat or as_json or sys.stdout.isatty())
-    query = DiffQuery(task_id=task_id, repo=repo and str(repo.absolute()), patches="binary" if is_piped else "unmasked")
+    query = DiffQuery(task_id=task_id, repo=repo and str(repo.absolute()))
     async with connect() as connection:
+        if (await connection.caller()).may("admin"):
+            query = query.model_copy(update={"patches": "binary" if is_piped else "unmasked"})
+        elif is_piped:
+            screen.note("An exact patch needs an admin token. This one is masked, and may not apply.", "yellow")
         found = await connection.client.diff((await connection.find(prefix)).session_id, query)
     for task in found.unmerged:
         _show_unmerged(screen, task)
@@ -35,7 +39,7 @@ async def diff(prefix: str | None, task_id: str | None, repo: Path | None, *, st
             screen.json(file.model_dump(exclude={"patch"}) | patch)
     elif stat:
         _show_counts(screen, found.files)
-    elif is_piped:
+    elif query.patches == "binary":
         sys.stdout.buffer.write(found.binary_patch)
         sys.stdout.buffer.flush()
     else:

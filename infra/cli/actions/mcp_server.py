@@ -35,7 +35,7 @@ from wakeline.launcher.stop_signals import stop_requests
 
 async def serve(flags: Mapping[str, Any]) -> None:
     with bounded_lines():
-        await _serve(RunOptions(**flags))
+        await _serve(RunOptions(**flags, by=person()))
 
 
 async def _serve(options: RunOptions) -> None:
@@ -84,7 +84,7 @@ class Tools:
         with _refusals():
             connection, given = self._connection, self._options.model_dump() | {"worker": self._worker}
             parent = await connection.find(session)
-            more = NewFollowUp(**given, message=connection.secrets.mask(text), plan=plan, by=person())
+            more = NewFollowUp(**given, message=connection.secrets.mask(text), plan=plan)
             more = await upload.with_todays_checks(connection, parent, more)
             return await self._begin(partial(connection.client.follow_up, parent.session_id, more))
 
@@ -94,7 +94,7 @@ class Tools:
         """Judge a committed branch by running its old and new code against its old and new tests, in a sandbox.
         It calls no model and costs nothing. It returns at once: session_status gives the outcome and `evidence`."""
         with _refusals():
-            given = self._options.model_dump(include={"sandbox", "label", "repeat", "attended"})
+            given = self._options.model_dump(include={"sandbox", "label", "repeat", "attended", "by"})
             request = NewCheck(**given, repo=str(_folder(repo)), ref=ref, base=base, kind=kind).session
             return await self._start(request.model_copy(update={"worker": self._worker}))
 

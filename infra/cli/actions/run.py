@@ -32,7 +32,7 @@ async def run(
     if pr and flags.get("include_uncommitted"):
         raise Refused("invalid", "--pr would push your uncommitted changes; commit and push them yourself first")
     attachments = await read_images(images)
-    request = NewSession(**await github.resolved(flags, issue), attended=is_attended())
+    request = NewSession(**await github.resolved(flags, issue), by=person(), attended=is_attended())
     async with _connect_to_work() as connection:
         wish = await github.check_publishable(connection, request) if pr else None
         request = await with_images(connection, request, attachments)
@@ -53,7 +53,7 @@ async def run(
 async def check(flags: Mapping[str, Any], *, as_json: bool, as_markdown: bool) -> int:
     if as_json and as_markdown:
         raise Refused("invalid", "--json and --markdown both write to stdout, so choose one")
-    request = NewCheck(**flags, attended=is_attended()).session
+    request = NewCheck(**flags, by=person(), attended=is_attended()).session
     async with _connect_to_work() as connection:
         if is_remote():
             request = await upload.for_a_server(connection, request)
@@ -84,7 +84,7 @@ async def detach(
     if pr:
         raise Refused("invalid", "--pr needs this command to stay for the branch, so it cannot go with --detach")
     attachments = await read_images(images)
-    request, screen = NewSession(**await github.resolved(flags, issue), attended=True), Screen()
+    request, screen = NewSession(**await github.resolved(flags, issue), by=person(), attended=True), Screen()
     if not is_remote():
         raise Refused("setup", "--detach leaves the session to a server: start `wakeline up`, and set WAKELINE_URL")
     async with connect() as connection:
@@ -100,7 +100,7 @@ async def detach(
 
 
 async def resume(prefix: str | None, task_id: str | None, flags: Mapping[str, Any], *, as_json: bool) -> int:
-    resumption = Resumption(**flags, attended=is_attended())
+    resumption = Resumption(**flags, by=person(), attended=is_attended())
     async with connect() as connection:
         session = await connection.find(prefix, unfinished=True)
         if resumption.test is not None and session.status == "running":
@@ -126,7 +126,7 @@ async def fork(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> int:
 
 
 async def sync(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> int:
-    request = NewSync(**flags, attended=is_attended())
+    request = NewSync(**flags, by=person(), attended=is_attended())
     async with connect() as connection:
         parent = await connection.find(prefix)
         request = await upload.with_todays_checks(connection, parent, request)

@@ -54,6 +54,8 @@ async def status(prefix: str | None, *, as_json: bool) -> None:
             screen.json(shown | {"health": figures.model_dump(mode="json")})
             return
         screen.out.print(board.heading(session), soft_wrap=True)
+        if people := board.people(session):
+            screen.out.print(people)
         screen.out.print(board.board(session))
         if session.spend_by_role:
             screen.result("")
@@ -194,7 +196,7 @@ async def cancel(prefix: str | None, task_id: str | None, *, as_json: bool) -> i
         from wakeline.cli.actions.follow import follow_session
 
         send = partial(connection.client.resume, session_id)
-        watch = await follow_session(connection, send, Resumption(attended=False), as_json=as_json)
+        watch = await follow_session(connection, send, Resumption(by=person(), attended=False), as_json=as_json)
     code = outcome.report(watch.session, watch.trouble, as_json=as_json)
     return 0 if watch.session.ending else code
 

@@ -1,6 +1,7 @@
 """Sends a repository to a server that cannot see it, and brings the delivered branch back."""
 
 import asyncio
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -78,7 +79,8 @@ async def _fetch(connection: Connection, session: SessionView, folder: Path | No
     async for envelope in connection.client.events(session_id=session.session_id, types=[BranchDelivered.WIRE]):
         if isinstance(envelope.event, BranchDelivered):
             delivered = envelope.event
-    root, ending = await this_machine.fetch_branch(session, delivered, folder, connection.client.get_pack)
+    get_pack = partial(connection.client.get_pack, session_id=session.session_id)
+    root, ending = await this_machine.fetch_branch(session, delivered, folder, get_pack)
     if delivered and delivered.pack and delivered.extends and ending.branch != delivered.branch:
         Screen().note(f"{delivered.branch} has moved or is checked out, so it was left alone.", "yellow")
     return root, ending

@@ -16,7 +16,7 @@ from textual.widgets import Footer, Input, Static, TabbedContent, TabPane
 
 from wakeline.cli.actions.follow import is_attended
 from wakeline.cli.chat.tab import COMMANDS, ChatOptions, ChatTab
-from wakeline.cli.connection import connect
+from wakeline.cli.connection import connect, person
 from wakeline.cli.terminal import board
 from wakeline.cli.terminal.screen import Screen, one_line, styled
 from wakeline.contracts.base import Refused
@@ -131,7 +131,7 @@ class Chat(App[None]):
 async def chat(repo: str, test: str | None, flags: Mapping[str, Any]) -> None:
     if not is_attended():
         raise Refused("setup", "chat needs a terminal; in a script, use `wakeline ask`")
-    async with opened(repo, test, RunOptions(**flags)) as app:
+    async with opened(repo, test, RunOptions(**flags, by=person())) as app:
         for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, app.exit)
         await app.run_async()

@@ -90,7 +90,7 @@ class ChatTab:
         elif self._branched and plain_intent(text) != "status":
             await self._follow_up(self._branched, text)
         else:
-            ask = Ask(**chosen, text=text, repo=options.repo, test=options.test, by=person(), worker=options.worker)
+            ask = Ask(**chosen, text=text, repo=options.repo, test=options.test, worker=options.worker)
             routed = await self._client.ask(await asking.for_the_gateway(options.connection, ask))
             self._show(styled(routed.reply))
             if routed.session:
@@ -98,7 +98,7 @@ class ChatTab:
 
     async def _follow_up(self, session_id: str, text: str, *, plan: bool | None = None) -> None:
         chosen = self._options.choices.model_dump(exclude={"profile"})
-        more = NewFollowUp(**chosen, message=text, plan=plan, by=person(), worker=self._options.worker)
+        more = NewFollowUp(**chosen, message=text, plan=plan, worker=self._options.worker)
         self._start_following(await self._client.follow_up(session_id, more))
 
     async def _run_command(self, line: str, seen: SessionView | None) -> None:

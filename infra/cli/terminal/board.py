@@ -44,6 +44,11 @@ def heading(session: SessionSummary) -> Text:
     )
 
 
+def people(session: SessionSummary) -> Text:
+    acts = (("Started", session.started_by), ("Last resumed", session.resumed_by))
+    return styled(" ".join(f"{verb} by {one_line(by)}." for verb, by in acts if by), "dim")
+
+
 def board(session: SessionView, replies: Replies | None = None) -> RenderableType:
     parts: list[RenderableType] = [Text()]
     if session.earlier_tasks:

@@ -22,7 +22,7 @@ MAX_HIGHLIGHTED_CHARS = 200_000
 
 
 async def show(console: Console, client: Client, gate: GateOpened) -> None:
-    patch = plain(await client.blob_text(gate.diff.patch)).rstrip("\n") if gate.diff else ""
+    patch = plain(await client.patch_text(gate.diff.patch)).rstrip("\n") if gate.diff else ""
     console.print()
     console.print(styled(f"Gate {gate.gate_id}: {one_line(gate.title, 300)}", "bold yellow"), soft_wrap=True)
     if gate.text.strip():

@@ -15,6 +15,7 @@ from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.bus import Bus
 from wakeline.event_store.service import StoreMetrics
 from wakeline.gateway.auth import LOOPBACK_NAMES, Authentication
+from wakeline.gateway.tokens import TokenRegistry
 from wakeline.launcher.telemetry.spans import Span
 from wakeline.launcher.telemetry.tracing import Telemetry
 
@@ -43,8 +44,8 @@ class MetricsApp:
     def route(self) -> Route:
         return Route(PATH, self, methods=["GET"])
 
-    def guarded_route(self, token: str, host_names: Collection[str] = ()) -> Route:
-        return Route(PATH, Authentication(self, token, (*LOOPBACK_NAMES, *host_names)), methods=["GET"])
+    def guarded_route(self, token: str, named: TokenRegistry, host_names: Collection[str] = ()) -> Route:
+        return Route(PATH, Authentication(self, token, named, (*LOOPBACK_NAMES, *host_names)), methods=["GET"])
 
     def for_store(self) -> StoreMetrics:
         own = self._registry

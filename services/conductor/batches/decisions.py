@@ -17,6 +17,7 @@ from wakeline.contracts.model.item_session import NOT_BEGUN, ROUNDING_USD, ItemS
 from wakeline.contracts.planner import Priority
 from wakeline.contracts.session import PauseRequested
 from wakeline.contracts.worker import (
+    UNSIGNED,
     Continuation,
     FollowUpSession,
     OpenSession,
@@ -248,12 +249,15 @@ def _request(state: State, item: Item, start: BatchItemStarted, worker: str) -> 
     unattended = {"auto_approve": True, "attended": False, "budget_usd": start.allowance_usd or None}
     asked, reserved = item.work.request, ReservedId(session_id=start.session_id, cause=f"{state.batch.id}/{item.id}")
     if state.session(item).epoch:
-        options = Continuation(sandbox=item.work.options.sandbox, label=item.work.options.label)
+        options = Continuation(
+            sandbox=item.work.options.sandbox, label=item.work.options.label, by=f"the {state.batch.kind}"
+        )
         return ResumeSession(worker=worker, session_id=start.session_id, options=options.model_copy(update=unattended))
+    signed = {**unattended, "by": item.added_by if item.work.options.by == UNSIGNED else item.work.options.by}
     if isinstance(asked, Sequel):
-        follow_up = asked.follow_up.model_copy(update=unattended)
+        follow_up = asked.follow_up.model_copy(update=signed)
         return FollowUpSession(worker=worker, session_id=asked.session_id, follow_up=follow_up, reserved=reserved)
-    opening = asked.model_copy(update={**unattended, "base": _base(state, item, asked)})
+    opening = asked.model_copy(update={**signed, "base": _base(state, item, asked)})
     return OpenSession(worker=worker, start=opening, reserved=reserved)
 
 

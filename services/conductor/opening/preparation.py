@@ -80,6 +80,7 @@ class Preparation:
             configured=commands.in_files,
             intent=start.intent,
             kind=start.kind,
+            by=start.by,
         )
 
     async def continuation(self, board: Board, options: RunOptions, *, is_cancelled: bool = False) -> Settings:

@@ -105,7 +105,7 @@ class SessionCommands:
         await self._require_workspace(settings)
         here = former if is_cancelled and options.repo is None else await self._locate(board.session, history, options)
         moved_to = None if here.root == former.root else here.root
-        resumed = SessionResumed(worker=self._worker, epoch=epoch, settings=settings, moved_to=moved_to)
+        resumed = SessionResumed(worker=self._worker, epoch=epoch, settings=settings, moved_to=moved_to, by=options.by)
         corrected = [] if is_cancelled else await self._corrections(board, here, options)
         if board.session.ending or await self._has_newer_events(board.session, SessionEnded.WIRE):
             raise Refused("conflict", f"session {name} has just ended")
@@ -163,6 +163,7 @@ class SessionCommands:
             at_id=at.id,
             goal=decisions.goal_of_child(board.session, events),
             repository=new_base or here,
+            by=options.by,
         )
         await self._require_workspace(forked.settings)
         return await self._begin(request.reserved, forked, *events, *await self._corrections(board, here, options))
