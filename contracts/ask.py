@@ -5,7 +5,7 @@ import re
 from pydantic import Field
 
 from wakeline.contracts.base import Message, Token
-from wakeline.contracts.gateway import SessionView, Signed, Words
+from wakeline.contracts.gateway import FolderOrAddress, SessionView, Signed, Words
 from wakeline.contracts.session import Intent
 from wakeline.contracts.worker import FollowUp, StartOptions
 
@@ -20,8 +20,8 @@ class NewProfile(Signed):
 
 class Ask(StartOptions):
     text: Words = Field(min_length=1)
-    repo: str | None = Field(default=None, pattern=r"^/[^\x00]*$", max_length=4096)
-    """An absolute path. Only a plain request for the status, or to resume, can do without."""
+    repo: FolderOrAddress | None = None
+    """An absolute path or an https address. Only a plain request for the status, or to resume, can do without."""
     intent: Intent | None = None
     """With this, the text is not routed."""
     worker: Token | None = None

@@ -56,6 +56,8 @@ class Repository(Message):
     """Up to 100 submodules whose files the checkout does not have."""
     pack: Digest | None = None
     """For a repository that was sent: a git pack of the base commit. `root` is then on the sender's machine."""
+    url: str | None = None
+    """Where a server downloaded it from. It then has a `pack`, and `root` is only its path in sandboxes."""
     included: Included | None = None
     candidate: Candidate | None = None
     """For `wakeline check`."""

@@ -69,10 +69,14 @@ class SessionStarted(Claim, wire="SESSION_STARTED"):
 
 
 class SessionResumed(Claim, wire="SESSION_RESUMED"):
-    """A person asked a stopped session to go on. This lifts every pause."""
+    """A person asked a stopped session to go on. This lifts every pause but those in `still_paused`."""
 
     moved_to: str | None = None
     """The repository's new root, if it has moved."""
+    still_paused: tuple[str, ...] = ()
+    """The tasks that a person has paused on their own, and that stay so."""
+    carries_on: bool = False
+    """A server resumed it as it was, because a person had given what it waited for."""
 
     def relocated(self, repository: Repository) -> Repository:
         return repository.at(self.moved_to)
@@ -181,10 +185,19 @@ class PauseRequested(Event, wire="PAUSE_REQUESTED"):
 
 
 class PauseLifted(Event, wire="PAUSE_LIFTED"):
-    """A live session, or one task of it, goes on."""
+    """A session, or one task of it, goes on."""
 
     task_id: str | None = None
     by: str
+    still_paused: tuple[str, ...] = ()
+    """As in `SESSION_RESUMED`."""
+
+
+def pauses_after(pauses: tuple[PauseRequested, ...], event: Claim | PauseLifted) -> tuple[PauseRequested, ...]:
+    if isinstance(event, PauseLifted) and event.task_id:
+        return tuple(pause for pause in pauses if pause.task_id != event.task_id)
+    kept = event.still_paused if isinstance(event, SessionResumed | PauseLifted) else ()
+    return tuple(pause for pause in pauses if pause.cause == "pause" and pause.task_id in kept)
 
 
 class MessageSent(Event, wire="MESSAGE_SENT"):

@@ -180,6 +180,10 @@ class ResumeSession(SessionRequest):
 
     session_id: Token
     options: Continuation
+    unpause: tuple[str, ...] = ()
+    """The tasks whose own pauses are lifted too."""
+    carries_on: int | None = None
+    """The epoch in which it stopped. With this it keeps its recorded options, and is refused after a later claim."""
 
 
 class ChildSessionRequest(SessionRequest):

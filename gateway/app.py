@@ -24,6 +24,7 @@ from wakeline.gateway.dashboard.previews import PreviewHosts, PreviewProxy
 from wakeline.gateway.feed import FeedLimits, Hub, check_cursor, serve_feed
 from wakeline.gateway.permissions import admit
 from wakeline.gateway.problems import problem_of
+from wakeline.gateway.rest.carrying_on import repeated
 from wakeline.gateway.rest.endpoint import Endpoint, Gateway, read_body
 from wakeline.gateway.rest.idempotency import record_once
 from wakeline.gateway.rest.routes import ENDPOINTS
@@ -76,7 +77,8 @@ async def _respond(gateway: Gateway, endpoint: Endpoint, request: Request) -> Re
         return endpoint.handle(gateway.for_request(caller, request_id), body, **given)
 
     if key is not None and endpoint.method == "POST" and not (endpoint.idempotent or endpoint.upload):
-        reply = await record_once(gateway.log, key, request.url.path, body, handle, replay=endpoint.gives is Recorded)
+        replay = partial(repeated, gateway) if endpoint.gives is Recorded else None
+        reply = await record_once(gateway.log, key, request.url.path, body, handle, replay)
     else:
         reply = await handle()
     if isinstance(reply, Response):

@@ -33,7 +33,7 @@ class Client(Transport):
         return await self.post("sessions", session, api.SessionView, key=key or str(uuid.uuid4()))
 
     async def resume(self, session_id: str, resumption: api.Resumption) -> api.SessionView:
-        return await self.post(_path(session_id, "resume"), resumption, api.SessionView)
+        return await self._post_slow(_path(session_id, "resume"), resumption, api.SessionView)
 
     async def fork(self, session_id: str, fork: api.NewFork, *, key: str | None = None) -> api.SessionView:
         return await self.post(_path(session_id, "fork"), fork, api.SessionView, key=key or str(uuid.uuid4()))

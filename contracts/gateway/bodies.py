@@ -16,6 +16,7 @@ from wakeline.contracts.worker import UNSIGNED, Command, Continuation, Folder, F
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_MESSAGE_CHARS)]
 Criterion = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
+FolderOrAddress = Annotated[str, Field(pattern=r"^(/|\w+://|[\w.-]+@[\w.-]+:)[^\x00]*$", max_length=4096)]
 
 
 class Signed(Section):
@@ -23,6 +24,8 @@ class Signed(Section):
 
 
 class NewSession(StartRequest):
+    repo: FolderOrAddress
+    """An absolute path, or an https address on a host that the server's `repository_hosts` lists."""
     worker: Token | None = None
     """Defaults to the worker of the gateway's own process."""
 
@@ -48,6 +51,8 @@ class NewCheck(Signed):
 
 
 class Resumption(Continuation):
+    unpause: tuple[Annotated[str, Field(max_length=200)], ...] = Field(default=(), max_length=1000)
+    """A task that a person has paused on its own stays so, unless it is named here."""
     worker: Token | None = None
 
 
@@ -68,11 +73,6 @@ class Checkout(Section):
 class Steering(Signed):
     task_id: str | None = Field(default=None, max_length=200)
     """None means the whole session."""
-
-
-class Cancellation(Steering):
-    finish: bool = False
-    """A session that has stopped is also ended, by the gateway's own worker. Otherwise that waits for a resume."""
 
 
 class SandboxMessage(Signed):

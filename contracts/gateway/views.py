@@ -75,9 +75,19 @@ class StoredPack(Message):
     digest: Digest
 
 
+Effect = Literal["running", "resumed", "queued", "waiting"]
+"""The session had not stopped, or was carried on, or is left to its batch's runner, or stays stopped."""
+
+
 class Recorded(Message):
     seq: int
     type: str
+    effect: Effect | None = None
+    """For a command to a session or a task."""
+    note: str = ""
+    """For the person: what else has happened, or why the session still waits."""
+    also_dropped: tuple[str, ...] = ()
+    """The tasks that need the one that was cancelled."""
 
 
 class BlobText(Message):
@@ -251,6 +261,8 @@ class SessionSummary(Message):
     status: Status = "running"
     suspension: SessionSuspended | None = None
     """Why it is waiting."""
+    carried_on: bool = False
+    """It was last resumed by a server, after a person's answer. A `resume` then joins it."""
     ending: SessionEnded | None = None
 
     @property

@@ -41,11 +41,11 @@ class Pause(api.Steering):
 
 
 class Unpause(api.Steering):
-    """Lift one task's pause, or every pause, in a session that is still live."""
+    """Lift one task's pause, or the session's. With no `task_id`, tasks' own pauses go only if there is no other."""
 
 
 class Cancel(api.Steering):
-    pass
+    """Give up on a session or a task."""
 
 
 class Intervene(api.NewIntervention):
@@ -129,13 +129,13 @@ def _pause(command: Pause, session: Session) -> PauseRequested:
 def _unpause(command: Unpause, session: Session) -> PauseLifted:
     task_id, paused = command.task_id, {pause.task_id for pause in session.pauses}
     session.check_open(task_id)
-    if session.status != "running":
-        raise Refused("not_live", f"session {session.id} has stopped; resuming it lifts its pauses")
     if task_id and None in paused:
         raise Refused("conflict", f"the whole session is paused, so {task_id} cannot go on alone")
     if not paused or (task_id and task_id not in paused):
         raise Refused("conflict", f"{task_id or 'the session'} is not paused")
-    return PauseLifted(task_id=task_id, by=command.by)
+    has_other = any(pause.task_id is None or pause.cause != "pause" for pause in session.pauses)
+    kept = session.paused_tasks if has_other and task_id is None else ()
+    return PauseLifted(task_id=task_id, by=command.by, still_paused=kept)
 
 
 def _intervene(command: Intervene, session: Session) -> SteeringIssued:

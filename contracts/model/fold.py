@@ -129,7 +129,8 @@ def _claimed(session: Session, claim: life.Claim) -> Session:
     profile_changes = session.profile_changes + bool(
         session.claim and claim.settings.profile != session.settings.profile
     )
-    return replace(session, claim=claim, profile_changes=profile_changes, suspension=None, pauses=(), corrected=())
+    pauses = life.pauses_after(session.pauses, claim)
+    return replace(session, claim=claim, profile_changes=profile_changes, suspension=None, pauses=pauses, corrected=())
 
 
 def _forked(session: Session, event: life.SessionForked, envelope: Envelope) -> Session:
@@ -163,8 +164,8 @@ def _people(session: Session, envelope: Envelope) -> Session:
     match event := envelope.event:
         case life.PauseRequested():
             return replace(session, pauses=(*session.pauses, event))
-        case life.PauseLifted(task_id=task_id):
-            return replace(session, pauses=tuple(p for p in session.pauses if task_id not in (None, p.task_id)))
+        case life.PauseLifted():
+            return replace(session, pauses=life.pauses_after(session.pauses, event))
         case life.CancelRequested(task_id=None):
             return replace(session, cancelled_by=event.by)
         case life.MessageSent():

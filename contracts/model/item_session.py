@@ -1,6 +1,7 @@
 """The little that a batch needs to know of an item's session, and what that means for the item."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from wakeline.contracts import session as life
@@ -36,7 +37,10 @@ class ItemSession:
     root: str | None = None
     spend: Spend = NO_SPEND
     pauses: tuple[life.PauseRequested, ...] = ()
-    gates: frozenset[str] = frozenset()
+    is_unpaused: bool = False
+    """Since its last claim, a person has lifted its last pause, or cancelled the task that had it."""
+    gates: Mapping[str, str | None] = field(default_factory=dict)
+    """The task of each open gate."""
     is_cancelled: bool = False
     failure: ModelFailed | None = None
     """The last call that failed for an outage or the set-up, until that model replies."""
@@ -60,19 +64,22 @@ def evolve(session: ItemSession, envelope: Envelope) -> ItemSession:
         case life.SessionResumed():
             return _claimed(replace(session, root=event.moved_to or session.root), event)
         case life.PauseRequested():
-            return replace(session, pauses=(*session.pauses, event))
-        case life.PauseLifted(task_id=task_id):
-            return replace(session, pauses=tuple(p for p in session.pauses if task_id not in (None, p.task_id)))
+            return replace(session, pauses=(*session.pauses, event), is_unpaused=False)
+        case life.PauseLifted():
+            return _with_pauses(session, life.pauses_after(session.pauses, event))
         case life.CancelRequested(task_id=None):
             return replace(session, is_cancelled=True)
+        case life.CancelRequested(task_id=task_id):
+            session = replace(session, gates={key: task for key, task in session.gates.items() if task != task_id})
+            return _with_pauses(session, tuple(pause for pause in session.pauses if pause.task_id != task_id))
         case life.SessionSuspended():
             return replace(session, suspension=event)
         case life.SessionEnded():
             return replace(session, ending=event)
         case GateOpened():
-            return replace(session, gates=session.gates | {event.gate_id})
+            return replace(session, gates={**session.gates, event.gate_id: event.task_id})
         case GateAnswered() | GateWithdrawn():
-            return replace(session, gates=session.gates - {event.gate_id})
+            return replace(session, gates={key: task for key, task in session.gates.items() if key != event.gate_id})
         case ModelReplied() | ModelFailed():
             return replace(session, spend=add_charge(session.spend, event), failure=_failure(session.failure, event))
     return session
@@ -80,7 +87,13 @@ def evolve(session: ItemSession, envelope: Envelope) -> ItemSession:
 
 def _claimed(session: ItemSession, claim: life.Claim) -> ItemSession:
     budget = claim.settings.budget_usd or 0
-    return replace(session, epoch=claim.epoch, worker=claim.worker, budget_usd=budget, suspension=None, pauses=())
+    session = replace(session, pauses=life.pauses_after(session.pauses, claim), is_unpaused=False)
+    return replace(session, epoch=claim.epoch, worker=claim.worker, budget_usd=budget, suspension=None)
+
+
+def _with_pauses(session: ItemSession, left: tuple[life.PauseRequested, ...]) -> ItemSession:
+    is_last = session.suspension is not None and bool(session.pauses) and not left
+    return replace(session, pauses=left, is_unpaused=session.is_unpaused or is_last)
 
 
 def _failure(last: ModelFailed | None, event: ModelReplied | ModelFailed) -> ModelFailed | None:
@@ -135,7 +148,7 @@ def _ended(item: Item, session: ItemSession, ending: life.SessionEnded) -> Batch
 
 
 def _why_it_waits(start: BatchItemStarted, session: ItemSession) -> tuple[ItemStop, str]:
-    """A resume lifts every pause, so one that is for a person to lift comes before all that pass."""
+    """A resume lifts pauses, so one that is for a person to lift comes before all that pass."""
     last = session.suspension or life.SessionSuspended(cause="interrupt", reason="Its worker died.")
     causes = [_meaning(pause, start, session) for pause in session.pauses]
     if not any(pause.cause == last.cause for pause in session.pauses):
@@ -160,4 +173,5 @@ def needs_person(item: Item, session: ItemSession) -> bool:
         return False
     if item.stop.cause == "setup":
         return True
-    return not session.is_cancelled and (item.stop.cause not in ("gate", "question") or bool(session.gates))
+    may_go_on = item.stop.cause in ("gate", "question") or session.is_unpaused
+    return not session.is_cancelled and (not may_go_on or bool(session.gates))

@@ -242,6 +242,13 @@ class Session:
         """The pause that holds a task, or with None the whole session."""
         return next((pause for pause in self.pauses if pause.task_id in (None, task_id)), None)
 
+    @property
+    def paused_tasks(self) -> tuple[str, ...]:
+        """Those that a person has paused on their own, and still wants. A resume leaves them so."""
+        paused = {pause.task_id for pause in self.pauses if pause.cause == "pause"}
+        wanted = (task.id for task in self.tasks.values() if task.phase not in SETTLED and not task.cancelled_by)
+        return tuple(name for name in wanted if name in paused)
+
     def messages_for(self, task_id: str | None) -> list[life.MessageSent]:
         return [message for message in self.messages if message.task_id in (None, task_id)]
 

@@ -35,7 +35,7 @@ from wakeline.gateway.dashboard.replay import ReplayIndex
 from wakeline.gateway.problems import problem_of
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.rest.sessions import get_health
-from wakeline.gateway.views import wording
+from wakeline.gateway.views import awaited, wording
 from wakeline.gateway.views.sessions import with_liveness
 
 NAVIGATION = (
@@ -82,6 +82,10 @@ TEMPLATES = Environment(
 TEMPLATES.globals.update(API=API, NAVIGATION=NAVIGATION)
 TEMPLATES.filters.update(
     ago=ago,
+    all_paused=awaited.all_paused,
+    also_drops=awaited.also_drops,
+    awaited=awaited.awaited,
+    paused_tasks=awaited.paused_tasks,
     branch_command=wording.branch_command,
     by_whom=wording.by_whom,
     cached_share=wording.cached_share,

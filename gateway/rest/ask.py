@@ -5,12 +5,13 @@ import asyncio
 from wakeline.contracts import gateway as api
 from wakeline.contracts.ask import Ask, Asked, NewProfile, named_session, plain_intent
 from wakeline.contracts.base import Refused
+from wakeline.contracts.model.commands import Cancel
 from wakeline.contracts.planner import RequestRouted
 from wakeline.contracts.session import Intent, ProfileChanged
 from wakeline.contracts.worker import ChangeProfile, RunOptions, StartOptions
 from wakeline.event_store.retry import poll
 from wakeline.gateway.rest import starting
-from wakeline.gateway.rest.commands import cancel
+from wakeline.gateway.rest.commands import submit
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.views import sessions
 from wakeline.gateway.views.wording import status_word
@@ -74,7 +75,7 @@ async def _wait_for_routing(gateway: Gateway, session_id: str, by: str) -> Reque
 
 async def _cancel_and_wait(gateway: Gateway, session_id: str, by: str) -> None:
     """Waits for the end, since the asker's worker may leave as soon as it has the reply."""
-    await cancel(gateway, api.Cancellation(by=by), session_id)
+    await submit(gateway, session_id, Cancel(by=by))
 
     async def has_stopped() -> bool:
         return (await sessions.summary(gateway.log, session_id)).status != "running"
@@ -110,7 +111,8 @@ async def _resume(gateway: Gateway, body: Ask, unfinished: list[api.SessionSumma
 
 
 def _is_in(session: api.SessionSummary, folder: str | None) -> bool:
-    return folder is None or bool(session.repository and f"{folder}/".startswith(f"{session.repository.root}/"))
+    found = session.repository
+    return folder is None or bool(found and f"{folder}/".startswith(f"{found.url or found.root}/"))
 
 
 def _goal(session: api.SessionSummary) -> str:

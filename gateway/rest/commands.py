@@ -12,7 +12,7 @@ from wakeline.contracts.conductor import GateAnswered
 from wakeline.contracts.guardian import SteeringIssued
 from wakeline.contracts.model import board, commands
 from wakeline.event_store.retry import TryAgain, retry
-from wakeline.gateway.rest import starting
+from wakeline.gateway.rest.carrying_on import take_effect
 from wakeline.gateway.rest.endpoint import Endpoint, Gateway
 from wakeline.gateway.views import sessions
 
@@ -21,15 +21,17 @@ TRIES = 10
 
 
 async def submit(gateway: Gateway, session_id: str, command: commands.Command) -> api.Recorded:
-    """Decide the command and store its events. If a stream that it relies on gets an event first, decide again."""
+    """Store the command's events, and let them take effect. If a stream that it relies on changes, decide again."""
 
-    async def attempt() -> api.Recorded:
+    async def attempt() -> tuple[api.SessionView, Event, int]:
         state = (await gateway.sessions.session(session_id)).state
         session = state.model
         if isinstance(command, commands.Pause | commands.Unpause):
             current = await sessions.with_liveness(gateway.log, state.view)
             session = replace(session, is_interrupted=current.status != "running")
         events = commands.decide(command, session)
+        if isinstance(command, commands.Unpause) and session.status != "running" and gateway.worker is None:
+            raise Refused("not_live", f"session {session_id} has stopped, and no server is here to carry it on")
         streams = (f"{session_id}/{name}" for name in _streams_relied_on(command, events))
         expected = {stream: state.versions.get(stream, 0) for stream in streams}
         try:
@@ -40,13 +42,14 @@ async def submit(gateway: Gateway, session_id: str, command: commands.Command) -
             if refused.code == "conflict":
                 raise TryAgain(refused.detail) from refused
             raise
-        return api.Recorded(seq=appended.last_seq, type=events[0].WIRE)
+        return state.view, events[0], appended.last_seq
 
     try:
-        return await retry(attempt, wait=0, tries=TRIES)
+        before, event, seq = await retry(attempt, wait=0, tries=TRIES)
     except TryAgain as error:
         detail = f"session {session_id} kept changing while this was being recorded; try again"
         raise Refused("conflict", detail) from error
+    return await take_effect(gateway, before, event, seq, command.by)
 
 
 def _streams_relied_on(command: commands.Command, events: list[Event]) -> set[str]:
@@ -65,15 +68,6 @@ def _streams_relied_on(command: commands.Command, events: list[Event]) -> set[st
             return {"session"}
         case _:
             return set()
-
-
-async def cancel(gateway: Gateway, body: api.Cancellation, session_id: str) -> api.Recorded:
-    """Give up on a session or a task."""
-    recorded = await submit(gateway, session_id, commands.Cancel(task_id=body.task_id, by=body.by))
-    may_finish = body.finish and body.task_id is None and gateway.worker
-    if may_finish and (await sessions.summary(gateway.log, session_id)).status in ("waiting", "interrupted"):
-        await starting.resume(gateway, api.Resumption(attended=False, by=body.by), session_id)
-    return recorded
 
 
 async def intervene(gateway: Gateway, body: api.NewIntervention, session_id: str) -> api.Recorded:

@@ -14,6 +14,7 @@ from wakeline.contracts.base import Message, Refused
 from wakeline.contracts.gateway import MAX_BODY_BYTES
 from wakeline.contracts.github import GitHubAccess
 from wakeline.contracts.tokens import OPERATOR, Caller, Scope
+from wakeline.contracts.worker import Sent
 from wakeline.event_store.client import Log
 from wakeline.gateway.github.queues import QueueReader
 from wakeline.gateway.tokens import TokenRegistry
@@ -22,12 +23,18 @@ from wakeline.gateway.views.cache import SessionCache
 from wakeline.gateway.views.conflicts import ConflictCache
 from wakeline.gateway.views.supervision import Heartbeats
 
+Download = Callable[[str, str | None], Awaitable[Sent]]
+"""Puts a base of the repository at an address in the store, if the operator allows its host."""
+
 
 class Gateway:
     """What every handler is given."""
 
-    def __init__(self, log: Log, worker: str | None = None, github: GitHubAccess | None = None) -> None:
+    def __init__(
+        self, log: Log, worker: str | None = None, github: GitHubAccess | None = None, download: Download | None = None
+    ) -> None:
         self.log = log
+        self.download = download
         self.worker = worker
         """Hosts the sessions whose requests name no worker."""
         self.github = github or GitHubAccess()

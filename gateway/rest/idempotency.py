@@ -13,7 +13,7 @@ from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from wakeline.contracts.base import Message, Refused, digest_of
-from wakeline.contracts.gateway import Recorded
+from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.store import ReadEvents
 from wakeline.contracts.worker import ID_ALPHABET, Claimed, ReservedId
 from wakeline.event_store.client import Log
@@ -28,15 +28,20 @@ _LOCKS: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
 
 async def record_once(
-    log: Log, key: str, target: str, body: Message, record: Callable[[str], Awaitable[Result]], *, replay: bool
-) -> Result | Recorded:
-    """`record` gets the id for its first event. With `replay`, a repeat gets the first reply."""
+    log: Log,
+    key: str,
+    target: str,
+    body: Message,
+    record: Callable[[str], Awaitable[Result]],
+    replay: Callable[[Envelope], Awaitable[Result]] | None,
+) -> Result:
+    """`record` gets the id for its first event. `replay` gives the reply to a repeat, from that event."""
     event_id = str(uuid.UUID(_digest(key, target, body)[:32]))
     async with _LOCKS.setdefault(event_id, asyncio.Lock()):
         found = (await log.page(ReadEvents(event_id=event_id, limit=1))).envelopes if replay else ()
         # A store of an older release ignores the filter.
-        if found and found[0].id == event_id:
-            return Recorded(seq=found[0].append_end, type=found[0].type)
+        if replay and found and found[0].id == event_id:
+            return await replay(found[0])
         return await record(event_id)
 
 

@@ -47,7 +47,7 @@ ENDPOINTS = (
     ),
     Endpoint("POST", SESSION + "/profile", "steer", NewProfile, api.Recorded, ask.change_profile),
     Endpoint("POST", "/ask", "steer", Ask, Asked, ask.ask, idempotent=True),
-    Endpoint("POST", SESSION + "/cancel", "steer", api.Cancellation, api.Recorded, commands.cancel),
+    commands.endpoint(SESSION + "/cancel", api.Steering, model.Cancel),
     commands.endpoint(SESSION + "/pause", api.Steering, model.Pause),
     commands.endpoint(SESSION + "/unpause", api.Steering, model.Unpause),
     commands.endpoint(SESSION + "/messages", api.NewMessage, model.SendMessage),

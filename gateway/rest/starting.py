@@ -1,5 +1,6 @@
 """The endpoints that set a session to work. Each asks a worker, which records its claim on the session."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -7,6 +8,8 @@ from wakeline.contracts import gateway as api
 from wakeline.contracts.ask import NewFollowUp
 from wakeline.contracts.base import Message, Refused, Request
 from wakeline.contracts.model.session import check_ours
+from wakeline.contracts.session import PauseRequested, SessionResumed
+from wakeline.contracts.store import ReadEvents
 from wakeline.contracts.worker import (
     Claimed,
     Continuation,
@@ -26,12 +29,30 @@ from wakeline.gateway.rest.idempotency import create_once
 from wakeline.gateway.views import sessions
 
 CLAIM_SECONDS = 180
+POLL_SECONDS = 0.1
 
 
 async def start(gateway: Gateway, body: api.NewSession, key: str | None) -> api.SessionView:
     """Start a session."""
+    if not body.repo.startswith("/"):
+        return await _start_at_address(gateway, body, key)
     asked = StartRequest(**body.model_dump(exclude={"worker"}))
     return await _create(gateway, key, "start", body.worker, asked, partial(OpenSession, start=asked))
+
+
+async def _start_at_address(gateway: Gateway, body: api.NewSession, key: str | None) -> api.SessionView:
+    """The server downloads the base, and the session then runs as on a repository that was sent."""
+    if body.sent or body.check or body.include_uncommitted:
+        raise Refused("invalid", "a repository's address goes with none of `sent`, `check` and `include_uncommitted`")
+
+    async def create(reserved: ReservedId | None) -> Claimed:
+        if gateway.download is None:
+            raise Refused("invalid", "only a server, such as `wakeline up`, starts a session from an address")
+        worker, sent = chosen_worker(gateway, body.worker), await gateway.download(body.repo, body.base)
+        asked = StartRequest(**body.model_dump(exclude={"worker"}) | {"repo": sent.repository.root, "sent": sent})
+        return await ask_worker(gateway, OpenSession(worker=worker, start=asked, reserved=reserved))
+
+    return await _at_claim(gateway, await create_once(gateway.log, key, "start", body, create))
 
 
 async def check(gateway: Gateway, body: api.NewCheck, key: str | None) -> api.SessionView:
@@ -64,11 +85,44 @@ async def follow_up(gateway: Gateway, body: NewFollowUp, session_id: str, key: s
 
 
 async def resume(gateway: Gateway, body: api.Resumption, session_id: str) -> api.SessionView:
-    """Continue a session that is waiting or was interrupted. This lifts every pause."""
+    """Continue a session that is waiting or was interrupted, or join one that an answer has carried on."""
     await _check_ours(gateway, session_id)
-    options = Continuation(**body.model_dump(exclude={"worker"}))
-    request = ResumeSession(worker=chosen_worker(gateway, body.worker), session_id=session_id, options=options)
-    return await _at_claim(gateway, await ask_worker(gateway, request))
+    options = Continuation(**body.model_dump(exclude={"worker", "unpause"}))
+    worker = chosen_worker(gateway, body.worker)
+    request = ResumeSession(worker=worker, session_id=session_id, options=options, unpause=body.unpause)
+    if joined := await _join(gateway, request):
+        return await _at_claim(gateway, joined)
+    try:
+        return await _at_claim(gateway, await ask_worker(gateway, request))
+    except Refused as refused:
+        if refused.code not in ("conflict", "fenced") or not (joined := await _join(gateway, request)):
+            raise
+        return await _at_claim(gateway, joined)
+
+
+async def _join(gateway: Gateway, request: ResumeSession) -> Claimed | None:
+    """The claim that carried the session on, if that does what is asked. If not, the session stops after its step."""
+    log, name = gateway.log, request.session_id
+    latest = ReadEvents(session_id=name, types=(SessionResumed.WIRE,), newest_first=True, limit=1)
+    for envelope in (await log.page(latest)).envelopes:
+        if not (isinstance(claim := envelope.event, SessionResumed) and claim.carries_on):
+            return None
+        session = await gateway.sessions.view(name)
+        if session.status == "running" and not (session.is_closing or _is_met(request, claim)):
+            pause = PauseRequested(reason=f"Paused by {request.options.by}, to resume it with other options.")
+            await log.append(name, "gateway", [pause])
+            while session.status == "running" and session.epoch == claim.epoch:
+                await asyncio.sleep(POLL_SECONDS)
+                session = await gateway.sessions.view(name)
+        if session.status in ("running", "ended") and session.epoch == claim.epoch:
+            return Claimed(session_id=name, seq=envelope.append_end)
+    return None
+
+
+def _is_met(request: ResumeSession, claim: SessionResumed) -> bool:
+    settings = claim.settings
+    as_it_runs = Continuation(auto_approve=settings.auto_approve, attended=settings.attended, by=request.options.by)
+    return (request.worker, request.options, request.unpause) == (claim.worker, as_it_runs, ())
 
 
 async def _create(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.gateway import SessionView
+from wakeline.gateway.views.awaited import also_drops
 from wakeline.gateway.views.wording import closing_lines, cost_of, status_word
 
 MESSAGE_UNITS = 4096
@@ -72,6 +73,7 @@ def status(session: SessionView) -> BotMessage:
 def confirmation(session: SessionView, opened: GateOpened | None, button: Button) -> BotMessage:
     what = f"task {opened.task_id} of session" if opened else "session"
     question = f"Cancel {what} {session.session_id}? Its work can still be had as a branch."
+    question = f"{question} {also_drops(session, opened.task_id if opened else None)}".strip()
     return BotMessage(f"{question}\n{session.goal[:GOAL_CHARS]}", (button._replace(verb=f"{button.verb}!"),))
 
 

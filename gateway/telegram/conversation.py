@@ -17,6 +17,7 @@ from wakeline.gateway.telegram.bot_api import BotApi, TelegramFailed
 from wakeline.gateway.telegram.cards import BotMessage, Button
 from wakeline.gateway.telegram.settings import Telegram
 from wakeline.gateway.telegram.topics import ChatTopic, Topics, is_about_a_topic, replied_to, topic_of
+from wakeline.gateway.views.awaited import all_paused, awaited, paused_tasks
 
 logger = logging.getLogger(__name__)
 
@@ -121,40 +122,35 @@ class UpdateHandler:
             )
             self._awaiting[place.chat, asked] = button
         else:
-            if button.verb == "resume":
+            if session.status != "running":
                 await self._topics.choose(name, place)
-            done = await self._act(session, gate, button.verb, words, by)
-            if session.status == "running" or button.verb == "resume":
-                await self._bot.send(place, BotMessage(done))
-            else:
-                await self._bot.send(
-                    place, BotMessage(f"{done} The session is not running.", (Button("resume", name),))
-                )
+            done, recorded = await self._act(session, gate, button.verb, words, by)
+            buttons = (Button("resume", name),) if recorded and recorded.effect == "waiting" else ()
+            await self._bot.send(place, BotMessage(f"{done} {recorded.note if recorded else ''}".strip(), buttons))
 
-    async def _act(self, session: api.SessionView, gate: GateOpened | None, verb: str, words: str, by: str) -> str:
+    async def _act(
+        self, session: api.SessionView, gate: GateOpened | None, verb: str, words: str, by: str
+    ) -> tuple[str, api.Recorded | None]:
         client, name = self._client, session.session_id
         match verb:
             case "approve" | "reject" | "answer" if gate:
-                await client.answer(name, gate.gate_id, api.Answer(approved=verb != "reject", comment=words, by=by))
-                return {"approve": "Approved.", "reject": "Rejected.", "answer": "Answered."}[verb]
+                answer = api.Answer(approved=verb != "reject", comment=words, by=by)
+                done = {"approve": "Approved.", "reject": "Rejected.", "answer": "Answered."}[verb]
+                return done, await client.answer(name, gate.gate_id, answer)
             case "drop!" if gate:
-                await client.answer(name, gate.gate_id, api.Answer(approved=False, by=by))
-                return "The task is cancelled."
+                refusal = api.Answer(approved=False, by=by)
+                return "The task is cancelled.", await client.answer(name, gate.gate_id, refusal)
             case "steer":
-                await client.message(name, api.NewMessage(text=words, may_answer=False, by=by))
-                return "Sent."
+                return "Sent.", await client.message(name, api.NewMessage(text=words, may_answer=False, by=by))
             case "pause":
-                await client.pause(name, api.Steering(by=by))
-                return "It pauses after the current step."
+                return "It pauses after the current step.", await client.pause(name, api.Steering(by=by))
             case "stop!":
-                await client.cancel(name, api.Steering(by=by))
-                return "Cancelled. Finished tasks are still delivered."
-            case "resume" if session.status == "running":
-                await client.unpause(name, api.Steering(by=by))
-                return "Resumed."
+                return "Cancelled. Finished tasks are still delivered.", await client.cancel(name, api.Steering(by=by))
+            case "resume" if session.status == "running" or awaited(session) == [all_paused(session)]:
+                return "Resumed.", await client.unpause(name, api.Steering(by=by))
             case "resume":
-                await client.resume(name, api.Resumption(by=by))
-                return "Resumed."
+                paused = ", ".join(paused_tasks(await client.resume(name, api.Resumption(by=by))))
+                return f"Resumed. Still paused: {paused}." if paused else "Resumed.", None
         raise Refused("invalid", "that is not one of this bot's buttons")
 
     async def _show(self, place: ChatTopic, session_id: str) -> None:

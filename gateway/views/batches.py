@@ -152,7 +152,8 @@ def with_pull_requests(view: BatchView, queues: Queues) -> BatchView:
 
 def _reason(item: Item, session: ItemSession) -> str:
     assert item.stop
-    is_answered = item.stop.cause in ("gate", "question") and not (item.outcome or session.gates)
+    may_go_on = item.stop.cause in ("gate", "question") or session.is_unpaused
+    is_answered = may_go_on and not (item.outcome or session.gates)
     return "It has its answer, and goes on when its turn comes." if is_answered else item.stop.reason
 
 

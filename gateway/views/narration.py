@@ -87,6 +87,8 @@ def _session(event: Event) -> Entry | None:
             return DETAIL, "warn", f"Token {event.name} revoked by {event.by}", ""
         case session.RunImported():
             return DETAIL, "", f"Imported a run of {event.agent}", event.goal
+        case session.SessionResumed() if event.still_paused:
+            return PROGRESS, "warn", f"Session resumed. Still paused: {', '.join(event.still_paused)}", ""
         case session.SessionResumed():
             return DETAIL, "busy", f"Session resumed{by_whom(event.by)}", ""
         case session.SessionSuspended():

@@ -4,6 +4,7 @@ import math
 import shlex
 
 from wakeline.contracts.gateway import NextStep, SessionSummary, SessionView
+from wakeline.gateway.views.awaited import all_paused, also_drops, awaited, paused_tasks
 from wakeline.gateway.views.wording import branch_command, way_on
 
 
@@ -64,7 +65,8 @@ def answers(session: SessionView) -> list[NextStep]:
         if gate.kind == "question":
             steps.append(_step(f'wakeline message {name} "ANSWER" --gate {gate_id}', gate.text or gate.title))
             if gate.by_guardian:
-                steps.append(_step(f"wakeline reject {name} {gate_id}", f"or cancel {gate.task_id}"))
+                purpose = ". ".join(filter(None, [f"or cancel {gate.task_id}", also_drops(session, gate.task_id)]))
+                steps.append(_step(f"wakeline reject {name} {gate_id}", purpose))
         else:
             steps.append(_step(f"wakeline approve {name} {gate_id}", gate.title))
             steps.append(_step(f'wakeline reject {name} {gate_id} -m "WHY"', "or send it back"))
@@ -76,6 +78,9 @@ def resumptions(session: SessionView, spent_usd: float) -> list[NextStep]:
     if session.status == "running":
         return []
     command = f"wakeline resume {session.session_id}"
+    of_tasks = [_step(f"{command} --task {shlex.quote(n)}", f"lift the pause of {n}") for n in paused_tasks(session)]
+    if of_tasks and awaited(session) == [all_paused(session)]:
+        return of_tasks
     steps = [_step(command, "continue")]
     if session.budget and spent_usd >= session.budget.limit_usd:
         total = math.ceil(100 * (spent_usd + session.budget.limit_usd)) / 100
@@ -84,7 +89,7 @@ def resumptions(session: SessionView, spent_usd: float) -> list[NextStep]:
         steps.append(_step(f"{command} --model MODEL", "or continue with another model"))
         if any(agent.outside for agent in session.agents):
             steps.append(_step(f"{command} --coder NAME", "or with another coder"))
-    return steps
+    return [*steps, *of_tasks]
 
 
 def _step(command: str, purpose: str) -> NextStep:

@@ -133,6 +133,7 @@ def summary_of(session: Session) -> SessionSummary:
         imported_from=first.agent if isinstance(first, RunImported) else None,
         status=session.status,
         suspension=session.suspension,
+        carried_on=isinstance(session.claim, SessionResumed) and session.claim.carries_on,
         ending=session.ending,
     )
 

@@ -38,6 +38,7 @@ from wakeline.launcher.telemetry.tracing import Telemetry
 from wakeline.launcher.wiring import (
     ConfigFiles,
     batch_runners,
+    download_repository,
     masked_parameters,
     memory_store,
     new_worker_name,
@@ -183,7 +184,8 @@ class ServiceProcess:
     async def _gateway(self, token: str, bot: str | None, log: Log) -> AsyncIterator[None]:
         host, port = self.flags.host, self.flags.port or 0
         names = [name.lower() for name in (host, *self.flags.host_names)]
-        gateway = Gateway(log, CLUSTER, self.config.github.with_token(os.environ))
+        github = self.config.github.with_token(os.environ)
+        gateway = Gateway(log, CLUSTER, github, partial(download_repository, log, self.home, github))
         routes = [*self.probes.routes(), self.metrics.guarded_route(token, gateway.tokens, names)]
         async with (
             sending_webhooks(log, self.config),

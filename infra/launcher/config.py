@@ -5,9 +5,9 @@ import os
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeGuard, TypeVar, cast, get_args, get_origin
+from typing import Annotated, Any, TypeGuard, TypeVar, cast, get_args, get_origin
 
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, StringConstraints, ValidationError, field_validator
 from pydantic_settings import (
     BaseSettings,
     EnvSettingsSource,
@@ -40,6 +40,7 @@ from wakeline.services.workspace.sandboxes.confinement import DEFAULT_KIND, Conf
 _MOVE_IT_UP = "move it above the first [table]"
 
 Table = TypeVar("Table", bound=Section)
+HostAndPort = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9.-]+(:[0-9]{1,5})?$", to_lower=True)]
 
 
 class MemoryConfig(MemoryDefaults):
@@ -52,6 +53,7 @@ class Config(Defaults, Commands):
     agents: dict[AgentName, OutsideAgent] = Field(default_factory=dict, validate_default=True)
     sandbox: Placement = DEFAULT_KIND
     pass_env: tuple[config_secrets.VariableName, ...] = ()
+    repository_hosts: tuple[HostAndPort, ...] = ()
     otel_enabled: bool = False
     mcp: dict[ServerName, McpServer] = Field(default_factory=dict)
     github: GitHubSettings = Field(default_factory=GitHubSettings)
@@ -152,7 +154,7 @@ def _from_files(home: Home, file: RepositoryFile | None) -> dict[str, Any]:
 def read_repository_file(repository: Repository) -> RepositoryFile:
     # With the future hidden, a check is of the user's own past, which may be older than their file.
     if repository.candidate and not repository.hidden_future:
-        return _file_on_base(repository)
+        return file_on_base(repository)
     root = Path(repository.root)
     nearest = root / repository.folder / REPOSITORY_FILE
     path = nearest if nearest.exists() else root / REPOSITORY_FILE
@@ -167,8 +169,8 @@ def read_users_file(repository: Repository) -> RepositoryFile | None:
     return None if is_as_delivered(repository, file) else file
 
 
-def _file_on_base(repository: Repository) -> RepositoryFile:
-    """For `wakeline check`: the base's file, so that the branch under test cannot change how it is tested."""
+def file_on_base(repository: Repository) -> RepositoryFile:
+    """The file as the base commit has it. A branch that `wakeline check` tests cannot then change how that is done."""
     name, content = file_at_base(repository, REPOSITORY_FILE)
     if len(content) > MAX_FILE_BYTES:
         raise Refused("setup", f"{name} must be a file of at most {MAX_FILE_BYTES:,} bytes")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.github import NO_TOKEN
@@ -17,6 +18,7 @@ from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import Address
 from wakeline.launcher.telemetry.metrics import MetricsApp
+from wakeline.launcher.wiring import download_repository
 from wakeline.launcher.worker import Worker
 
 
@@ -37,7 +39,8 @@ class LocalServer:
         """Gives the gateway's URL."""
         async with this_machine.open_log(address, secrets) as log:
             worker = Worker(log, self._home)
-            gateway = Gateway(log, worker.name, self._github)
+            download = partial(download_repository, log, self._home, self._github)
+            gateway = Gateway(log, worker.name, self._github, download)
             metrics = MetricsApp(worker.telemetry, log.bus).guarded_route(token, gateway.tokens)
             # The worker stops first, so that whoever follows a session sees that it was suspended.
             async with (

@@ -10,21 +10,23 @@ from functools import partial
 from pathlib import Path
 from secrets import token_hex
 
-from wakeline.contracts.base import Refused
+from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.batches import QueueDefaults
 from wakeline.contracts.checkout import InspectCheckout
 from wakeline.contracts.doctor import Diagnosis
+from wakeline.contracts.github import GitHubAccess
 from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.project_commands import REPOSITORY_FILE, Commands, RepositoryFile
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.settings import SandboxKind, Settings
 from wakeline.contracts.trees import FileTexts
-from wakeline.contracts.worker import Continuation, StartRequest
+from wakeline.contracts.worker import Continuation, Sent, StartRequest
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
 from wakeline.launcher.agents.installed import check_installed
 from wakeline.launcher.config import (
     Config,
+    file_on_base,
     load_config,
     load_config_and_commands,
     read_repository_file,
@@ -44,9 +46,10 @@ from wakeline.services.memory.search import embedding_models
 from wakeline.services.memory.search.embedder import diagnose_embedder
 from wakeline.services.planner import brief
 from wakeline.services.workspace import checkout_requests, diagnosis
-from wakeline.services.workspace.git import queries
+from wakeline.services.workspace.git import download, queries
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.git.packs import pack_base
 from wakeline.services.workspace.history.sandbox import RecordedSandboxes
 from wakeline.services.workspace.sandboxes.config_secrets import (
     check_test_flag,
@@ -106,6 +109,21 @@ async def check_for_later(home: Home, secrets: Secrets, start: StartRequest) -> 
     with suppress(Refused):
         users_secrets(home).mask_in(secrets)  # The goal may quote one.
     return repository
+
+
+async def download_repository(log: Log, home: Home, access: GitHubAccess, url: str, base: str | None) -> Sent:
+    """Stores a base of the repository at an address, as if it had been sent."""
+
+    def pack() -> tuple[Sent, bytes]:
+        root = download.root_for(url, load_config(home).repository_hosts)
+        with download.downloaded(url, base, access, home.cache) as found:
+            content, config = pack_base(found, log.secrets), log.secrets.mask(file_on_base(found).text)
+        repository = found.model_copy(update={"root": root, "url": url, "pack": digest_of(content)})
+        return Sent(repository=repository, config=config), content
+
+    sent, content = await asyncio.to_thread(pack)
+    await log.put(content)
+    return sent
 
 
 def batch_runners(log: Log, home: Home, worker: str) -> BatchRunners:

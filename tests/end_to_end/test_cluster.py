@@ -1,4 +1,5 @@
 import asyncio
+import os
 import signal
 import threading
 from collections import Counter
@@ -6,9 +7,11 @@ from collections import Counter
 import httpx
 import pytest
 
+from tests.support import github
 from tests.support.cluster import NAMES, TOKEN, Cluster
 from tests.support.crew import Crew, bash, finish, write
 from tests.support.pictures import phone_photo
+from tests.support.tls import loopback_tls
 from tests.support.waiting import until
 from wakeline.contracts.base import Refused
 from wakeline.contracts.session import PauseRequested, SeatTaken
@@ -21,6 +24,26 @@ from wakeline.event_store.secrets import Secrets
 def cluster(world):
     with Cluster(world) as cluster:
         yield cluster
+
+
+@pytest.fixture
+def hub(world, monkeypatch):
+    """A private GitHub that servers may download from."""
+    with github.serving_github(world.folder / "hub", loopback_tls(world.folder, monkeypatch)) as hub:
+        world.configure(f'[github]\napi_url = "{hub.url}/api/v3"')
+        monkeypatch.setenv("WAKELINE_REPOSITORY_HOSTS", f'["{hub.url.removeprefix("https://")}"]')
+        monkeypatch.setenv("GITHUB_TOKEN", github.TOKEN)
+        yield hub
+
+
+def post(path, **body):
+    headers = {"Authorization": f"Bearer {os.environ['WAKELINE_TOKEN']}"}
+    url = f"{os.environ['WAKELINE_URL']}/api/v1/{path}"
+    return httpx.post(url, json=body, headers=headers, trust_env=False, timeout=120).json()
+
+
+def stops(world, session, count):
+    until(lambda: len(world.data(session, "SESSION_SUSPENDED")) == count, 120)
 
 
 class Held:
@@ -61,7 +84,7 @@ async def write_from(url, session, seat):
 
 
 @pytest.mark.usefixtures("every_check_runs")
-def test_nine_processes_finish_a_session_while_workers_die_freeze_and_drain(world, cluster, monkeypatch):
+def test_nine_processes_finish_a_session_while_workers_die_freeze_and_drain(world, cluster, hub, monkeypatch):
     lost, drained = Held(bash("echo lost >> ledger")), Held(bash("echo drained >> ledger"))
     coder = [
         bash("echo killed >> ledger; touch first; sleep 600"),
@@ -135,6 +158,20 @@ def test_nine_processes_finish_a_session_while_workers_die_freeze_and_drain(worl
     assert fork.ending == (0, "verified")
     assert (fork.final["needs_fetch"], world.delivered(fork, "ledger")) == (False, "again\ndrained\n")
     assert "cannot be synced" in world.cli("sync", session, "--onto", "main").stderr
+    works_from_an_address_on_answers_alone(world, hub)
+
+
+def works_from_an_address_on_answers_alone(world, hub):
+    hub.host(world.repo)
+    world.script(Crew({"T1": [write("NOTES.md", "x\n"), finish()]}))
+    options = {"attended": False, "gates": ["plan"], "budget_usd": 7}
+    session = post("sessions", goal="Write notes", repo=f"{hub.url}/acme/calc", **options)["session_id"]
+    stops(world, session, 1)
+    assert world.cli("approve", session, "--json").final["effect"] == "resumed"
+    until(lambda: world.data(session, "SESSION_ENDED"), 120)
+    (settings,) = [each["settings"] for each in world.data(session, "SESSION_RESUMED")]
+    assert {name: settings[name] for name in options} == options
+    assert world.delivered(world.cli("fetch", session, "--repo", world.repo, "--json"), "NOTES.md") == "x\n"
 
 
 def refuses_what_a_cluster_must(world, url):
@@ -179,6 +216,37 @@ def test_a_detached_session_is_fetched_later_and_one_on_the_same_checkout_is_not
     assert (ending["outcome"], world.delivered(fetched[0], "NOTES.md")) == ("verified", "x\n")
     assert world.delivered(fetched[0], "draft.txt") == "mine"
     assert (world.git("status", "--porcelain"), world.git("branch", "--show-current")) == ("?? draft.txt", "main")
+
+
+def test_a_script_that_answers_and_then_resumes_through_up_gets_its_options_and_its_outcome(
+    world, cluster, hub, monkeypatch
+):
+    hub.host(world.project({"wakeline.toml": 'test = "test -f calc.py"\n'}))
+    step = Held(write("NOTES.md", "x\n"))
+    world.script(Crew({"T1": [step, finish()]}))
+    for word in cluster.command("up", ["up", "--port", 0]).says(r"export (.*)\n")[1].split():
+        monkeypatch.setenv(*word.split("=", 1))
+    session = post("ask", text="Write notes", intent="code", repo=f"{hub.url}/acme/calc.git", attended=False)
+    session = session["session"]["session_id"]
+    stops(world, session, 1)
+
+    assert "The session goes on." in world.cli("approve", session).stderr
+    assert step.asked.wait(120)
+    world.cli("pause", session, "--task", "T1")
+    resuming = cluster.command("resume", ["resume", session, "--yes", "--budget", 9])
+    until(lambda: len(world.data(session, "PAUSE_REQUESTED")) == 2, 120)
+    step.released.set()
+    assert resuming.exit_code() == 3 and f"wakeline resume {session} --task T1" in resuming.log
+    assert len(world.asked("T1")) == 1
+
+    assert post(f"sessions/{session}/unpause", task_id="T1")["effect"] == "resumed"
+    (ending,) = until(lambda: world.data(session, "SESSION_ENDED"), 120)
+    assert ending["evidence"]["green"]["sentence"].startswith("`test -f calc.py` passes")
+    assert world.data(session, "SESSION_RESUMED")[-1]["settings"]["budget_usd"] == 9
+    monkeypatch.chdir(world.repo)
+    result = world.cli("resume", "--json")
+    assert (result.ending, world.delivered(result, "NOTES.md")) == ((0, "verified"), "x\n")
+    assert world.cli("replay", session, "--check").code == 0
 
 
 def test_a_remote_workspace_is_chosen_by_its_label_and_keeps_the_session_on_resume(

@@ -67,8 +67,8 @@ class Storage:
 
 
 @contextmanager
-def serving_github(folder):
-    with standing_in(Storage()) as storage, standing_in(GitHub(folder)) as hub:
+def serving_github(folder, tls=None):
+    with standing_in(Storage()) as storage, standing_in(GitHub(folder), tls) as hub:
         hub.storage = storage
         yield hub
 

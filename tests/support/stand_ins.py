@@ -46,10 +46,13 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def standing_in(service):
+def standing_in(service, tls=None):
     """`service.answer(request)` gives a status, a body and perhaps headers. The service gets `url` and `requests`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.service, service.url, service.requests = service, f"http://127.0.0.1:{server.server_port}", []
+        server.service, service.requests = service, []
+        service.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield service

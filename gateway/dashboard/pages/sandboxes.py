@@ -36,7 +36,10 @@ class Batch:
 
 async def sandboxes(context: PageContext) -> Response:
     query = context.query(SandboxQuery)
-    return await context.page("sandboxes.html", query=query, found=await list_sandboxes(context.gateway, query))
+    found = await list_sandboxes(context.gateway, query)
+    index = await context.gateway.sessions.index(query.session_id)
+    sessions = {each.session_id: index[each.session_id].view for each in found.sandboxes}
+    return await context.page("sandboxes.html", query=query, found=found, sessions=sessions)
 
 
 async def sandbox(context: PageContext, name: str) -> Response:

@@ -9,12 +9,14 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateKind, GateOpened
 from wakeline.contracts.gateway import Listing, NoInput, SessionQuery, SessionView, TaskView
 from wakeline.contracts.images import MAX_GOAL_IMAGES, MAX_IMAGE_FILE_BYTES
+from wakeline.contracts.worker import CLUSTER
 from wakeline.contracts.workspace import CommandResult, Diff
 from wakeline.gateway.dashboard.details import SessionDetails, TaskDetails
 from wakeline.gateway.dashboard.markup import visible
 from wakeline.gateway.dashboard.site import PageContext, PageRoute
 from wakeline.gateway.rest.log import get_patch
 from wakeline.gateway.views import listings, sessions
+from wakeline.gateway.views.awaited import is_stranded
 
 PATCH_CHARS = 200_000
 STAGES = ("pending", "coding", "checking", "peer_review", "planner_review", "awaiting_approval", "merging", "done")
@@ -25,14 +27,19 @@ async def command(context: PageContext) -> Response:
     recent = await sessions.list_sessions(context.gateway.log, context.query(SessionQuery))
     index = await context.gateway.sessions.index()
     waiting = listings.gates(index, Listing(limit=200), get_args(GateKind))
+    names = [each.repository.url or each.repository.root for each in recent.sessions if each.repository]
+    is_cluster, queue = context.gateway.worker == CLUSTER, await context.gateway.batches.newest_queue()
+    queued = {item.session_id for item in queue.items.values() if not item.is_over}
     return await context.page(
         "command.html",
+        is_cluster=is_cluster,
+        stranded=[each.view for name, each in index.items() if is_stranded(each.view) and name not in queued],
         recent=recent,
         max_images=MAX_GOAL_IMAGES,
         max_image_bytes=MAX_IMAGE_FILE_BYTES,
         waiting=[each for each in waiting.gates if not index[each.session_id].view.is_closing],
         boards={session_id: cached.view for session_id, cached in index.items()},
-        repositories=list(dict.fromkeys(each.repository.root for each in recent.sessions if each.repository)),
+        repositories=list(dict.fromkeys(name for name in names if not (is_cluster and name.startswith("/")))),
     )
 
 

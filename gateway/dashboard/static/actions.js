@@ -47,7 +47,7 @@ export async function post(url, body, headers) {
 export function toast(words, tone = "good") {
   const element = notice(words, tone);
   document.getElementById("toasts").append(element);
-  setTimeout(() => element.remove(), TOAST_MS * (tone === "bad" ? 2 : 1));
+  setTimeout(() => element.remove(), TOAST_MS * (tone === "good" ? 1 : 2));
 }
 
 function notice(words, tone) {
@@ -91,7 +91,8 @@ export function submit(form, submitter) {
     form.reset();
     guardingClicks(() => form.closest("dialog:not(.drawer)")?.close());
     form.dispatchEvent(new CustomEvent("wakeline:posted", { bubbles: true, detail: reply }));
-    if (done) toast(done);
+    const said = [done, reply.note].filter(Boolean).join(" ");
+    if (said) toast(said, reply.effect === "waiting" || reply.also_dropped?.length ? "warn" : "good");
     if (then) location.assign(then.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent(reply[name])));
     else refresh();
   });

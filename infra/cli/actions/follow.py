@@ -40,7 +40,7 @@ async def follow_session(
             watch = SessionWatch(connection, session, stop, asks=_gates_to_ask(options), as_json=as_json)
             async with asyncio.TaskGroup() as tasks:
                 watching = tasks.create_task(watch.run())
-                if worker:
+                if worker and worker.name == session.worker:
                     await _follow_here(worker, watch, watching, stop)
                 else:
                     await _follow_remote(connection, watch, watching, stop)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from secrets import token_hex
@@ -17,11 +18,14 @@ from wakeline.cli.terminal.screen import Screen
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import NewCheck, NewFork, NewSession, NewSync, Resumption, SessionSummary, SessionView
 from wakeline.contracts.images import MAX_GOAL_IMAGES, MAX_IMAGE_FILE_BYTES, PreparedImage, plain_name
+from wakeline.contracts.session import SessionEnded
 from wakeline.gateway.github.markdown import check_summary
 from wakeline.gateway.views.next_steps import is_uploaded
 from wakeline.launcher import this_machine
 from wakeline.launcher.home import Home, given_token
 from wakeline.launcher.stop_signals import stop_requests
+
+JUST_ENDED = timedelta(minutes=1)
 
 Attachments = Sequence[tuple[str, PreparedImage]]
 
@@ -102,8 +106,11 @@ async def detach(
 async def resume(prefix: str | None, task_id: str | None, flags: Mapping[str, Any], *, as_json: bool) -> int:
     resumption = Resumption(**flags, by=person(), attended=is_attended())
     async with connect() as connection:
-        session = await connection.find(prefix, unfinished=True)
-        if resumption.test is not None and session.status == "running":
+        session = await (_latest_to_resume(connection) if prefix is None else connection.find(prefix))
+        edits = this_machine.manual_edits(connection.home, session.session_id)
+        lifted = (task_id,) if task_id else tuple(edit.task_id for edit in edits)
+        resumption = resumption.model_copy(update={"unpause": lifted})
+        if resumption.test is not None and session.status == "running" and not session.carried_on:
             raise Refused("conflict", f"session {session.session_id} is running; pause it before you change its tests")
         if await lift_pause(connection, session.session_id, task_id, as_json=as_json, repo=resumption.repo):
             return 0
@@ -112,6 +119,18 @@ async def resume(prefix: str | None, task_id: str | None, flags: Mapping[str, An
         watch = await follow_session(connection, send, resumption, as_json=as_json)
         ended = await github.publish_if_asked(connection, watch.session)
     return outcome.report(ended, watch.trouble, as_json=as_json)
+
+
+async def _latest_to_resume(connection: Connection) -> SessionSummary:
+    """A session that an answer has only just taken to its end is still the one that is meant, and not an older one."""
+    for session in await connection.client.sessions(limit=20):
+        if session.is_unfinished:
+            return session
+        if session.carried_on:
+            endings = connection.client.events(session_id=session.session_id, types=[SessionEnded.WIRE])
+            if any([datetime.now(UTC) - each.time < JUST_ENDED async for each in endings]):
+                return session
+    return await connection.find(None, unfinished=True)
 
 
 async def fork(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> int:

@@ -4,7 +4,7 @@ A person's words are masked before they are sent, because the gateway may not kn
 """
 
 import shlex
-from contextlib import AbstractAsyncContextManager, aclosing, suppress
+from contextlib import AbstractAsyncContextManager, aclosing
 from functools import partial
 
 from pydantic import JsonValue, TypeAdapter, ValidationError
@@ -13,7 +13,6 @@ from wakeline.cli.connection import Connection, connect, person
 from wakeline.cli.terminal import board, gates, health, outcome
 from wakeline.cli.terminal.screen import Screen, one_line
 from wakeline.contracts.base import Refused
-from wakeline.contracts.batches import QUEUE
 from wakeline.contracts.conductor import GateAnswered, GateOpened
 from wakeline.contracts.gateway import (
     Answer,
@@ -28,6 +27,7 @@ from wakeline.contracts.gateway import (
 )
 from wakeline.contracts.guardian import InjectedCall
 from wakeline.contracts.tools.workspace import Bash
+from wakeline.gateway.views.awaited import paused_tasks
 from wakeline.launcher import this_machine
 
 
@@ -85,8 +85,7 @@ async def answer(prefix: str | None, gate_id: str | None, comment: str, *, appro
         gate = _choose_gate(session, gate_id)
         given = Answer(approved=approved, comment=connection.secrets.mask(comment), by=person())
         recorded = await connection.client.answer(session.session_id, gate.gate_id, given)
-        advice = await _queue_advice(connection, session)
-    confirm(session, recorded, f"{'Approved' if approved else 'Rejected'}: {one_line(gate.title)}", as_json, advice)
+    confirm(session, recorded, f"{'Approved' if approved else 'Rejected'}: {one_line(gate.title)}", as_json)
 
 
 async def message(
@@ -104,20 +103,8 @@ async def message(
         else:
             sent = NewMessage(text=words, task_id=task_id, may_answer=may_answer, by=person())
             recorded = await connection.client.message(session.session_id, sent)
-        advice = await _queue_advice(connection, session)
     said = "Answered the question." if recorded.type == GateAnswered.WIRE else "Sent."
-    confirm(session, recorded, said, as_json, advice)
-
-
-async def _queue_advice(connection: Connection, session: SessionSummary) -> str | None:
-    """None unless the queue is to carry the session on. `resume` would take it out of the queue's care."""
-    with suppress(Refused):
-        queue = await connection.client.batch(QUEUE)
-        for item in queue.items:
-            if item.session_id == session.session_id and not (item.outcome or item.needs_person):
-                how = "which carries it on" if queue.status == "running" else "and goes on with `wakeline queue run`"
-                return f"It is {item.item_id} of the queue, {how}."
-    return None
+    confirm(session, recorded, said, as_json)
 
 
 async def pause(prefix: str | None, task_id: str | None, *, wait: bool, as_json: bool) -> None:
@@ -154,29 +141,41 @@ async def lift_pause(
     edits = this_machine.manual_edits(connection.home, session_id)
     paused = {pause.task_id for pause in session.pauses} | {edit.task_id for edit in edits}
     if session.status != "running":
-        _require_only_pause(session, task_id, paused)
+        _require_own_pause(session, task_id, paused)
     if due := [edit for edit in edits if task_id in (None, edit.task_id)]:
         async with _manual_editor(connection, session_id) as editor:
             for edit in due:
                 await editor.finish(edit, repo)
         session = await connection.client.session(session_id)
-    if session.status == "running" and (session.pauses or task_id):
+    # One that an answer carried on is joined, unless something was paused since, or this names a task.
+    is_joined = session.carried_on and not (task_id or due or session.pauses[len(paused_tasks(session)) :])
+    if session.status == "running" and (session.pauses or task_id) and not is_joined:
         try:
-            recorded = await connection.client.unpause(session_id, Steering(task_id=task_id, by=person()))
+            await _unpause(connection, session, task_id, [edit.task_id for edit in due], as_json=as_json)
         except Refused as refused:
             if refused.code != "not_live":
                 raise
         else:
-            confirm(session, recorded, f"{task_id or 'The session'} goes on where it is running.", as_json)
             return True
-    _require_only_pause(session, task_id, paused)
+    _require_own_pause(session, task_id, paused)
     return False
 
 
-def _require_only_pause(session: SessionView, task_id: str | None, paused: set[str | None]) -> None:
-    if task_id and session.is_unfinished and paused != {task_id}:
-        trouble = "other work is paused too" if task_id in paused else f"{task_id} has no pause of its own"
-        raise Refused("conflict", f"the session has stopped, and {trouble}; leave out --task to resume all of it")
+async def _unpause(
+    connection: Connection, session: SessionView, task_id: str | None, handed_back: list[str], *, as_json: bool
+) -> None:
+    unpause = partial(connection.client.unpause, session.session_id)
+    recorded = await unpause(Steering(task_id=task_id, by=person()))
+    for name in paused_tasks(await connection.client.session(session.session_id)):
+        if name in handed_back:
+            recorded = await unpause(Steering(task_id=name, by=person()))
+    confirm(session, recorded, f"{task_id or 'The session'} goes on where it is running.", as_json)
+
+
+def _require_own_pause(session: SessionView, task_id: str | None, paused: set[str | None]) -> None:
+    if task_id and session.is_unfinished and (None in paused or task_id not in paused):
+        trouble = "all of it is paused" if task_id in paused else f"{task_id} has no pause of its own"
+        raise Refused("conflict", f"the session has stopped, and {trouble}; leave out --task to resume it")
 
 
 async def cancel(prefix: str | None, task_id: str | None, *, as_json: bool) -> int:
@@ -187,7 +186,7 @@ async def cancel(prefix: str | None, task_id: str | None, *, as_json: bool) -> i
             if task_id in (None, edit.task_id):
                 Screen().note(f"Your copy of the files of {edit.task_id} stays in {edit.folder}", "yellow")
         session = await connection.find(session_id)
-        if task_id or session.status in ("running", "ended"):
+        if task_id or recorded.effect == "running":
             confirm(session, recorded, f"Cancelled {task_id or 'session ' + session_id}.", as_json)
             if session.repository and not session.repository.pack:
                 command = shlex.join(["wakeline", "branch", session_id, *(["--task", task_id] if task_id else [])])
@@ -211,14 +210,16 @@ def _choose_gate(session: SessionView, name: str | None) -> GateOpened:
     raise Refused("invalid", f"name one of the open gates: {', '.join(gate.gate_id for gate in session.gates)}")
 
 
-def confirm(session: SessionSummary, recorded: Recorded, words: str, as_json: bool, advice: str | None = None) -> None:
+def confirm(session: SessionSummary, recorded: Recorded, words: str, as_json: bool) -> None:
     screen = Screen()
     if as_json:
         screen.json({"session_id": session.session_id, **recorded.model_dump()})
     else:
         screen.result(words)
-    if session.status in ("waiting", "interrupted"):
-        screen.note(advice or f"The session is not running. Continue it with: wakeline resume {session.session_id}")
+    if recorded.note:
+        screen.note(one_line(recorded.note, 2000))
+    if recorded.effect == "waiting":
+        screen.note(f"Continue it with: wakeline resume {session.session_id}")
 
 
 CallFlags = tuple[str | None, str | None, str | None]

@@ -21,7 +21,7 @@ from wakeline.cli.terminal.timeline import progress_line
 from wakeline.contracts.ask import Ask, NewFollowUp, NewProfile, plain_intent
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateOpened
-from wakeline.contracts.gateway import Answer, NewMessage, Resumption, SessionView, Steering
+from wakeline.contracts.gateway import Answer, NewMessage, Recorded, Resumption, SessionView, Steering
 from wakeline.contracts.live import LiveFrame
 from wakeline.contracts.worker import RunOptions
 from wakeline.gateway.client import Unreachable
@@ -82,7 +82,7 @@ class ChatTab:
         options, chosen = self._options, self._options.choices.model_dump()
         if seen and len(asked := [gate for gate in seen.gates if gate.kind == "question"]) == 1:
             answer = Answer(approved=True, comment=text, by=person())
-            await self._client.answer(seen.session_id, asked[0].gate_id, answer)
+            await self._tell(seen.session_id, await self._client.answer(seen.session_id, asked[0].gate_id, answer))
         elif session := next((each for each in (seen, self.session) if each and each.is_unfinished), None):
             await self._client.message(session.session_id, NewMessage(text=text, may_answer=False, by=person()))
             if self.session and any(gate.kind == "question" for gate in self.session.gates):
@@ -109,13 +109,13 @@ class ChatTab:
             case "/approve" | "/reject":
                 gate_id, comment = _gate_meant(seen.gates if seen else (), rest.strip())
                 answer = Answer(approved=command == "/approve", comment=comment, by=person())
-                await self._client.answer(name, gate_id, answer)
+                await self._tell(name, await self._client.answer(name, gate_id, answer))
             case "/plan" if rest.strip():
                 await self._follow_up(name if session.is_unfinished else self._branched or name, rest, plan=True)
             case "/pause":
                 await self._client.pause(name, Steering(by=person()))
             case "/cancel":
-                await self._client.cancel(name, Steering(by=person()))
+                await self._tell(name, await self._client.cancel(name, Steering(by=person())))
             case "/profile":
                 await self._client.change_profile(name, NewProfile(profile=rest.strip(), by=person()))
             case "/resume":
@@ -125,6 +125,13 @@ class ChatTab:
                 )
             case _:
                 raise Refused("invalid", f"The commands are {COMMANDS}.")
+
+    async def _tell(self, session_id: str, recorded: Recorded) -> None:
+        if recorded.note:
+            self._show(styled(recorded.note, "yellow"))
+        if recorded.effect == "resumed":
+            session = await self._client.session(session_id)
+            self._start_following(session.model_copy(update={"seq": recorded.seq}))
 
     def _start_following(self, session: SessionView) -> None:
         if self._following:

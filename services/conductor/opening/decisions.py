@@ -12,7 +12,7 @@ from wakeline.contracts.model.session import Session
 from wakeline.contracts.planner import PlanSubmitted
 from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.session import CommandsCorrected, FollowUpRequested, MessageSent
-from wakeline.contracts.worker import FollowUp, Fork
+from wakeline.contracts.worker import Continuation, FollowUp, Fork, ResumeSession
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.corrections import with_withdrawals
 from wakeline.services.conductor.decisions import DECIDER
@@ -32,6 +32,20 @@ class ConfiguredCommands:
 
 def is_planned(board: Board) -> bool:
     return any(isinstance(each.plan, PlanSubmitted) for each in board.rounds)
+
+
+def options_of(request: ResumeSession, session: Session) -> Continuation:
+    """A session that is carried on keeps even what a resume chooses anew. No record can turn the sandbox off."""
+    for name in request.unpause:
+        session.task(name)
+    if request.carries_on is None:
+        return request.options
+    if (session.claim or session.start).epoch != request.carries_on:
+        raise Refused("conflict", f"session {session.id} has been resumed meanwhile")
+    recorded = session.settings
+    sandbox = None if recorded.sandbox in ("none", "remote") else recorded.sandbox
+    kept = {"auto_approve": recorded.auto_approve, "attended": recorded.attended, "sandbox": sandbox}
+    return request.options.model_copy(update=kept)
 
 
 def fork_message(board: Board, inherited: Sequence[Envelope], fork: Fork) -> list[Event]:

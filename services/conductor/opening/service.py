@@ -93,10 +93,11 @@ class SessionCommands:
         return await self._begin(request.reserved, started)
 
     async def _resume(self, request: ResumeSession) -> Claimed:
-        name, options = request.session_id, request.options
+        name = request.session_id
         history, board = await self._read(name, "resumed")
         board.session.check_open()
         epoch = (board.session.claim or board.session.start).epoch + 1
+        options = decisions.options_of(request, board.session)
         await self._wait_for_release(board.session)
         if await self._has_newer_events(board.session):
             history, board = await self._read(name, "resumed")
@@ -105,7 +106,15 @@ class SessionCommands:
         await self._require_workspace(settings)
         here = former if is_cancelled and options.repo is None else await self._locate(board.session, history, options)
         moved_to = None if here.root == former.root else here.root
-        resumed = SessionResumed(worker=self._worker, epoch=epoch, settings=settings, moved_to=moved_to, by=options.by)
+        resumed = SessionResumed(
+            worker=self._worker,
+            epoch=epoch,
+            settings=settings,
+            moved_to=moved_to,
+            by=options.by,
+            still_paused=tuple(each for each in board.session.paused_tasks if each not in request.unpause),
+            carries_on=request.carries_on is not None,
+        )
         corrected = [] if is_cancelled else await self._corrections(board, here, options)
         if board.session.ending or await self._has_newer_events(board.session, SessionEnded.WIRE):
             raise Refused("conflict", f"session {name} has just ended")

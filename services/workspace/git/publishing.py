@@ -121,6 +121,11 @@ def push(request: PushBranch) -> Pushed:
 
 
 def _authenticated(folder: Path, access: GitHubAccess) -> Git:
+    transport = {name: value for name, value in os.environ.items() if name.startswith(_TRANSPORT_VARIABLES)}
+    return with_token(Git.of_user(folder).using(**transport), access)
+
+
+def with_token(git: Git, access: GitHubAccess) -> Git:
     settings = [("http.lowSpeedLimit", "1"), ("http.lowSpeedTime", "60"), ("advice.pushUpdateRejected", "false")]
     if token := access.token:
         basic = base64.b64encode(f"x-access-token:{token}".encode()).decode()
@@ -128,12 +133,11 @@ def _authenticated(folder: Path, access: GitHubAccess) -> Git:
         # The empty value drops any header of the user's own. git would take ours along on a redirect.
         settings += [(f"{scope}.extraHeader", value) for value in ("", f"Authorization: Basic {basic}")]
         settings += [(f"{scope}.followRedirects", "false")]
-    first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
-    variables = {name: value for name, value in os.environ.items() if name.startswith(_TRANSPORT_VARIABLES)}
-    variables |= {"GIT_TERMINAL_PROMPT": "0", "GIT_CONFIG_COUNT": str(first + len(settings))}
+    first = int(git.environ.get("GIT_CONFIG_COUNT") or 0)
+    variables = {"GIT_TERMINAL_PROMPT": "0", "GIT_CONFIG_COUNT": str(first + len(settings))}
     for index, (key, value) in enumerate(settings, first):
         variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-    return Git.of_user(folder).using(**variables)
+    return git.using(**variables)
 
 
 def check_publishable(access: GitHubAccess, repo: Path, base: str | None) -> str:

@@ -1,0 +1,129 @@
+"""After a person's command: carries on the session that waited for it, and says what has happened."""
+
+from wakeline.contracts import gateway as api
+from wakeline.contracts.base import Event, Refused, Unavailable
+from wakeline.contracts.batches import is_batch_id
+from wakeline.contracts.conductor import GateAnswered
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.github import GitHubEvent
+from wakeline.contracts.session import CancelRequested, PauseLifted, SessionResumed
+from wakeline.contracts.store import ReadEvents
+from wakeline.contracts.worker import Continuation, ResumeSession
+from wakeline.gateway.rest import starting
+from wakeline.gateway.rest.endpoint import Gateway
+from wakeline.gateway.views import awaited
+from wakeline.gateway.views.session import interrupted
+from wakeline.gateway.views.sessions import STATUS_CHANGES
+
+Said = tuple[api.Effect, str]
+RUNNING: Said = ("running", "")
+RESUMED: Said = ("resumed", "The session goes on.")
+NOT_RUNNING = "The session is not running."
+
+
+async def take_effect(gateway: Gateway, before: api.SessionView, event: Event, seq: int, by: str) -> api.Recorded:
+    """`event` is the command's first, and `before` the session as it was decided on."""
+    session = await gateway.sessions.view(before.session_id)
+    said = await _without_resuming(gateway, before, session, event) or await _resume(gateway, session, by)
+    return _reply(before, session, event, seq, said)
+
+
+async def repeated(gateway: Gateway, first: Envelope) -> api.Recorded:
+    """The reply to a request that was already recorded as `first`. It sets nothing to work."""
+    name, seq, event = first.session_id, first.append_end, first.event
+    if is_batch_id(name) or first.source != "gateway" or isinstance(event, GitHubEvent):
+        return api.Recorded(seq=seq, type=first.type)
+    before, session = await gateway.sessions.view_at(name, first.seq - 1), await gateway.sessions.view_at(name, seq)
+    now = await gateway.sessions.view(name)
+    if session.status == "running" and (now.status == "interrupted" or now.epoch > session.epoch):
+        session = interrupted(session) if await _stopped_unrecorded(gateway, name, seq) else session
+    if (said := await _without_resuming(gateway, before, session, event)) is None:
+        said = RESUMED if now.epoch > session.epoch else _still_waits(session)
+    return _reply(before, session, event, seq, said)
+
+
+async def _stopped_unrecorded(gateway: Gateway, session_id: str, seq: int) -> bool:
+    """Whether the session had no stop of its own between that event and its next claim."""
+    later = ReadEvents(session_id=session_id, after=seq, types=STATUS_CHANGES, limit=1)
+    return all(each.type == SessionResumed.WIRE for each in (await gateway.log.page(later)).envelopes)
+
+
+async def _without_resuming(
+    gateway: Gateway, before: api.SessionView, session: api.SessionView, event: Event
+) -> Said | None:
+    """None if this gateway is to carry the session on."""
+    if not awaited.is_stopped(session):
+        return RUNNING
+    # A cancelled session only ends, so it waits for nothing, and needs no share of a batch's money.
+    if not (isinstance(event, CancelRequested) and event.task_id is None):
+        if in_batch := await _left_to_its_batch(gateway, session):
+            return in_batch
+        if not awaited.is_released(before, session):
+            return _still_waits(session)
+    return None if gateway.worker else ("waiting", f"{NOT_RUNNING} No server is here to carry it on.")
+
+
+async def _resume(gateway: Gateway, session: api.SessionView, by: str) -> Said:
+    name, worker = session.session_id, starting.chosen_worker(gateway, None)
+    request = ResumeSession(worker=worker, session_id=name, options=Continuation(by=by), carries_on=session.epoch)
+    try:
+        await starting.ask_worker(gateway, request)
+    except (Refused, Unavailable) as error:
+        if (await gateway.sessions.view(name)).epoch == session.epoch:  # Or else another request got there first.
+            why = error.detail if isinstance(error, Refused) else "the server's worker does not answer"
+            return "waiting", f"That is kept, but the session cannot go on: {why.rstrip('.')}."
+    return RESUMED
+
+
+def _still_waits(session: api.SessionView) -> Said:
+    return "waiting", " ".join([NOT_RUNNING, *awaited.awaited(session)[:1]])
+
+
+async def _left_to_its_batch(gateway: Gateway, session: api.SessionView) -> Said | None:
+    """Only a batch's runner carries on the session of an open item, since it shares out the budget."""
+    (first,) = (await gateway.log.page(ReadEvents(session_id=session.session_id, limit=1))).envelopes
+    batch_id, _, item_id = (first.causation_id or "").partition("/")
+    if not is_batch_id(batch_id):
+        return None
+    try:
+        batch = await gateway.batches.view(batch_id)
+    except Refused:  # The session was imported without its batch.
+        return None
+    item = next((each for each in batch.items if each.item_id == item_id), None)
+    if item is None or item.state == "ended":
+        return None
+    if item.needs_person:
+        return _still_waits(session)
+    if batch.stop in ("budget", "deadline"):
+        how = f"which has stopped. {batch.reason}"
+    elif batch.status == "running" or (gateway.worker and batch.kind == "queue"):
+        how = "which carries it on."
+    else:
+        how = "and goes on with `wakeline queue run`." if batch.kind == "queue" else "and goes on when that is resumed."
+    return "queued", f"It is {item_id} of the {batch.kind}, {how}"
+
+
+def _reply(before: api.SessionView, session: api.SessionView, event: Event, seq: int, said: Said) -> api.Recorded:
+    (effect, words), dropped = said, _dropped_task(before, event)
+    paused = ", ".join(awaited.paused_tasks(session)) if effect == "resumed" or isinstance(event, PauseLifted) else ""
+    notes = [awaited.also_drops(before, dropped), _lifted(before, event), words, paused and f"Still paused: {paused}."]
+    return api.Recorded(
+        seq=seq,
+        type=event.WIRE,
+        effect=effect,
+        note=" ".join(filter(None, notes)),
+        also_dropped=tuple(task.task_id for task in awaited.dropped_with(before, dropped)),
+    )
+
+
+def _dropped_task(before: api.SessionView, event: Event) -> str | None:
+    if isinstance(event, GateAnswered) and not event.approved:
+        return next((g.task_id for g in before.gates if g.gate_id == event.gate_id and g.by_guardian), None)
+    return event.task_id if isinstance(event, CancelRequested) else None
+
+
+def _lifted(before: api.SessionView, event: Event) -> str:
+    """Names the tasks whose own pauses were lifted by a request that named none."""
+    if not isinstance(event, PauseLifted) or event.task_id or event.still_paused:
+        return ""
+    return (names := ", ".join(awaited.paused_tasks(before))) and f"No longer paused: {names}."

@@ -1,0 +1,64 @@
+"""What a stopped session waits for, whether an action has taken that away, and which tasks go with a dropped one."""
+
+from wakeline.contracts.gateway import SessionView, TaskView
+from wakeline.contracts.model.task import SETTLED
+
+_REVIEWS = ("peer_review", "planner_review")
+
+
+def is_stopped(session: SessionView) -> bool:
+    return session.status in ("waiting", "interrupted")
+
+
+def paused_tasks(session: SessionView) -> list[str]:
+    """Those that a person has paused on their own, which a resume leaves so."""
+    paused = {pause.task_id for pause in session.pauses if pause.cause == "pause"}
+    return [task.task_id for task in _wanted(session) if task.task_id in paused]
+
+
+def awaited(session: SessionView) -> list[str]:
+    """A sentence for each thing that only a person can settle. A task's own pause counts if it holds all the work."""
+    wanted, stop = _wanted(session), session.suspension
+    scopes = {None, *(task.task_id for task in wanted)}
+    gates = [f"It waits for an answer: {gate.title}" for gate in session.gates if gate.task_id in scopes]
+    pauses = [p.reason for p in session.pauses if p.task_id in scopes and not (p.task_id and p.cause == "pause")]
+    is_in_review = any(task.phase in _REVIEWS for task in wanted)
+    has_fault = stop and (stop.cause in ("failure", "checks") or (stop.cause == "review" and is_in_review))
+    return [*gates, *pauses, *([stop.reason] if stop and has_fault else []), *filter(None, [all_paused(session)])]
+
+
+def all_paused(session: SessionView) -> str | None:
+    """Says so, if every task that is left is paused or waits for another."""
+    paused = paused_tasks(session)
+    if not paused or any(task.task_id not in paused and not task.blocked_by for task in _wanted(session)):
+        return None
+    which = f"{paused[0]} is" if len(paused) == 1 else f"{', '.join(paused)} are"
+    return f"{which} paused, and no other task can run. Resume a paused task to go on."
+
+
+def is_released(before: SessionView, after: SessionView) -> bool:
+    """Whether an action took away the last thing that the session waited for."""
+    return not awaited(after) and bool(awaited(before) or set(paused_tasks(before)) - set(paused_tasks(after)))
+
+
+def is_stranded(session: SessionView) -> bool:
+    """It has stopped short of its end, and waits for nothing but a resume."""
+    return session.status == "waiting" and (session.is_closing or not awaited(session))
+
+
+def dropped_with(session: SessionView, task_id: str | None) -> list[TaskView]:
+    """The unfinished tasks that need this one, directly or through others, and so can never be merged without it."""
+    gone, others = {task_id}, _wanted(session)
+    while more := {task.task_id for task in others if gone.intersection(task.depends_on)} - gone:
+        gone |= more
+    return [task for task in others if task.task_id in gone and task.task_id != task_id]
+
+
+def also_drops(session: SessionView, task_id: str | None) -> str:
+    """A sentence that names those tasks. Empty if there are none."""
+    names = [f"{task.task_id} ({task.title})" for task in dropped_with(session, task_id)]
+    return f"That also drops {', '.join(names)}, which cannot be merged without {task_id}." if names else ""
+
+
+def _wanted(session: SessionView) -> list[TaskView]:
+    return [task for task in session.tasks if task.phase not in SETTLED and not task.cancelled_by]
