@@ -5,7 +5,7 @@ from typing import Literal
 
 from wakeline.contracts.base import Message, Token
 from wakeline.contracts.board import Overlap
-from wakeline.contracts.gateway import Alignment
+from wakeline.contracts.gateway import Alignment, TaskLabel
 from wakeline.contracts.guardian import Cause, InjectedCall, Level, Result, SteeringKind
 from wakeline.contracts.settings import Section
 
@@ -29,6 +29,8 @@ class ServiceHealth(Message):
 
 class AgentCounts(Message):
     ok: int
+    waiting: int
+    """For a person."""
     stuck: int
     failed: int
 
@@ -51,6 +53,7 @@ class Trajectory(Message):
     task_id: str
     agent_id: str
     title: str
+    label: TaskLabel
     is_stuck: bool
     alignment: Alignment | None
     constraints: tuple[str, ...]
@@ -110,6 +113,8 @@ class Health(Message):
     time: datetime
     session_id: str | None
     overall: int | None
+    sessions_waiting: int
+    """For a person."""
     guardian: ServiceHealth
     conductor: ServiceHealth
     agents: AgentCounts

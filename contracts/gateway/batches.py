@@ -8,6 +8,7 @@ from pydantic import Field
 from wakeline.contracts.base import Message, Token
 from wakeline.contracts.batches import MAX_ITEMS, BatchKind, BatchStop, ItemOutcome, ItemStop, Origin, Terms, Work
 from wakeline.contracts.gateway.bodies import Signed
+from wakeline.contracts.gateway.views import SessionLabel
 from wakeline.contracts.github import PullRequestLeft, PullRequestWithheld
 from wakeline.contracts.planner import Priority
 
@@ -65,6 +66,8 @@ class ItemView(Message):
     state: ItemState = "queued"
     session_id: str | None = None
     outcome: ItemOutcome | None = None
+    ended_as: ItemOutcome | SessionLabel | None = None
+    """What to show a person: its outcome, or `cancelled` if its session was."""
     cause: ItemStop | None = None
     """Why it is `waiting`."""
     needs_person: bool = False

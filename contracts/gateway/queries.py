@@ -46,6 +46,8 @@ class TaskQuery(Search):
 
 class SandboxQuery(Search):
     status: SandboxStatus | None = None
+    stopped: bool | None = None
+    """Only those that wait for a person, or only the others."""
 
 
 class TypeFilter(Section):

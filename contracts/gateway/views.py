@@ -16,7 +16,7 @@ from wakeline.contracts.guardian import Band
 from wakeline.contracts.images import Image
 from wakeline.contracts.planner import Priority
 from wakeline.contracts.repository import Repository
-from wakeline.contracts.session import PauseRequested, SessionEnded, SessionSuspended
+from wakeline.contracts.session import Outcome, PauseRequested, SessionEnded, SessionSuspended
 from wakeline.contracts.settings import EditMode, WipPhase
 
 DiscoveryStatus = Disposition | Literal["accepted"]
@@ -25,6 +25,44 @@ Status = Literal["running", "interrupted", "waiting", "ended", "imported"]
 """`interrupted` is running by the log, but its worker does not answer. `imported` is a run that another tool made."""
 
 SandboxStatus = Literal["running", "validating", "awaiting_validation", "pending", "completed", "failed"]
+
+Waiting = Literal["waiting_for_approval", "waiting_for_answer", "waiting_for_budget", "waiting_to_resume", "paused"]
+"""What a person is needed for."""
+SessionLabel = Literal[Outcome, Waiting, "running", "interrupted", "cancelling", "cancelled", "imported"]
+TaskLabel = Literal[Phase, Waiting, "interrupted", "cancelling", "unfinished"]
+
+
+class Progress(Message):
+    merged: int
+    planned: int
+    """The tasks that are merged, and the rest of the latest plan, also those that failed or were cancelled."""
+
+
+class Elapsed(Message):
+    """Time spent working, without the time spent stopped or waiting for a person."""
+
+    seconds: float = 0
+    since: datetime | None = None
+    """While work goes on, add the time since this to `seconds`. None while the clock holds still."""
+
+    @property
+    def is_running(self) -> bool:
+        return self.since is not None
+
+    def at(self, now: datetime) -> float:
+        return self.seconds + (max((now - self.since).total_seconds(), 0) if self.since else 0)
+
+
+class Decision(Message):
+    """A person's answer to a gate, or their cancellation."""
+
+    time: datetime
+    by: str
+    verdict: Literal["approved", "rejected", "answered", "cancelled"]
+    subject: str
+    comment: str = ""
+    gate_id: str | None = None
+    task_id: str | None = None
 
 
 class Alignment(Message):
@@ -134,6 +172,8 @@ class TaskSummary(Message):
     priority: Priority = "medium"
     depends_on: tuple[str, ...] = ()
     phase: Phase = "pending"
+    label: TaskLabel
+    """What to show a person: its phase, unless something holds it up."""
     model: str | None = None
     workspace_id: str | None = None
     returns: int = 0
@@ -184,6 +224,7 @@ class TaskView(TaskSummary):
     """The `seq` at which its coder said that it cannot be done. A fork from there goes on with that coder."""
     steps: int = 0
     """Model calls by its coder and subagents."""
+    elapsed: Elapsed = Elapsed()
     spend: Spend = Spend()
 
 
@@ -211,6 +252,8 @@ class SandboxPage(Message):
     total: int
     counts: dict[SandboxStatus, int]
     """Like `total`, over all that match `search` and `session_id`, whatever `status` was asked for."""
+    stopped: dict[SandboxStatus, int]
+    """How many of each count wait for a person."""
     next_cursor: str | None
 
 
@@ -245,6 +288,8 @@ class RunningCommand(Message):
 class SessionSummary(Message):
     session_id: str
     goal: str
+    title: str
+    """The goal in one short line. For an issue, its number and title."""
     repository: Repository | None = None
     """None for a run that another tool made. So is `worker`."""
     started: datetime
@@ -259,6 +304,9 @@ class SessionSummary(Message):
     imported_from: str | None = None
     """The tool that made the run."""
     status: Status = "running"
+    label: SessionLabel
+    """What to show a person. Unlike `status` and `outcome`, it tells of a cancellation, and of any wait for them."""
+    progress: Progress
     suspension: SessionSuspended | None = None
     """Why it is waiting."""
     carried_on: bool = False
@@ -273,6 +321,9 @@ class SessionSummary(Message):
 class SessionView(SessionSummary):
     seq: int
     """The last event that this view includes."""
+    elapsed: Elapsed = Elapsed()
+    decisions: tuple[Decision, ...] = ()
+    """Oldest first. Gates that `--yes` passed are left out."""
     requests: tuple[str, ...] = ()
     """All that its branch is for: the first goal, and then the words of each follow-up."""
     images: tuple[Image, ...] = ()

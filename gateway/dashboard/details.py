@@ -12,6 +12,7 @@ from wakeline.contracts.model.session import UNOPENED, Session
 from wakeline.contracts.model.spend import NO_SPEND, add_charge
 from wakeline.gateway.views.narration import Narration, narrate
 from wakeline.gateway.views.session import SessionState
+from wakeline.gateway.views.standing import session_label
 
 ACTIVITY_LINES = 14
 
@@ -21,7 +22,6 @@ class TaskDetails:
     events: int = 0
     tool_uses: int = 0
     file_edits: int = 0
-    started: datetime | None = None
     judged: reviewer.ChecksJudged | None = None
     reviews: tuple[reviewer.ReviewSubmitted, ...] = ()
     submissions: tuple[Envelope, ...] = ()
@@ -38,6 +38,14 @@ class AgentDetails:
     spend: Spend = NO_SPEND
 
 
+@dataclass(frozen=True)
+class Result:
+    """The whole work, as a person was asked to approve it."""
+
+    gate: conductor.GateOpened
+    judged: reviewer.FinalJudged | None
+
+
 @dataclass
 class SessionDetails:
     """Folded with a cached session, for the pages about its tasks, agents and sandboxes."""
@@ -50,6 +58,9 @@ class SessionDetails:
     """By workspace."""
     suites: dict[str, workspace.CommandResult] = field(default_factory=dict)
     """The latest run of the whole test command, by tree."""
+    final: reviewer.FinalJudged | None = None
+    results: dict[str, Result] = field(default_factory=dict)
+    """By the id of each final gate, also once it is closed."""
     activity: tuple[Narration, ...] = ()
     """Newest first."""
 
@@ -77,7 +88,7 @@ class SessionDetails:
     def add(self, envelope: Envelope, state: SessionState) -> None:
         self.model = state.model
         if (line := narrate(envelope)) and line.topic != "steps":
-            self.activity = (line, *self.activity[: ACTIVITY_LINES - 1])
+            self.activity = (line.in_session(session_label(state.model)), *self.activity[: ACTIVITY_LINES - 1])
         if envelope.is_newer_version:
             return
         if task_id := envelope.data.get("task_id"):
@@ -94,6 +105,10 @@ class SessionDetails:
                 self.snapshots[workspace_id] += 1
             case workspace.ChecksCompleted(purpose="suite", test=workspace.CommandResult() as test):
                 self.suites[event.tree] = test
+            case reviewer.FinalJudged():
+                self.final = event
+            case conductor.GateOpened(kind="final"):
+                self.results[event.gate_id] = Result(event, self.final)
 
 
 def _task_after(task: TaskDetails, envelope: Envelope) -> TaskDetails:
@@ -101,8 +116,6 @@ def _task_after(task: TaskDetails, envelope: Envelope) -> TaskDetails:
     match event := envelope.event:
         case conductor.TaskCreated():
             return TaskDetails(task.events, task.tool_uses, task.file_edits)
-        case conductor.TaskAssigned():
-            return replace(task, started=task.started or envelope.time)
         case agent.ToolUse():
             return replace(task, tool_uses=task.tool_uses + 1)
         case agent.FileEdited():

@@ -82,7 +82,7 @@ def _parts(session: SessionView, shown: Collection[str]) -> tuple[dict[str, Node
     edges = [Edge(each.task_id, name, "discovery") for name, each in found.items()]
     for task in session.tasks:
         if (name := task.task_id) in shown:
-            state = "blocked" if task.blocked_by else task.phase
+            state = "blocked" if task.blocked_by else task.label
             nodes[name] = Node(name, task.title, state, found[name].type if name in found else "", is_task=True)
             edges += [Edge(need, name, "met" if need in done else "blocking") for need in task.depends_on]
     for name, each in found.items():

@@ -5,7 +5,7 @@ A position counts events from 0, with those that a fork inherits.
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Literal, NamedTuple, get_args
 
@@ -217,16 +217,19 @@ def frame(index: ReplayIndex, position: int, lane_id: str | None) -> Frame:
     positions = index.within(lane.positions, 0, position)
     task_id = _task_of(lane, envelope)
     moments = [0, *(index.moments or index.lanes[index.lane_at[-1]].marks.get("step", [])), index.last]
+    session, line = index.view_at(position), narrate(envelope, TRACE)
+    shown = cards(index.envelopes[each] for each in positions[-CONVERSATION_EVENTS:])
+    since_first = max((envelope.time - index.envelopes[0].time).total_seconds(), 0)
     return Frame(
         position=position,
         last=index.last,
         envelope=envelope,
-        line=narrate(envelope, TRACE),
-        elapsed=max((envelope.time - index.envelopes[0].time).total_seconds(), 0),
-        session=index.view_at(position),
+        line=line.in_session(session.label) if line else None,
+        elapsed=session.elapsed.at(envelope.time) if session.repository else since_first,
+        session=session,
         lane=lane.id,
         task_id=task_id,
-        cards=cards(index.envelopes[each] for each in positions[-CONVERSATION_EVENTS:]),
+        cards=[replace(card, line=card.line and card.line.in_session(session.label)) for card in shown],
         is_clipped=len(positions) > CONVERSATION_EVENTS,
         changes=_changes(index, task_id, position),
         costs=_costs(index, position),

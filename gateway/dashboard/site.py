@@ -36,7 +36,9 @@ from wakeline.gateway.problems import problem_of
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.rest.sessions import get_health
 from wakeline.gateway.views import awaited, wording
-from wakeline.gateway.views.sessions import with_liveness
+from wakeline.gateway.views.next_steps import next_steps
+from wakeline.gateway.views.sessions import all_with_liveness, with_liveness
+from wakeline.gateway.views.standing import STOPPED
 
 NAVIGATION = (
     ("Command", "/"),
@@ -79,14 +81,13 @@ TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.globals.update(API=API, NAVIGATION=NAVIGATION)
+TEMPLATES.globals.update(API=API, NAVIGATION=NAVIGATION, STOPPED=STOPPED)
 TEMPLATES.filters.update(
     ago=ago,
     all_paused=awaited.all_paused,
     also_drops=awaited.also_drops,
     awaited=awaited.awaited,
     paused_tasks=awaited.paused_tasks,
-    branch_command=wording.branch_command,
     by_whom=wording.by_whom,
     cached_share=wording.cached_share,
     changed_files=read_diff,
@@ -102,14 +103,16 @@ TEMPLATES.filters.update(
     json=lambda value: json.dumps(value, indent=2, ensure_ascii=False),
     label=label,
     markdown=markup.markdown,
+    next_steps=next_steps,
     number="{:,}".format,
     segment=lambda text: quote(text, safe=""),
     since=since,
+    tasks_done=wording.tasks_done,
     terminal=markup.terminal,
     tone=wording.tone_of,
     untold_concerns=wording.untold_concerns,
     visible=markup.visible,
-    way_on=wording.way_on,
+    worked=wording.worked,
 )
 
 
@@ -149,7 +152,8 @@ class PageContext:
 
     async def all_sessions(self) -> list[SessionView]:
         """Newest first, with no agents, steps or spend."""
-        return [cached.view for cached in (await self.gateway.sessions.index()).values()][::-1]
+        views = [cached.view for cached in (await self.gateway.sessions.index()).values()][::-1]
+        return list((await all_with_liveness(self.gateway.log, views)).values())
 
     async def session(self, session_id: str) -> tuple[SessionView, SessionDetails]:
         cached = await self.gateway.sessions.session(session_id, SessionDetails)

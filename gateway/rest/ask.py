@@ -14,7 +14,7 @@ from wakeline.gateway.rest import starting
 from wakeline.gateway.rest.commands import submit
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.views import sessions
-from wakeline.gateway.views.wording import status_word
+from wakeline.gateway.views.wording import how_far, spaced
 
 ROUTING_SECONDS = 120
 POLL_SECONDS = 0.1
@@ -88,7 +88,7 @@ async def _status_or_resume(gateway: Gateway, body: Ask, intent: Intent, but: st
         raise Refused("invalid", f"images go with a change or a question, and this was taken as a {intent} request")
     named = named_session(body.text)
     query = api.SessionQuery(limit=SESSIONS_SEARCHED, prefix=named, unfinished=intent == "resume")
-    found = [each for each in (await sessions.list_sessions(gateway.log, query)).sessions if each.session_id != but]
+    found = [each for each in (await gateway.sessions.page(query)).sessions if each.session_id != but]
     if intent == "resume":
         return await _resume(gateway, body, [each for each in found if named or _is_in(each, body.repo)])
     found.sort(key=lambda each: not each.is_unfinished)
@@ -106,7 +106,7 @@ async def _resume(gateway: Gateway, body: Ask, unfinished: list[api.SessionSumma
             session = await starting.resume(gateway, resumption, only.session_id)
             return Asked(intent="resume", reply=f"Session {only.session_id} goes on.", session=session)
         case several:
-            choices = "\n".join(f"resume {each.session_id}: {_goal(each)}" for each in several)
+            choices = "\n".join(f"resume {each.session_id}: {each.title}" for each in several)
             return Asked(intent="resume", reply=f"Several sessions have stopped. Say which:\n{choices}")
 
 
@@ -115,20 +115,18 @@ def _is_in(session: api.SessionSummary, folder: str | None) -> bool:
     return folder is None or bool(found and f"{folder}/".startswith(f"{found.url or found.root}/"))
 
 
-def _goal(session: api.SessionSummary) -> str:
-    return " ".join(session.goal.split())[:120]
-
-
 def _status_text(session: api.SessionView) -> str:
-    ending, done = session.ending, sum(task.phase == "done" for task in session.tasks)
+    ending = session.ending
     cost = "cost unknown" if session.spend.cost_usd is None else f"${session.spend.cost_usd:.2f}"
     facts = [
-        status_word(session),
-        *([f"{done} of {len(session.tasks)} tasks done"] if session.tasks else []),
+        spaced(session.label),
+        how_far(session),
         cost,
         *([f"on {ending.branch}"] if ending and ending.branch else []),
     ]
     waits = [f"Waits for you: {gate.title}" for gate in session.gates]
     concerns = [each.line for each in session.concerns]
     stop = [session.suspension.reason] if session.suspension and not waits else []
-    return "\n".join([f"{session.session_id}: {_goal(session)}", ", ".join(facts), *waits, *stop, *concerns])
+    return "\n".join(
+        [f"{session.session_id}: {session.title}", ", ".join(filter(None, facts)), *waits, *stop, *concerns]
+    )

@@ -1,6 +1,5 @@
 """The endpoints that show sessions, tasks, sandboxes, open gates, discoveries and health."""
 
-import asyncio
 from datetime import UTC, datetime
 
 from wakeline.contracts import gateway as api
@@ -14,7 +13,7 @@ from wakeline.gateway.views.listings import task_history
 
 async def list_sessions(gateway: Gateway, query: api.SessionQuery) -> api.SessionPage:
     """List sessions, newest first."""
-    return await sessions.list_sessions(gateway.log, query)
+    return await gateway.sessions.page(query)
 
 
 async def get_session(gateway: Gateway, _: api.NoInput, session_id: str) -> api.SessionView:
@@ -24,13 +23,13 @@ async def get_session(gateway: Gateway, _: api.NoInput, session_id: str) -> api.
 
 async def list_tasks(gateway: Gateway, query: api.TaskQuery) -> api.TaskPage:
     """List tasks, from the newest session to the oldest."""
-    return listings.tasks(await gateway.sessions.index(query.session_id), query)
+    return listings.tasks(*await _current(gateway, query.session_id), query)
 
 
 async def get_task(gateway: Gateway, _: api.NoInput, task: str) -> api.TaskView:
     """Show a task, with its steps and spend."""
     session_id, _dot, task_id = task.partition(".")
-    return listings.task_of((await gateway.sessions.session(session_id)).view, task_id)
+    return listings.task_of(await gateway.sessions.view(session_id), task_id)
 
 
 async def list_approvals(gateway: Gateway, query: api.Listing) -> api.GatePage:
@@ -45,19 +44,19 @@ async def list_questions(gateway: Gateway, query: api.Listing) -> api.GatePage:
 
 async def list_sandboxes(gateway: Gateway, query: api.SandboxQuery) -> api.SandboxPage:
     """List sandboxes, with a count for each status."""
-    entries = await gateway.sessions.index(query.session_id)
-    page = listings.sandboxes(entries, query)
-    boards = [entries[session_id].view for session_id in {sandbox.session_id for sandbox in page.sandboxes}]
-    current = await asyncio.gather(*(sessions.with_liveness(gateway.log, board) for board in boards))
-    statuses = {session.session_id: session.status for session in current}
-    listed = (one.model_copy(update={"session_status": statuses[one.session_id]}) for one in page.sandboxes)
-    return page.model_copy(update={"sandboxes": tuple(listed)})
+    return listings.sandboxes(*await _current(gateway, query.session_id), query)
+
+
+async def _current(gateway: Gateway, only: str | None) -> tuple[listings.Index, listings.Current]:
+    index = dict(await gateway.sessions.index(only))
+    return index, await sessions.all_with_liveness(gateway.log, [entry.view for entry in index.values()])
 
 
 async def get_sandbox(gateway: Gateway, _: api.NoInput, sandbox: str) -> api.SandboxDetail:
     """Show a sandbox, with its task's description."""
     entry, task = await _find(gateway, sandbox)
-    found = listings.sandbox(await sessions.with_liveness(gateway.log, entry.view), task)
+    session = await sessions.with_liveness(gateway.log, entry.view)
+    found = listings.sandbox(session, listings.task_of(session, task.task_id))
     return api.SandboxDetail(**dict(found), description=task.description, acceptance=task.acceptance)
 
 
@@ -81,12 +80,7 @@ async def list_discoveries(gateway: Gateway, query: api.DiscoveryQuery) -> Disco
 async def get_health(gateway: Gateway, query: HealthQuery) -> Health:
     """Show how supervision is going, in every session or in one."""
     cache = gateway.sessions
-    entries = [await cache.listed(query.session_id)] if query.session_id else (await cache.index()).values()
-    watched = [supervision.SupervisedSession(entry.view, entry.findings) for entry in entries]
-    running = [each.view for each in watched if each.view.status == "running"]
-    current = await asyncio.gather(*(sessions.with_liveness(gateway.log, board) for board in running))
-    boards = {board.session_id: board for board in current}
-    watched = [
-        supervision.SupervisedSession(boards.get(board.session_id, board), findings) for board, findings in watched
-    ]
+    entries = [await cache.listed(query.session_id)] if query.session_id else list((await cache.index()).values())
+    views = await sessions.all_with_liveness(gateway.log, [entry.view for entry in entries])
+    watched = [supervision.SupervisedSession(views[entry.view.session_id], entry.findings) for entry in entries]
     return supervision.measure(watched, gateway.heartbeats, datetime.now(UTC), query.session_id)

@@ -8,11 +8,10 @@ from wakeline.contracts.base import digest_of
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.gateway import SessionView
 from wakeline.gateway.views.awaited import also_drops
-from wakeline.gateway.views.wording import closing_lines, cost_of, status_word
+from wakeline.gateway.views.wording import closing_lines, cost_of, how_far, spaced
 
 MESSAGE_UNITS = 4096
 PATCH_CHARS = 30_000
-GOAL_CHARS = 300
 LABELS = {"drop": "Cancel the task", "stop!": "Yes, stop it", "drop!": "Yes, cancel it"}
 """A verb that ends in `!` is the confirmation of the one without."""
 
@@ -59,22 +58,23 @@ def split_message(text: str) -> list[str]:
 
 def status(session: SessionView) -> BotMessage:
     lines = [
-        f"Session {session.session_id}: {status_word(session)}",
-        session.goal[:GOAL_CHARS],
-        *(f"{task.task_id} ({task.phase}): {task.title}" for task in session.tasks),
+        f"Session {session.session_id}: {spaced(session.label)}",
+        session.title,
+        how_far(session).capitalize(),
+        *(f"{task.task_id} ({spaced(task.label)}): {task.title}" for task in session.tasks),
         *closing_lines(session),
         f"Cost: {cost_of(session.spend)}",
     ]
     is_moving = session.status == "running" and not session.pauses
     verbs = ("status", "steer", "pause" if is_moving else "resume", "stop") if session.is_unfinished else ()
-    return BotMessage("\n".join(lines), tuple(Button(verb, session.session_id) for verb in verbs))
+    return BotMessage("\n".join(filter(None, lines)), tuple(Button(verb, session.session_id) for verb in verbs))
 
 
 def confirmation(session: SessionView, opened: GateOpened | None, button: Button) -> BotMessage:
     what = f"task {opened.task_id} of session" if opened else "session"
     question = f"Cancel {what} {session.session_id}? Its work can still be had as a branch."
     question = f"{question} {also_drops(session, opened.task_id if opened else None)}".strip()
-    return BotMessage(f"{question}\n{session.goal[:GOAL_CHARS]}", (button._replace(verb=f"{button.verb}!"),))
+    return BotMessage(f"{question}\n{session.title}", (button._replace(verb=f"{button.verb}!"),))
 
 
 def gate(session_id: str, opened: GateOpened, patch: str) -> BotMessage:

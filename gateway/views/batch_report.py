@@ -18,9 +18,8 @@ from wakeline.contracts.planner import Priority
 from wakeline.contracts.session import SessionEnded
 from wakeline.gateway.views import next_steps
 from wakeline.gateway.views.conflicts import Findings
-from wakeline.gateway.views.wording import dollars, untold_concerns
+from wakeline.gateway.views.wording import dollars, title_of, untold_concerns
 
-TITLE_CHARS = 120
 HEADINGS: dict[ReportGroup, tuple[str, str]] = {
     "waiting": ("Waiting for you", "waiting for you"),
     "look": ("Needs a look", "to look at"),
@@ -79,10 +78,9 @@ def group_of(item: ItemView, session: SessionView | None) -> ReportGroup:
 
 
 def _entry(item: ItemView, session: SessionView | None, group: ReportGroup) -> ReportEntry:
-    title = " ".join(item.goal.strip().partition("\n")[0].split())
     entry = ReportEntry(
         **dict(item),
-        title=title if len(title) <= TITLE_CHARS else title[: TITLE_CHARS - 1] + "…",
+        title=title_of(item.goal),
         facts=_facts(item),
         why=tuple(filter(None, _why(item, session, group))),
     )

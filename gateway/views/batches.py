@@ -16,6 +16,7 @@ from wakeline.event_store.batch_reader import BatchReader, newest_queue
 from wakeline.event_store.client import Log
 from wakeline.gateway.github.decisions import Queues, unpushed
 from wakeline.gateway.github.queues import QueueReader
+from wakeline.gateway.views.standing import ending_label
 
 MAX_LISTED = 50
 """As many are kept folded."""
@@ -105,6 +106,8 @@ def _item_view(item: Item, session: ItemSession, has_runner: bool) -> ItemView:
     session = session if item.session_id else NOT_BEGUN
     work, state = item.work, _state(item, session, has_runner)
     stop = item.stop if state != "running" else None
+    outcome = item.outcome if state == "ended" else None
+    ending = session.ending if outcome != "removed" else None
     spent, assumed = session.spend.counted_usd, session.spend.assumed_cost_usd
     unpriced = session.spend.cost_usd is None
     if item.stop and not session.epoch:
@@ -122,7 +125,8 @@ def _item_view(item: Item, session: ItemSession, has_runner: bool) -> ItemView:
         added_by=item.added_by,
         state=state,
         session_id=item.session_id if session.epoch or item.is_over else None,
-        outcome=item.outcome if state == "ended" else None,
+        outcome=outcome,
+        ended_as=ending_label(ending, is_cancelled=session.is_cancelled) if outcome and ending else outcome,
         cause=stop.cause if stop and state == "waiting" else None,
         needs_person=needs_person(item, session),
         reason=_reason(item, session) if stop else "",

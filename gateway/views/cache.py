@@ -11,16 +11,16 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple, Protocol, TypeVar
 
-from wakeline.contracts import board, coder, conductor, github, reviewer, session
+from wakeline.contracts import board, coder, conductor, github, reviewer, session, workspace
 from wakeline.contracts.base import Refused, UpgradeNeeded
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.gateway import SessionView
+from wakeline.contracts.gateway import SessionPage, SessionQuery, SessionSummary, SessionView
 from wakeline.contracts.integrity import SecretPurged
 from wakeline.contracts.record import no_such_session
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
 from wakeline.gateway.views.session import SessionState, evolve
-from wakeline.gateway.views.sessions import BEGINNINGS, STATUS_CHANGES, with_liveness
+from wakeline.gateway.views.sessions import BEGINNINGS, STATUS_CHANGES, all_with_liveness, list_sessions, with_liveness
 from wakeline.gateway.views.supervision import SUPERVISION_EVENTS, SessionFindings
 
 MAX_WEIGHT = 64_000
@@ -46,6 +46,8 @@ _BOARD_EVENTS = (
     board.DiscoveryAccepted,
     session.PauseRequested,
     session.PauseLifted,
+    session.FollowUpRequested,
+    workspace.BranchDelivered,
     conductor.DeliveryRequested,
     session.CancelRequested,
     session.CommandsCorrected,
@@ -193,10 +195,23 @@ class SessionCache:
         return await self.session(session_id)
 
     async def listed_views(self, session_ids: Iterable[str]) -> dict[str, SessionView]:
-        """As `listed`, for many. It leaves out any that has not begun."""
-        index = await self._read_index() if self._index.is_loaded else {}
-        found = [{name: index[name]} if name in index else await self.index(name) for name in session_ids]
-        return {name: cached.view for each in found for name, cached in each.items()}
+        """What `index` has of these, and whether their workers answer. Any that has not begun is left out."""
+        names = list(session_ids)
+        found = await self._read_index() if self._index.is_loaded else await self._index_of(names)
+        return await all_with_liveness(self._log, [found[name].view for name in names if name in found])
+
+    async def page(self, query: SessionQuery) -> SessionPage:
+        page = await list_sessions(self._log, query)
+        views = await self.listed_views(each.session_id for each in page.sessions)
+        return page.model_copy(update={"sessions": tuple(SessionSummary(**dict(each)) for each in views.values())})
+
+    async def _index_of(self, session_ids: Iterable[str]) -> Mapping[str, CachedSession]:
+        """A few sessions' entries, which do not wait for the whole index to be loaded."""
+        found: dict[str, CachedSession] = {}
+        for name in dict.fromkeys(session_ids):
+            async for envelope in self._log.read(session_id=name, types=INDEXED_TYPES):
+                await self._add_to_index(found, envelope)
+        return found
 
     async def _check_log(self) -> int:
         """Empties the cache after a purge or a restore, and gives the log's head. Reads under way keep old slots."""

@@ -14,8 +14,12 @@ from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
 from wakeline.gateway.feed import check_cursor
 from wakeline.gateway.views.cache import CachedSession
+from wakeline.gateway.views.standing import STOPPED
 
 Item = TypeVar("Item")
+Index = Mapping[str, CachedSession]
+Current = Mapping[str, api.SessionView]
+"""The views of an index's sessions, as they are once it is known whether their workers answer."""
 Position = tuple[int, int]
 """The `seq` of a session's first event, and of the item's. Neither changes, so a cursor stays valid."""
 
@@ -35,23 +39,30 @@ STATUSES: Mapping[Phase, api.SandboxStatus] = {
 }
 
 
-def tasks(index: Mapping[str, CachedSession], query: api.TaskQuery) -> api.TaskPage:
-    found = ((place, task) for place, task in _matching(index, query) if query.phase in (None, task.phase))
+def tasks(index: Index, current: Current, query: api.TaskQuery) -> api.TaskPage:
+    found = ((place, task) for place, task in _matching(index, current, query) if query.phase in (None, task.phase))
     page, cursor = _page(found, query)
     return api.TaskPage(tasks=tuple(api.TaskSummary(**dict(task)) for task in page), next_cursor=cursor)
 
 
-def sandboxes(index: Mapping[str, CachedSession], query: api.SandboxQuery) -> api.SandboxPage:
-    found = list(_matching(index, query))
+def sandboxes(index: Index, current: Current, query: api.SandboxQuery) -> api.SandboxPage:
+    found = list(_matching(index, current, query))
     counts = dict.fromkeys(get_args(api.SandboxStatus), 0)
+    stopped = dict(counts)
     for _, task in found:
         counts[status_of(task)] += 1
-    page, cursor = _page(((place, task) for place, task in found if query.status in (None, status_of(task))), query)
-    listed = tuple(sandbox(index[task.session_id].view, task) for task in page)
-    return api.SandboxPage(sandboxes=listed, total=len(found), counts=counts, next_cursor=cursor)
+        stopped[status_of(task)] += task.label in STOPPED
+    wanted = (
+        (place, task)
+        for place, task in found
+        if query.status in (None, status_of(task)) and query.stopped in (None, task.label in STOPPED)
+    )
+    page, cursor = _page(wanted, query)
+    listed = tuple(sandbox(current[task.session_id], task) for task in page)
+    return api.SandboxPage(sandboxes=listed, total=len(found), counts=counts, stopped=stopped, next_cursor=cursor)
 
 
-def gates(index: Mapping[str, CachedSession], query: api.Listing, kinds: Collection[GateKind]) -> api.GatePage:
+def gates(index: Index, query: api.Listing, kinds: Collection[GateKind]) -> api.GatePage:
     found = (
         ((cached.begun, cached.gates[gate.gate_id].seq), (cached, gate))
         for cached in _sessions(index, query)
@@ -66,7 +77,7 @@ def gates(index: Mapping[str, CachedSession], query: api.Listing, kinds: Collect
     return api.GatePage(gates=tuple(listed), next_cursor=cursor)
 
 
-def discoveries(index: Mapping[str, CachedSession], query: api.DiscoveryQuery) -> DiscoveryPage:
+def discoveries(index: Index, query: api.DiscoveryQuery) -> DiscoveryPage:
     found = (
         ((cached.begun, discovery.seq), discovery)
         for cached in _sessions(index, query)
@@ -94,14 +105,14 @@ def task_of(session: api.SessionView, task_id: str) -> api.TaskView:
     raise Refused("not_found", f"session {session.session_id} has no task {task_id[:100]!r}")
 
 
-def _sessions(index: Mapping[str, CachedSession], query: api.Listing) -> Iterator[CachedSession]:
+def _sessions(index: Index, query: api.Listing) -> Iterator[CachedSession]:
     return (cached for session_id, cached in index.items() if query.session_id in (None, session_id))
 
 
-def _matching(index: Mapping[str, CachedSession], query: api.Search) -> Iterator[tuple[Position, api.TaskView]]:
+def _matching(index: Index, current: Current, query: api.Search) -> Iterator[tuple[Position, api.TaskView]]:
     wanted = query.search.strip().casefold()
     for cached in _sessions(index, query):
-        for task in cached.view.tasks:
+        for task in current[cached.view.session_id].tasks:
             if any(wanted in (text or "").casefold() for text in (task.title, task.kind, task.id, task.workspace_id)):
                 yield (cached.begun, cached.created[task.task_id]), task
 

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from wakeline.contracts import agent, board, coder, conductor, planner, reviewer, session, tokens, workspace
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.gateway import SessionLabel
 from wakeline.contracts.settings import ceiling_notice
 from wakeline.contracts.workspace import failure_lines
 from wakeline.gateway.views import agent_narration
@@ -46,6 +47,12 @@ class Narration(NamedTuple):
     @property
     def task_id(self) -> str | None:
         return self.envelope.data.get("task_id")
+
+    def in_session(self, label: SessionLabel) -> "Narration":
+        """The event that ends a session does not say that it was cancelled."""
+        if label == "cancelled" and self.envelope.type == session.SessionEnded.WIRE:
+            return self._replace(tone=tone_of(label), words=f"Session ended as {label}")
+        return self
 
     def about(self, subject: str | None) -> str:
         """The words after a task's or an agent's id: `T1: merged`."""

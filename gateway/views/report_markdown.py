@@ -21,7 +21,7 @@ def markdown_of(report: BatchReport) -> str:
 
 
 def _entry(entry: ReportEntry) -> Iterator[str]:
-    facts = [entry.outcome, entry.branch and as_code(entry.branch), *map(as_text, entry.facts)]
+    facts = [entry.ended_as, entry.branch and as_code(entry.branch), *map(as_text, entry.facts)]
     facts += [entry.session_id and f"session {as_code(entry.session_id)}"]
     facts += [entry.pull_request_url and f"pull request {as_code(entry.pull_request_url)}"]
     about = ", ".join(filter(None, facts))

@@ -10,7 +10,16 @@ from wakeline.contracts import agent, conductor
 from wakeline.contracts.base import Event, UpgradeNeeded
 from wakeline.contracts.board import BOARD_STREAM, CoherenceMeasured
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.gateway import AgentView, Budget, RunningCommand, SessionSummary, SessionView, TaskView
+from wakeline.contracts.gateway import (
+    AgentView,
+    Budget,
+    Decision,
+    Elapsed,
+    RunningCommand,
+    SessionSummary,
+    SessionView,
+    TaskView,
+)
 from wakeline.contracts.github import IssueFiled, PullRequestLeft, PullRequestPublished, PullRequestWithheld
 from wakeline.contracts.guardian import AlignmentAssessed
 from wakeline.contracts.model import fold as model
@@ -31,7 +40,9 @@ from wakeline.contracts.session import (
     SessionSuspended,
 )
 from wakeline.contracts.workspace import ChecksCompleted, SandboxSpawned
-from wakeline.gateway.views.wording import THINKING, describe_call
+from wakeline.gateway.views import standing
+from wakeline.gateway.views.answers import decision_in
+from wakeline.gateway.views.wording import THINKING, describe_call, title_of
 
 Summary = TypeVar("Summary", bound=SessionSummary)
 Running = tuple[RunningCommand, ...]
@@ -55,6 +66,8 @@ class SessionState:
     """The models of the present profile that have no price."""
     versions: Mapping[str, int] = field(default_factory=dict)
     """The version of each stream that a person's command can depend on, by the stream's full name."""
+    clocks: standing.Clocks = field(default_factory=standing.Clocks)
+    decisions: tuple[Decision, ...] = ()
 
     @cached_property
     def view(self) -> SessionView:
@@ -65,9 +78,11 @@ class SessionState:
         return SessionView(
             **dict(summary_of(session)),
             seq=session.seq,
+            elapsed=self.clocks.of(None),
+            decisions=self.decisions,
             requests=session.requests if session.opened else (),
             images=session.start.images if session.opened else (),
-            tasks=tuple(task_view(session, task) for task in tasks),
+            tasks=tuple(task_view(session, task, self.clocks.of(task.id)) for task in tasks),
             earlier_tasks=tuple(task.id for task in tasks if not session.is_new(task)),
             agents=tuple(each.model_copy(update={"activity": busy.get(key)}) for key, each in self.agents.items()),
             running=self.running,
@@ -113,16 +128,19 @@ def evolve(state: SessionState, envelope: Envelope) -> SessionState:
         unpriced = tuple(name for name, its in traits.items() if not its.is_priced)
     session = model.evolve(state.model, envelope)
     activities, running = _activities(state, event), _running(state.running, envelope)
-    return SessionState(session, agents, activities, running, unpriced, versions)
+    clocks = standing.evolve_clocks(state.clocks, envelope, session)
+    decisions = (*state.decisions, made) if (made := decision_in(envelope, state.model)) else state.decisions
+    return SessionState(session, agents, activities, running, unpriced, versions, clocks, decisions)
 
 
 def summary_of(session: Session) -> SessionSummary:
-    """Needs only the session's own first event, and those that resume, suspend or end it."""
+    """But for `label` and `progress`, this needs only the events that begin, resume, suspend or end the session."""
     assert session.first, "a session begins with SESSION_STARTED, SESSION_FORKED or RUN_IMPORTED"
     first, started = session.first
     return SessionSummary(
         session_id=session.id,
         goal=first.goal,
+        title=title_of(first.goal),
         repository=None if isinstance(first, RunImported) else first.repository,
         started=started,
         started_by=None if isinstance(first, RunImported) else first.by,
@@ -132,6 +150,8 @@ def summary_of(session: Session) -> SessionSummary:
         parent_id=first.parent_id if isinstance(first, SessionForked) else None,
         imported_from=first.agent if isinstance(first, RunImported) else None,
         status=session.status,
+        label=standing.session_label(session),
+        progress=standing.progress(session),
         suspension=session.suspension,
         carried_on=isinstance(session.claim, SessionResumed) and session.claim.carries_on,
         ending=session.ending,
@@ -142,17 +162,25 @@ def interrupted(session: Summary) -> Summary:
     """The session as it is shown when its worker does not answer."""
     if isinstance(session, SessionView):
         idle = tuple(each.model_copy(update={"activity": None}) for each in session.agents)
-        session = session.model_copy(update={"agents": idle, "running": ()})
-    return session.model_copy(update={"status": "interrupted"})
+        tasks, elapsed = tuple(map(_interrupted_task, session.tasks)), standing.held(session.elapsed)
+        session = session.model_copy(update={"agents": idle, "running": (), "tasks": tasks, "elapsed": elapsed})
+    return session.model_copy(update={"status": "interrupted", "label": "interrupted"})
 
 
-def task_view(session: Session, task: Task) -> TaskView:
+def _interrupted_task(task: TaskView) -> TaskView:
+    label = standing.interrupted_task_label(task.label)
+    return task.model_copy(update={"label": label, "elapsed": standing.held(task.elapsed)})
+
+
+def task_view(session: Session, task: Task, elapsed: Elapsed) -> TaskView:
     return TaskView(
         **task.spec.model_dump(exclude={"id"}),
         id=f"{session.id}.{task.id}",
         session_id=session.id,
         task_id=task.id,
         phase=task.phase,
+        label=standing.task_label(session, task),
+        elapsed=elapsed,
         model=task.model or None,
         workspace_id=task.workspace_id or None,
         returns=task.returns,

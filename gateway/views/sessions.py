@@ -1,6 +1,8 @@
 """Sessions' statuses, from the few events that change them, and whether their workers are alive. Nothing is woken."""
 
+import asyncio
 from collections import defaultdict
+from collections.abc import Iterable
 
 from wakeline.contracts.base import Unavailable, UpgradeNeeded
 from wakeline.contracts.envelope import Envelope
@@ -33,7 +35,10 @@ async def summary(log: Log, session_id: str) -> SessionSummary:
 
 
 async def list_sessions(log: Log, query: SessionQuery) -> SessionPage:
-    """Reads only the events that start, stop and resume sessions, however long their histories are."""
+    """Reads only the events that start, stop and resume sessions, however long their histories are.
+
+    So their labels and progress are not yet known, nor whether their workers are alive: `SessionCache.page` adds those.
+    """
     found: list[SessionSummary] = []
     changes: defaultdict[str, list[Envelope]] = defaultdict(list)
     wanted = ReadEvents(session_prefix=query.prefix, types=STATUS_EVENTS, newest_first=True, limit=200)
@@ -50,7 +55,7 @@ async def list_sessions(log: Log, query: SessionQuery) -> SessionPage:
         except UpgradeNeeded:
             continue  # A newer release wrote it. The other sessions can still be listed.
         if session.is_unfinished or not query.unfinished:
-            found.append(await with_liveness(log, session))
+            found.append(session)
     return SessionPage(sessions=tuple(found), next_cursor=None)
 
 
@@ -74,4 +79,11 @@ async def with_liveness(log: Log, session: view.Summary) -> view.Summary:
     latest = await summary(log, session.session_id)
     if (latest.status, latest.epoch) == ("running", session.epoch):
         return view.interrupted(session)
-    return session.model_copy(update=dict(latest))
+    return session.model_copy(update=dict(latest) | {"progress": session.progress})
+
+
+async def all_with_liveness(log: Log, sessions: Iterable[view.Summary]) -> dict[str, view.Summary]:
+    """By id, in the same order."""
+    found = {each.session_id: each for each in sessions}
+    running = (with_liveness(log, each) for each in found.values() if each.status == "running")
+    return found | {each.session_id: each for each in await asyncio.gather(*running)}

@@ -18,6 +18,7 @@ from wakeline.contracts.health import AlignmentPoint, Intervention
 from wakeline.contracts.model.task import SETTLED
 from wakeline.contracts.session import Claim, SessionEnded, SessionForked
 from wakeline.contracts.settings import Limits
+from wakeline.gateway.views.standing import WAITING
 
 SUPERVISORS = ("guardian", "conductor")
 MISSED_BEATS = 2
@@ -119,6 +120,7 @@ def measure(
         time=now,
         session_id=session_id,
         overall=_overall(present, (guardian, conductor), parts),
+        sessions_waiting=sum(each.view.label in WAITING for each in sessions),
         guardian=guardian,
         conductor=conductor,
         agents=agents,
@@ -137,7 +139,7 @@ def _overall(
 ) -> int | None:
     if any(service.state == "silent" for service in services):
         return 0
-    return _mean(parts) if any(each.view.status == "running" for each in present) else None
+    return _mean(parts) if any(each.view.elapsed.is_running for each in present) else None
 
 
 def _service(
@@ -176,10 +178,12 @@ def _trajectory(session: SupervisedSession, task: TaskView) -> health.Trajectory
 
 def _agents(present: Sequence[SupervisedSession], trajectories: Sequence[health.Trajectory]) -> health.AgentCounts:
     tasks = [task for each in present for task in each.view.tasks if task.agent_id]
-    stuck = sum(each.is_stuck for each in trajectories)
+    stuck = {(each.session_id, each.task_id) for each in trajectories if each.is_stuck}
+    others = [task for task in tasks if (task.session_id, task.task_id) not in stuck]
     return health.AgentCounts(
-        ok=sum(task.phase not in ("failed", "cancelled") for task in tasks) - stuck,
-        stuck=stuck,
+        ok=sum(task.label not in ("failed", "cancelled", *WAITING) for task in others),
+        waiting=sum(task.label in WAITING for task in others),
+        stuck=len(stuck),
         failed=sum(len(task.takeovers) + (task.phase == "failed") for task in tasks),
     )
 

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 from typing import Literal
 
 from wakeline.contracts.agent import ImagesWithheld, ToolUse
 from wakeline.contracts.concerns import Concern
 from wakeline.contracts.evidence import ChangedExpectation
-from wakeline.contracts.gateway import SessionSummary, SessionView, Spend
+from wakeline.contracts.gateway import Decision, Elapsed, Progress, SessionView, Spend
 from wakeline.contracts.images import Image
 from wakeline.contracts.session import SessionEnded
 
@@ -17,6 +18,9 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud8
 THINKING = "thinking"
 """The activity of an agent that waits for its model."""
 ACTIVITY_CHARS = 200
+TITLE_CHARS = 120
+# As gateway/github/issues.py writes a goal. It is read back from the text, since a goal is all that the log keeps.
+_ISSUE = re.compile(r"^Resolve GitHub issue (\d+) of \S+\n\n.+\n\n> Issue by [^:\n]+: (.+)", re.MULTILINE)
 SUBJECT_INPUTS = ("command", "file_path", "pattern", "query", "description", "question", "id")
 
 Tone = Literal["", "minor", "good", "busy", "warn", "bad"]
@@ -26,7 +30,8 @@ _STATES: dict[Tone, str] = {
     "solved finished",
     "busy": "running coding checking peer_review planner_review merging queued validating open",
     "warn": "waiting awaiting_approval awaiting_validation ordered unverified interrupted paused attention drifting "
-    "rework proposed high look",
+    "rework proposed high look waiting_for_approval waiting_for_answer waiting_for_budget waiting_to_resume "
+    "cancelling rejected",
     "bad": "failed refused critical silent stuck unsolved",
 }
 _TONES = {state: tone for tone, states in _STATES.items() for state in states.split()}
@@ -108,9 +113,35 @@ def describe_call(call: ToolUse) -> str:
     return " ".join(f"{call.tool} {subject[:ACTIVITY_CHARS]}".split())
 
 
-def status_word(session: SessionSummary) -> str:
-    """The session's outcome once it has one, and its status until then."""
-    return session.ending.outcome if session.ending else session.status
+def title_of(goal: str) -> str:
+    """Its first paragraph on one short line, or the number and title of its issue."""
+    issue = _ISSUE.search(goal)
+    words = f"Issue #{issue[1]}: {issue[2]}" if issue else re.split(r"\n\s*\n", goal.strip(), maxsplit=1)[0]
+    title = " ".join(words.split())
+    return title if len(title) <= TITLE_CHARS else title[: TITLE_CHARS - 1] + "…"
+
+
+def tasks_done(progress: Progress) -> str:
+    return f"{progress.merged} of {counted(progress.planned, 'task')} done"
+
+
+def worked(elapsed: Elapsed) -> str:
+    return duration(elapsed.at(datetime.now(UTC)))
+
+
+def how_far(session: SessionView) -> str:
+    """Such as `1 of 3 tasks done, worked for 4 min`."""
+    facts = [
+        tasks_done(session.progress) if session.progress.planned else "",
+        "" if session.imported_from else f"worked for {worked(session.elapsed)}",
+    ]
+    return ", ".join(filter(None, facts))
+
+
+def decision_line(decision: Decision) -> str:
+    subject = " ".join(decision.subject.split())[:TITLE_CHARS]
+    said = f": {' '.join(decision.comment.split())}" if decision.comment.strip() else ""
+    return f"{subject} ({decision.verdict} by {decision.by}){said}"
 
 
 def closing_lines(session: SessionView) -> list[str]:

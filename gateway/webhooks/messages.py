@@ -20,7 +20,8 @@ from wakeline.contracts.model import batch as batches
 from wakeline.contracts.model import evaluation
 from wakeline.contracts.model.item_session import PASSING
 from wakeline.contracts.session import Claim, SessionEnded, SessionForked, SessionStarted, SessionSuspended
-from wakeline.gateway.views.wording import cost_of, dollars, plain
+from wakeline.gateway.views.standing import ending_label
+from wakeline.gateway.views.wording import cost_of, dollars, plain, title_of
 from wakeline.gateway.webhooks.settings import MessageType
 
 MAX_FIELD_CHARS = 1000
@@ -55,6 +56,7 @@ class Run:
     batch_id: str | None = None
     """Set if a batch's runner made the claim, or took note of it before the run stopped. So is `item_id`."""
     item_id: str | None = None
+    is_cancelled: bool = False
 
     def asks_a_person(self, gate: GateOpened) -> bool:
         return not (self.claim.settings.auto_approve and gate.kind in PASSED_BY_YES)
@@ -87,12 +89,13 @@ def of_session(envelope: Envelope, run: Run, spend: Spend) -> Body:
     name, goal = run.session_id, run.first.goal
     data = {"session_id": name, "goal": goal, "repository": run.first.repository.root, "cost_usd": spend.cost_usd}
     data |= {"batch_id": run.batch_id, "item_id": run.item_id}
-    subject = f"Session {name} ({as_text(goal)})"
+    subject = f"Session {name} ({as_text(title_of(goal))})"
     if isinstance(event := envelope.event, SessionEnded):
         reason, where = " ".join(event.reasons), f" on {as_text(event.branch)}" if event.branch else ""
-        why = "" if event.outcome == "verified" else as_text(reason)
-        text = f"{subject} ended as {event.outcome}{where}. Cost: {cost_of(spend)}. {why}"
-        data |= {"outcome": event.outcome, "branch": event.branch, "reason": reason}
+        label = ending_label(event, is_cancelled=run.is_cancelled)
+        why = "" if label == "verified" else as_text(reason)
+        text = f"{subject} ended as {label}{where}. Cost: {cost_of(spend)}. {why}"
+        data |= {"outcome": event.outcome, "label": label, "branch": event.branch, "reason": reason}
         return _body("session.ended", envelope, text, data)
     cause, reason, gate_id = _waits_for(envelope)
     need = "needs you" if gate_id is None else "has a question" if cause == "question" else "needs your approval"
@@ -121,7 +124,7 @@ def of_batch(history: Sequence[Envelope]) -> Body | None:
     match event := envelope.event:
         case BatchItemStopped(cause="setup") if batch.kind == "queue":
             goal = batch.items[event.item_id].work.goal
-            text = f"{event.item_id} of {batch.id} ({as_text(goal)}) cannot start: {_sentence(event.reason)}"
+            text = f"{event.item_id} of {batch.id} ({as_text(title_of(goal))}) cannot start: {_sentence(event.reason)}"
             data = {"batch_id": batch.id, "item_id": event.item_id, "goal": goal, "cause": event.cause}
             return _body("batch.waiting", envelope, text, data | {"reason": event.reason})
         case BatchStopped(cause="finished" | "people") if batch.kind == "eval":

@@ -12,6 +12,7 @@ from wakeline.contracts.github import PullRequestLeft, PullRequestWithheld
 from wakeline.contracts.model import batch as batches
 from wakeline.contracts.model.spend import NO_SPEND, add_charge
 from wakeline.contracts.session import (
+    CancelRequested,
     Claim,
     SessionEnded,
     SessionForked,
@@ -28,7 +29,8 @@ _OF_A_SESSION = (GateOpened, SessionSuspended, SessionEnded, PullRequestWithheld
 _OF_A_BATCH = (BatchItemStopped, BatchStopped, EvalAttemptScored, EvalCommitSkipped)
 TYPES = tuple(kind.WIRE for kind in (*_OF_A_SESSION, *_OF_A_BATCH))
 """The events that can be news."""
-_OF_A_RUN = tuple(kind.WIRE for kind in (SessionStarted, SessionForked, SessionResumed, GateOpened, SessionSuspended))
+_CLAIMS = (SessionStarted, SessionForked, SessionResumed)
+_OF_A_RUN = tuple(kind.WIRE for kind in (*_CLAIMS, GateOpened, SessionSuspended, CancelRequested))
 
 
 async def message_about(log: Log, envelope: Envelope) -> Body | None:
@@ -68,7 +70,9 @@ async def _run(log: Log, session_id: str, until: int) -> Run | None:
     gates = [each.event for each in since if isinstance(each.event, GateOpened)]
     stops = ((each.seq, each.event) for each in since if isinstance(each.event, SessionSuspended))
     stopped, suspension = next(stops, (until, None))
-    return Run(session_id, first, claim, gates, suspension, *await _item_of(log, session_id, claim.epoch, seq, stopped))
+    item = await _item_of(log, session_id, claim.epoch, seq, stopped)
+    is_cancelled = any(isinstance(each.event, CancelRequested) and not each.event.task_id for each in history)
+    return Run(session_id, first, claim, gates, suspension, *item, is_cancelled)
 
 
 async def _item_of(log: Log, session_id: str, epoch: int, claimed: int, stopped: int) -> tuple[str | None, str | None]:

@@ -50,7 +50,7 @@ async def test_two_sessions_take_gates_a_question_and_a_follow_up_and_stop_on_le
         await appears(MARKUP)
         await say("Use few words", until="That went as a message")
         await say("Spaces", until="is a follow-up")
-        await say("Status?", until="1 of 1 tasks done")
+        await say("Status?", until="1 of 1 task done")
         await say("/plan Add an index", until="/approve plan3")
         await pilot.press("ctrl+q")
 

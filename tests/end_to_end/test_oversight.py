@@ -124,7 +124,7 @@ def test_after_a_rollback_and_the_guardians_question_history_shows_only_the_work
     assert (asking.ending, asking.final["cause"]) == ((3, "waiting"), "question")
     assert "T1: taken over by openai/b after a rollback" in asking.stderr
     assert any(command.startswith("wakeline reject") for command in asking.final["next"])
-    assert world.cli("status", "--json").final["health"]["agents"] == {"ok": 0, "stuck": 1, "failed": 1}
+    assert world.cli("status", "--json").final["health"]["agents"] == {"ok": 0, "waiting": 0, "stuck": 1, "failed": 1}
     so_far = world.cli("diff", session).stdout
     assert "kept.txt" in so_far and "junk.txt" not in so_far
 

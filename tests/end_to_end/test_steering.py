@@ -113,6 +113,8 @@ def test_giving_up_at_the_final_gate_delivers_the_work_as_a_failure(world):
     result = world.cli("cancel", session, "--json")
 
     assert result.final["outcome"] == "failed" and "at its final gate" in result.final["reasons"][0]
+    assert (result.final["label"], result.final["progress"]) == ("cancelled", {"merged": 1, "planned": 1})
+    assert "cancelled  1 of 1" in world.cli("sessions").stdout
     assert world.delivered(result, "NOTES.md") == "x\n"
 
 

@@ -10,8 +10,9 @@ from wakeline.contracts.gateway import AgentView, SessionView
 from wakeline.contracts.health import AlignmentPoint, HealthQuery
 from wakeline.gateway.dashboard.site import PageContext, PageRoute
 from wakeline.gateway.rest.sessions import get_health
+from wakeline.gateway.views.standing import STOPPED
 
-STATES = ("stuck", "active", "failed", "idle")
+STATES = ("stuck", *STOPPED, "active", "failed", "idle")
 SERIES = 5
 """As many as the chart has colours."""
 
@@ -66,6 +67,8 @@ def _state(session: SessionView, agent: AgentView, stuck: set[tuple[str, str]]) 
         was_replaced = any(agent.agent_id in takeover.retired for takeover in task.takeovers)
         if was_replaced or (task.agent_id, task.phase) == (agent.agent_id, "failed"):
             return "failed"
+        if task.agent_id == agent.agent_id and task.label in STOPPED:
+            return task.label
     return "active" if agent.activity else "idle"
 
 

@@ -26,7 +26,7 @@ class ReplayParameters(BaseModel):
 
 
 async def choose(context: PageContext) -> Response:
-    recent = await sessions.list_sessions(context.gateway.log, context.query(SessionQuery))
+    recent = await context.gateway.sessions.page(context.query(SessionQuery))
     return await context.page("replay_list.html", recent=recent)
 
 

@@ -8,14 +8,16 @@ from starlette.responses import PlainTextResponse, Response
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateKind, GateOpened
 from wakeline.contracts.gateway import Listing, NoInput, SessionQuery, SessionView, TaskView
+from wakeline.contracts.history import DiffQuery
 from wakeline.contracts.images import MAX_GOAL_IMAGES, MAX_IMAGE_FILE_BYTES
 from wakeline.contracts.worker import CLUSTER
 from wakeline.contracts.workspace import CommandResult, Diff
 from wakeline.gateway.dashboard.details import SessionDetails, TaskDetails
 from wakeline.gateway.dashboard.markup import visible
 from wakeline.gateway.dashboard.site import PageContext, PageRoute
+from wakeline.gateway.rest.history import get_diff
 from wakeline.gateway.rest.log import get_patch
-from wakeline.gateway.views import listings, sessions
+from wakeline.gateway.views import listings
 from wakeline.gateway.views.awaited import is_stranded
 
 PATCH_CHARS = 200_000
@@ -24,7 +26,7 @@ STAGE_OF = {phase: index for index, phase in enumerate(STAGES)} | {"ordered": 1,
 
 
 async def command(context: PageContext) -> Response:
-    recent = await sessions.list_sessions(context.gateway.log, context.query(SessionQuery))
+    recent = await context.gateway.sessions.page(context.query(SessionQuery))
     index = await context.gateway.sessions.index()
     waiting = listings.gates(index, Listing(limit=200), get_args(GateKind))
     names = [each.repository.url or each.repository.root for each in recent.sessions if each.repository]
@@ -46,12 +48,16 @@ async def command(context: PageContext) -> Response:
 @dataclass(frozen=True)
 class Review:
     gate: GateOpened | None
+    """The one that can be answered."""
+    asked: GateOpened | None
+    """That, or a final gate that has closed."""
     task: TaskView | None
     work: TaskDetails
     diff: Diff | None
     patch: str
     is_clipped: bool
     tests: CommandResult | None
+    verdict: str
 
 
 async def session_page(context: PageContext, session_id: str) -> Response:
@@ -60,6 +66,21 @@ async def session_page(context: PageContext, session_id: str) -> Response:
     review = await _review(context, session, details, subject) if subject else None
     return await context.page(
         "session.html", session=session, details=details, subject=subject, review=review, stages=STAGE_OF
+    )
+
+
+async def session_diff(context: PageContext, session_id: str) -> Response:
+    session = await context.gateway.sessions.view(session_id)
+    files = (await get_diff(context.gateway, DiffQuery(), session_id)).files
+    patch = "".join(file.patch for file in files)
+    if "text" in context.request.query_params:
+        return PlainTextResponse(visible(patch))
+    return await context.page(
+        "session_diff.html",
+        session=session,
+        files=files,
+        patch=patch[:PATCH_CHARS],
+        is_clipped=len(patch) > PATCH_CHARS,
     )
 
 
@@ -76,12 +97,16 @@ async def _review(context: PageContext, session: SessionView, details: SessionDe
     if task is None and opening is None:
         raise Refused("not_found", f"the session has no gate or task {subject[:100]!r}")
     work = details.tasks[task.task_id] if task else TaskDetails()
-    judged_diff = work.judged.judgement.diff if work.judged else None
-    diff = gate.diff if gate else judged_diff
+    result = details.results.get(subject)
+    asked, judged = (result.gate, result.judged) if result else (gate, work.judged)
+    diff = asked.diff if asked else judged.judgement.diff if judged else None
     patch = await _text(context, diff.patch) if diff else ""
-    judged_tests = details.suites.get(work.judged.tree) if work.judged else None
-    tests = details.tests if task is None else judged_tests
-    return Review(gate, task, work, diff, patch[:PATCH_CHARS], len(patch) > PATCH_CHARS, tests)
+    if result:
+        tests = result.judged.test if result.judged else None
+    else:
+        tests = details.suites.get(work.judged.tree) if work.judged else None
+    verdict = judged.judgement.summary if judged else ""
+    return Review(gate, asked, task, work, diff, patch[:PATCH_CHARS], len(patch) > PATCH_CHARS, tests, verdict)
 
 
 async def _text(context: PageContext, digest: str) -> str:
@@ -91,5 +116,6 @@ async def _text(context: PageContext, digest: str) -> str:
 PAGES = (
     PageRoute("/", "read", command),
     PageRoute("/sessions/{session_id}", "read", session_page),
+    PageRoute("/sessions/{session_id}/diff", "read", session_diff),
     PageRoute("/diffs/{digest}", "read", full_diff),
 )

@@ -47,14 +47,15 @@ async def timeline(context: PageContext) -> Response:
     filters = context.query(TimelineFilters)
     lines, cursor = await _lines(context.gateway.log, filters)
     sessions = await context.all_sessions()
+    labels = {each.session_id: each.label for each in sessions}
     return await context.page(
         "timeline.html",
         filters=filters,
-        lines=lines,
+        lines=[line.in_session(labels.get(line.envelope.session_id, "running")) for line in lines],
         cursor=cursor,
         topics=get_args(Topic),
         sessions=sessions,
-        goals={each.session_id: each.goal for each in sessions},
+        goals={each.session_id: each.title for each in sessions},
     )
 
 

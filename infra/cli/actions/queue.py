@@ -19,6 +19,7 @@ from wakeline.contracts.batches import MAX_ITEMS, QUEUE, BatchItemAdded, BatchSt
 from wakeline.contracts.model.batch import pinned
 from wakeline.contracts.planner import Priority
 from wakeline.contracts.worker import StartRequest
+from wakeline.gateway.views.wording import title_of
 from wakeline.launcher import this_machine
 from wakeline.launcher.stop_signals import stop_requests
 
@@ -91,7 +92,7 @@ async def add_works(connection: Connection, works: Sequence[Work], *, as_json: b
         if as_json:
             screen.json({"batch_id": added.batch_id, "item_id": item_id, "goal": work.goal})
         else:
-            screen.result(f"{item_id}  {one_line(work.goal, 100)}")
+            screen.result(f"{item_id}  {one_line(title_of(work.goal), 100)}")
     if queue and queue.batch_id == added.batch_id and queue.stop in ("budget", "deadline"):
         screen.note(f"The queue has stopped. {queue.reason} `wakeline queue run --{queue.stop}` sets a new one.")
 

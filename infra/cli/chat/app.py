@@ -23,7 +23,7 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import SessionView
 from wakeline.contracts.worker import RunOptions
 from wakeline.gateway.client import Unreachable
-from wakeline.gateway.views.wording import status_word
+from wakeline.gateway.views.wording import spaced
 
 REFRESH_SECONDS = 0.25
 
@@ -120,8 +120,7 @@ class Chat(App[None]):
             return
         for name, conversation in self.conversations.items():
             if session := conversation.session:
-                status = "needs you" if session.gates else status_word(session)
-                label, tab = f"{one_line(session.goal, 24)} ({status})", self._tabs.get_tab(name)
+                label, tab = f"{one_line(session.title, 24)} ({spaced(session.label)})", self._tabs.get_tab(name)
                 if tab.label_text != label:
                     tab.label = Content(label)
         shown = self.conversations[self._tabs.active].session if self._tabs.active else None

@@ -26,7 +26,7 @@ from wakeline.contracts.live import LiveFrame
 from wakeline.contracts.worker import RunOptions
 from wakeline.gateway.client import Unreachable
 from wakeline.gateway.problems import reason_of
-from wakeline.gateway.views.wording import closing_lines, status_word
+from wakeline.gateway.views.wording import closing_lines, spaced
 
 COMMANDS = "/approve [GATE], /reject [GATE] WHY, /pause, /resume, /cancel, /profile NAME, /plan TEXT"
 GATE_ID = re.compile(r"(plan|final|host)\d+|\S+\.\S*\d")
@@ -169,13 +169,13 @@ class ChatTab:
         self._show(styled(how, "yellow"))
 
     def _show_ending(self, session: SessionView) -> None:
-        self.session, status, lines = session, status_word(session), closing_lines(session)
+        self.session, status, lines = session, session.label, closing_lines(session)
         if session.suspension:
             lines.append("/resume goes on.")
         if session.ending and session.ending.branch:
             self._branched = session.session_id
             lines.append("What you type next is a follow-up on that branch.")
-        self._show(styled(f"{status.capitalize()}: {session.session_id}", f"bold {board.style_of(status)}"))
+        self._show(styled(f"{spaced(status).capitalize()}: {session.session_id}", f"bold {board.style_of(status)}"))
         self._show(styled("\n".join(lines)))
 
 

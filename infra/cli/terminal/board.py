@@ -25,7 +25,6 @@ from wakeline.gateway.views.wording import (
     counted,
     dollars,
     spaced,
-    status_word,
     tokens_of,
     tone_of,
 )
@@ -40,7 +39,7 @@ def heading(session: SessionSummary) -> Text:
     return Text.assemble(
         styled(f"Session {session.session_id}", "bold"),
         styled(f" on {repository.root} ({repository.base_name})\n" if repository else " (imported)\n"),
-        f"Goal: {one_line(session.goal, 300)}",
+        f"Goal: {one_line(session.title, 300)}",
     )
 
 
@@ -83,14 +82,15 @@ def discovery_entry(discovery: Discovery) -> Text:
 
 
 def session_table(sessions: Sequence[SessionSummary]) -> Table:
-    table = _table("Session", "Started", "Status", "Repository", "Goal")
+    table = _table("Session", "Started", "Status", "Done", "Repository", "Goal")
     for session in sessions:
         table.add_row(
             styled(session.session_id),
             f"{session.started.astimezone():%Y-%m-%d %H:%M}",
-            _status(status_word(session)),
+            _status(session.label),
+            f"{session.progress.merged} of {session.progress.planned}" if session.progress.planned else "",
             one_line(session.repository.root.rpartition("/")[2], 20) if session.repository else "",
-            one_line(session.goal, 90),
+            one_line(session.title, 90),
         )
     return table
 
@@ -123,12 +123,12 @@ def _allowance(session: SessionView) -> str:
 
 
 def _task_table(tasks: Sequence[TaskView]) -> Table:
-    table = _table("Task", "Phase", "Aligned", "Steps", "Cost", "Model", "Title")
+    table = _table("Task", "Status", "Aligned", "Steps", "Cost", "Model", "Title")
     for task in tasks:
         model = one_line((task.model or "").rpartition("/")[2], 24)
         price = "unknown" if task.spend.cost_usd is None else cost_of(task.spend)
         title = Text.assemble(one_line(task.title), styled(_remarks(task), "dim"))
-        table.add_row(styled(task.task_id), _status(task.phase), _aligned(task), str(task.steps), price, model, title)
+        table.add_row(styled(task.task_id), _status(task.label), _aligned(task), str(task.steps), price, model, title)
     return table
 
 

@@ -24,7 +24,7 @@ def _summary(health: Health) -> Iterator[Line]:
     yield f"\nHealth: {_percent(health.overall)}", "bold"
     yield f"  Guardian   {_service(health.guardian, health.time)}", ""
     yield f"  Conductor  {_service(health.conductor, health.time)}", ""
-    yield f"  Agents     {agents.ok} ok, {agents.stuck} stuck, {agents.failed} failed", ""
+    yield f"  Agents     {agents.ok} ok, {agents.waiting} waiting, {agents.stuck} stuck, {agents.failed} failed", ""
     watched = f"{loop.agents_monitored} monitored, {loop.trajectories_analyzed} assessed{interval}"
     yield f"  Alignment  {_percent(loop.mean_alignment)}; {watched}", ""
     yield f"  Today      signals: {loop.signals_today}, interventions: {loop.interventions_today}", ""
@@ -60,7 +60,8 @@ def _trajectories(health: Health) -> Iterator[Line]:
 
 
 def _trajectory(trajectory: Trajectory, now: datetime) -> Line:
-    who = f"  {trajectory.agent_id}{' (stuck)' * trajectory.is_stuck}"
+    held_up = "stuck" if trajectory.is_stuck else "" if trajectory.label == "coding" else spaced(trajectory.label)
+    who = f"  {trajectory.agent_id} ({held_up})" if held_up else f"  {trajectory.agent_id}"
     if (seen := trajectory.alignment) is None:
         return f"{who}  unknown, not yet assessed: {one_line(trajectory.title, 80)}", ""
     view = "unknown" if seen.score is None else f"{seen.score}% {spaced(seen.band)}"

@@ -8,7 +8,16 @@ from wakeline.cli.terminal.gates import show_concerns, show_expectations
 from wakeline.cli.terminal.screen import Screen, complain, one_line
 from wakeline.contracts.gateway import NextStep, SessionSummary, SessionView
 from wakeline.gateway.views.next_steps import is_uploaded, next_steps
-from wakeline.gateway.views.wording import comment_lines, counted, status_word, untold_concerns, what_is_missing
+from wakeline.gateway.views.session import interrupted
+from wakeline.gateway.views.wording import (
+    comment_lines,
+    counted,
+    decision_line,
+    how_far,
+    spaced,
+    untold_concerns,
+    what_is_missing,
+)
 
 EXIT_CODES = {"verified": 0, "answered": 0, "failed": 1, "refused": 2, "waiting": 3, "unverified": 4}
 NAMES_SHOWN = 10
@@ -18,7 +27,7 @@ CLAIM_STYLES = {"holds": "green", "missing": "red", "accepted": "yellow", "not c
 def report(session: SessionView, trouble: str | None, *, as_json: bool) -> int:
     screen = Screen()
     if session.status == "running":
-        session = session.model_copy(update={"status": "interrupted"})
+        session = interrupted(session)
     summary = result(session)
     if trouble and session.status == "interrupted":
         summary["reasons"] = [trouble]
@@ -43,6 +52,7 @@ def headline(session: SessionSummary) -> dict[str, Any]:
     return {
         "session_id": session.session_id,
         "outcome": session.ending.outcome if session.ending else unfinished,
+        "label": session.label,
         "branch": session.ending.branch if session.ending else None,
     }
 
@@ -51,6 +61,7 @@ def result(session: SessionView) -> dict[str, Any]:
     ending = session.ending
     return {
         **headline(session),
+        **session.model_dump(mode="json", include={"title", "progress", "elapsed", "decisions"}),
         **session.spend.model_dump(),
         "spend_by_role": {role: spend.model_dump() for role, spend in session.spend_by_role.items()},
         "commit": ending.commit if ending else None,
@@ -75,11 +86,15 @@ def result(session: SessionView) -> dict[str, Any]:
 
 
 def describe(screen: Screen, session: SessionView, trouble: str | None = None, *, gates_shown: bool = False) -> None:
-    status = status_word(session)
+    status = session.label
     evidence = session.ending.evidence if session.ending else None
     lacks = what_is_missing(session.ending) if session.ending and status == "unverified" else ""
     missing = f" ({one_line(lacks, 500)})" if lacks else ""
-    screen.result(f"{status.capitalize()}: session {session.session_id}{missing}", f"bold {board.style_of(status)}")
+    screen.result(
+        f"{spaced(status).capitalize()}: session {session.session_id}{missing}", f"bold {board.style_of(status)}"
+    )
+    if session.progress.planned:
+        screen.result(f"  {how_far(session)}.", "dim")
     styles = {
         claim.line(name): CLAIM_STYLES[claim.standing] for name, claim in (evidence.claims if evidence else {}).items()
     }
@@ -110,7 +125,12 @@ def show_steps(screen: Screen, steps: Sequence[NextStep], indent: str) -> None:
 def show_review_notes(screen: Screen, session: SessionView) -> None:
     """What is on record besides the concerns that stand."""
     closed = [f"{each.line} ({each.closed})" for each in session.closed_concerns]
-    for title, lines in (("Approved with these comments", comment_lines(session)), ("Closed concerns", closed)):
+    notes = {
+        "Approved with these comments": comment_lines(session),
+        "Closed concerns": closed,
+        "Decisions": [decision_line(each) for each in session.decisions],
+    }
+    for title, lines in notes.items():
         if lines:
             screen.result("\n  ".join([f"{title}:", *lines]), "dim")
 

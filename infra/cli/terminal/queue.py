@@ -7,7 +7,7 @@ from wakeline.contracts import batches as events
 from wakeline.contracts.base import Event
 from wakeline.contracts.gateway import BatchView, ItemView, QueuedIssue
 from wakeline.contracts.model.item_session import REMOVED
-from wakeline.gateway.views.wording import dollars
+from wakeline.gateway.views.wording import dollars, title_of
 
 STYLES = {"verified": "green", "answered": "green", "unverified": "yellow", "failed": "red", "refused": "red"}
 WAITS = {"share": "waits for money", "deadline": "paused", "outage": "waits out an outage"}
@@ -52,11 +52,11 @@ def show_issue(screen: Screen, issue: QueuedIssue, *, as_json: bool) -> None:
 
 
 def _title(goal: str) -> str:
-    return one_line(goal.strip().partition("\n\n")[0], 70)
+    return one_line(title_of(goal), 70)
 
 
 def _state(item: ItemView) -> str:
-    return item.outcome or ("needs you" if item.needs_person else item.state)
+    return item.ended_as or ("needs you" if item.needs_person else item.state)
 
 
 def show_standing(screen: Screen, batch: BatchView) -> None:
@@ -65,7 +65,7 @@ def show_standing(screen: Screen, batch: BatchView) -> None:
         screen.note(f"{batch.batch_id} has spent {dollars(batch.spent_usd)} so far, which counts.", "dim")
     for item in batch.items:
         if item.state == "running" and item.session_id:
-            screen.note(f"{item.item_id} is running as {item.session_id}: {one_line(item.goal, 70)}")
+            screen.note(f"{item.item_id} is running as {item.session_id}: {_title(item.goal)}")
 
 
 def _terms_line(terms: events.Terms) -> str:

@@ -32,7 +32,7 @@ def show(screen: Screen, report: BatchReport) -> None:
 
 def _entry(screen: Screen, entry: ReportEntry, width: int) -> None:
     indent = " " * (width + 4)
-    facts = one_line(", ".join(filter(None, [entry.outcome, *entry.facts, entry.session_id])), 300)
+    facts = one_line(", ".join(filter(None, [entry.ended_as, *entry.facts, entry.session_id])), 300)
     line = Text.assemble(
         (f"  {entry.item_id:{width}}  ", "bold"), one_line(entry.title), (facts and f"  ({facts})", "dim")
     )

@@ -149,7 +149,7 @@ def test_a_rejection_needs_a_reason_and_giving_up_is_confirmed_and_says_where_th
     expect(page.locator(".gate")).to_have_count(0)
     assert recorded(served, "task_id") == [("CANCEL_REQUESTED", None)]
     served.append(ENDED)
-    expect(page.locator("#unfinished code")).to_have_text("wakeline branch s1")
+    expect(page.locator("#next code")).to_have_text("wakeline branch s1")
 
 
 def test_giving_up_ends_a_stopped_session_and_delivers_its_work(world, live):
@@ -164,6 +164,15 @@ def test_giving_up_ends_a_stopped_session_and_delivers_its_work(world, live):
 
     assert world.git("show", f"{live.locator('#ending code').inner_text()}:NOTES.md") == "x"
     assert len(world.model.requests) == spent
+    expect(live.locator("#standing .badge")).to_have_text("Cancelled")
+    visit(live, f"/sessions/{session}?review=final1")
+    expect(live.locator("dialog .diff .added")).to_have_text("x")
+    expect(live.locator("#verdict")).to_have_text(
+        world.data(session, "FINAL_JUDGED")[0]["judgement"]["summary"].split("\n")[0]
+    )
+    live.get_by_role("button", name="Close").click()
+    live.get_by_role("link", name="Read the whole diff").click()
+    expect(live.locator("#diff .added")).to_have_text("x")
 
 
 def test_a_gate_that_has_just_opened_takes_keys_but_no_click(served, page):

@@ -86,7 +86,7 @@ def test_overall_health_is_the_mean_of_agents_alignment_and_coherence():
         board.CoherenceMeasured(score=68, overlaps=(clash,)),
     )
 
-    assert found.agents.model_dump() == {"ok": 2, "stuck": 1, "failed": 1}
+    assert found.agents.model_dump() == {"ok": 2, "waiting": 0, "stuck": 1, "failed": 1}
     assert (found.loop.agents_monitored, found.loop.trajectories_analyzed, found.loop.mean_alignment) == (3, 1, 80)
     assert (found.overall, len(found.coherence.conflicts)) == ((50 + 80 + 68) / 3, 1)
     assert [point.score for point in found.alignment_history] == [80, None, 10]
