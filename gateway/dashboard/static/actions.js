@@ -5,12 +5,14 @@
 //   data-needs    on a button: the name of a field that must not be blank, and `data-lacking` is what to say if it is
 //   data-json     on a field: its value is JSON. A name such as `call.tool` makes a nested object,
 //                 and `items.0.goal` a list.
-// The form then hears `wakeline:posted`, with the reply.
+// The form then hears `wakeline:posted`, with the reply, and is emptied unless that event is cancelled.
 
+import { clearing, fieldsOf, handBackLost, keep } from "./drafts.js";
 import { refresh } from "./live.js";
+import { confirmed, refuse, toast, withCode } from "./notices.js";
 import { guardingClicks, rest } from "./stray-clicks.js";
 
-const TOAST_MS = 5000;
+const NO_ANSWER = "The gateway does not answer. Is `wakeline up` still running?";
 // By form, its last body and that body's Idempotency-Key. They are kept until it succeeds, as a reply may be lost.
 const tickets = new WeakMap();
 // By form, an async function that gives more fields for its body.
@@ -24,52 +26,58 @@ if (location.hash.startsWith("#key=")) {
 
 document.getElementById("identity").addEventListener("submit", () => localStorage.removeItem("key"));
 
+// `field` is the name of the field at fault, if one is. The message then starts with `subject`, a guess at its label.
+function refusal({ detail, field, subject }) {
+  return Object.assign(new Error(detail), { field, subject });
+}
+
+export function cutOff() {
+  throw new Error(NO_ANSWER);
+}
+
 // Throws an Error whose message is fit to show.
 export async function send(url, body, headers = {}) {
   const reply = await fetch(url, {
     method: "POST",
     headers: { "Content-Type": "application/json", "Wakeline-Key": localStorage.getItem("key") ?? "", ...headers },
     body: body instanceof ArrayBuffer ? body : JSON.stringify(body),
-  }).catch(() => {
-    throw new Error("The gateway does not answer. Is `wakeline up` still running?");
-  });
+  }).catch(cutOff);
   if (reply.ok) return reply;
   if (reply.status === 401) throw new Error("You are signed out. Sign in again in another tab, then try once more.");
-  const { detail } = await reply.json();
-  // A file's name keeps its case.
-  throw new Error(/^[^:]*\.\w+: /.test(detail) ? detail : detail[0].toUpperCase() + detail.slice(1));
+  const problem = await reply.json().catch(() => null);
+  if (problem?.detail) throw refusal(problem);
+  throw new Error(reply.status < 500 ? `A server on the way to the gateway refused this (${reply.status}).` : NO_ANSWER);
 }
 
 export async function post(url, body, headers) {
-  return (await send(url, body, headers)).json();
+  return (await send(url, body, headers)).json().catch(cutOff);
 }
 
-export function toast(words, tone = "good") {
-  const element = notice(words, tone);
-  document.getElementById("toasts").append(element);
-  setTimeout(() => element.remove(), TOAST_MS * (tone === "good" ? 1 : 2));
+function labelOf(field) {
+  return field.ariaLabel ?? field.labels[0]?.firstChild.textContent.replace(/ \(.*|,.*/s, "").trim();
 }
 
-function notice(words, tone) {
-  return Object.assign(document.createElement("p"), { className: `notice ${tone}`, textContent: words });
+function showFailure(form, { message, field: name, subject }) {
+  const fields = fieldsOf(form);
+  const field = name && fields.find((each) => `${name}.`.startsWith(`${each.name || each.dataset.lines}.`));
+  const label = field && labelOf(field);
+  const words = label ? `${label.replace(/\?.*/, "")}${message.slice(subject.length)}` : message;
+  if (!form.isConnected) handBackLost(fields);
+  if (!fields.length || !form.checkVisibility()) return toast(words, "bad");
+  refuse(form, words);
+  if (!field) return;
+  field.closest("details")?.setAttribute("open", "");
+  field.focus();
 }
 
-// Shows a reason under a form, in place of the last one.
-export function refuse(form, reason) {
-  form.querySelector(".refusal")?.remove();
-  if (reason) form.append(Object.assign(notice(reason, "bad refusal"), { role: "alert" }));
-}
-
-// Runs `work` for a form, one at a time, and shows why it failed.
-export async function attempt(form, work) {
-  if (form.ariaBusy === "true") return;
+// Runs `work` for a form, and shows why it failed.
+async function attempt(form, work) {
   form.ariaBusy = "true";
   refuse(form, "");
   try {
     await work();
   } catch (error) {
-    if (!form.querySelector("textarea, select, input:not([type=hidden])")) return toast(error.message, "bad");
-    refuse(form, error.message);
+    showFailure(form, error);
   } finally {
     form.ariaBusy = null;
   }
@@ -82,15 +90,16 @@ export function submit(form, submitter) {
     form.elements[needs].focus();
     return refuse(form, lacking);
   }
-  if (question && !confirm(question)) return;
+  if (question && !confirmed(question)) return;
+  const clear = clearing(form);
   return attempt(form, async () => {
     const body = { ...bodyOf(form, submitter), ...(await extraFields.get(form)?.()) };
     const reply = await post(url, body, { "Idempotency-Key": ticket(form, body) });
     if (!("once" in form.dataset)) tickets.delete(form);
     if (submitter) rest(submitter, "acted");
-    form.reset();
+    const posted = new CustomEvent("wakeline:posted", { bubbles: true, cancelable: true, detail: reply });
+    if (form.dispatchEvent(posted)) clear();
     guardingClicks(() => form.closest("dialog:not(.drawer)")?.close());
-    form.dispatchEvent(new CustomEvent("wakeline:posted", { bubbles: true, detail: reply }));
     const said = [done, reply.note].filter(Boolean).join(" ");
     if (said) toast(said, reply.effect === "waiting" || reply.also_dropped?.length ? "warn" : "good");
     if (then) location.assign(then.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent(reply[name])));
@@ -122,11 +131,20 @@ function valueOf(field) {
   if (field.type === "checkbox") return field.checked;
   if (field.type === "number") return field.valueAsNumber;
   if (field.type === "datetime-local") return new Date(field.value).toISOString();
-  return "json" in field.dataset ? JSON.parse(field.value) : field.value;
+  try {
+    return "json" in field.dataset ? JSON.parse(field.value) : field.value;
+  } catch {
+    throw refusal({ detail: ": it is not valid JSON.", field: field.name, subject: "" });
+  }
 }
 
-// The command box opens the session that it set going, or else shows the reply.
-document.getElementById("ask")?.addEventListener("wakeline:posted", ({ detail }) => {
+// The command box opens the session that it set going. Otherwise it shows the reply, and keeps the repository and the
+// options, and also the words if they were not understood.
+document.getElementById("ask")?.addEventListener("wakeline:posted", (event) => {
+  const { detail, target: form } = event;
   if (detail.session) return location.assign(`/sessions/${encodeURIComponent(detail.session.session_id)}`);
-  Object.assign(document.getElementById("reply"), { textContent: detail.reply, hidden: false });
+  event.preventDefault();
+  if (detail.intent) form.elements.text.value = "";
+  keep(form);
+  Object.assign(document.getElementById("reply"), { hidden: false }).replaceChildren(...withCode(detail.reply));
 });

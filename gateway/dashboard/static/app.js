@@ -1,26 +1,14 @@
 // What every page does.
 //   a[data-go]           changes the URL and the live parts, without a new page
 //   form[data-filter]    does the same with its fields, as they are typed
-//   [data-opens=ID]      opens a dialog, and [data-close] closes the one that it is in
+//   [data-opens=ID]      opens a dialog, and [data-close] closes the one that it is in. Cancel is also `type=reset`.
 //   textarea[data-enter] sends its form on Enter
 
 import { submit } from "./actions.js";
-import { follow, go } from "./live.js";
+import "./filters.js";
+import { follow, go, isCutOff, leave } from "./live.js";
 import { localise } from "./morph.js";
 import { guardingClicks } from "./stray-clicks.js";
-
-const TYPING_MS = 200;
-let typing;
-
-function filter(form) {
-  const url = new URL(location);
-  url.searchParams.delete("cursor");
-  for (const [name, value] of new FormData(form)) {
-    if (value) url.searchParams.set(name, value);
-    else url.searchParams.delete(name);
-  }
-  go(url, { replace: true });
-}
 
 function switchTheme() {
   const root = document.documentElement;
@@ -49,30 +37,26 @@ function unlink({ target, newState }) {
   go(url, { replace: true });
 }
 
-document.addEventListener("click", (event) => {
+// On the window, so that a page's own script hears of a click first.
+addEventListener("click", (event) => {
   const within = (selector) => event.target.closest(selector);
   if (within("#theme")) switchTheme();
   if (within("[data-close]")) guardingClicks(() => within("dialog").close());
   const opened = within("[data-opens]")?.dataset.opens;
   if (opened) guardingClicks(() => document.getElementById(opened).showModal());
-  if (within("a[data-go]") && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
-    event.preventDefault();
-    go(within("a[data-go]").getAttribute("href"));
-  }
+  const link = within("a[href]:not([href^='#'], [target], [download])");
+  if (!link || event.defaultPrevented || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  const href = link.getAttribute("href");
+  if (link.matches("[data-go]")) go(href);
+  else if (isCutOff() && href.startsWith("/")) leave(href);
+  else return;
+  event.preventDefault();
 });
 
 document.addEventListener("submit", (event) => {
-  const form = event.target;
-  if (!form.matches("[data-post], [data-filter]")) return;
+  if (!event.target.matches("[data-post]")) return;
   event.preventDefault();
-  if (form.matches("[data-post]")) submit(form, event.submitter);
-  else filter(form);
-});
-
-document.addEventListener("input", ({ target }) => {
-  if (!target.form?.matches("[data-filter]")) return;
-  clearTimeout(typing);
-  typing = setTimeout(filter, TYPING_MS, target.form);
+  submit(event.target, event.submitter);
 });
 
 document.addEventListener("keydown", (event) => {

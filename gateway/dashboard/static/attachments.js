@@ -1,6 +1,7 @@
 // Images for the goal: chosen, pasted or dropped. They are uploaded only with the goal, so a removed one is never stored.
 
-import { extraFields, post, refuse } from "./actions.js";
+import { extraFields, post } from "./actions.js";
+import { refuse } from "./notices.js";
 
 const PREVIEW_HEIGHT = 144;
 const form = document.getElementById("ask");

@@ -1,9 +1,9 @@
 // Dragging and the keys. A drop only opens the move's dialog, in which the server says what it means or why not.
 
-import { toast } from "./actions.js";
 import "./graph.js";
 import "./lines.js";
-import { go } from "./live.js";
+import { go, leave } from "./live.js";
+import { toast } from "./notices.js";
 
 const STEPS = {
   h: [-1, 0], ArrowLeft: [-1, 0],
@@ -90,6 +90,8 @@ document.addEventListener("wakeline:event", ({ detail: { type, data } }) => {
 });
 
 const sessions = document.getElementById("sessions");
-sessions.addEventListener("change", () => sessions.submit());
+sessions.addEventListener("change", async () => {
+  if (!(await leave(`/board?${new URLSearchParams(new FormData(sessions))}`))) sessions.reset();
+});
 // Going back would otherwise bring this board with the other session still chosen above it.
 addEventListener("pageshow", () => sessions.reset());

@@ -1,17 +1,21 @@
 // Follows the feed from the page's `seq`, and keeps the `data-live` parts of the page current.
-// The document hears `wakeline:event` for each envelope, `wakeline:live` for each live frame, and `wakeline:refreshed`
-// after each new rendering.
+// The document hears `wakeline:event` for each envelope, `wakeline:live` for each live frame, and `wakeline:refreshing`
+// and `wakeline:refreshed` around each new rendering. With those two, `hasMoved` says that it is of another URL.
 
 import { morph, parse } from "./morph.js";
+import { toast } from "./notices.js";
 import { guardingClicks } from "./stray-clicks.js";
 
 const HEARTBEAT_SECONDS = 10;
 const REST_MS = 300;
+const PROBE_MS = 5000;
+const CUT_OFF = "The gateway does not answer. This page catches up when it does.";
 const TONES = { Connecting: "warn", Live: "good", Disconnected: "", "Signed out": "bad" };
 
 // A page that chose its session names it before anything is loaded again, so it stays there when a newer one starts.
 if (document.body.dataset.url) history.replaceState(null, "", document.body.dataset.url + location.hash);
 
+let wasLost = false;
 let seq = Number(document.body.dataset.seq);
 const cursor = () => `after=${seq}&log_id=${document.body.dataset.log}`;
 
@@ -23,6 +27,7 @@ export function follow(failures = 0) {
     clearTimeout(silence);
     socket.onopen = socket.onmessage = socket.onclose = null;
     socket.close();
+    wasLost = true;
     show("Disconnected");
     setTimeout(() => reconnect(failures + 1), Math.min(500 * 2 ** failures, 10_000));
   };
@@ -34,6 +39,7 @@ export function follow(failures = 0) {
   onFrame();
   socket.onclose = lost;
   socket.onopen = () => {
+    wasLost = false;
     show("Live");
     if (failures) refresh();
     failures = 0;
@@ -81,40 +87,64 @@ export function paced(work) {
   };
 }
 
-// Null when the gateway cannot give it. The next event or heartbeat brings another try.
-export async function load(url) {
+// A proxy answers with one of these for a gateway that is down.
+export const isAnswer = (reply) => Boolean(reply) && ![502, 503, 504].includes(reply.status);
+export const isCutOff = () => wasLost || !navigator.onLine;
+
+// `page` is null when the gateway cannot give it, and `isRefused` if it said so itself.
+async function request(url) {
   try {
     const reply = await fetch(url, { headers: { "Wakeline-Refresh": "1" } });
-    return reply.ok ? parse(await reply.text()) : null;
+    return reply.ok ? { page: parse(await reply.text()) } : { page: null, isRefused: isAnswer(reply) };
   } catch {
-    return null;
+    return { page: null };
   }
 }
 
-let renderings = 0;
+// Null when the gateway cannot give it. The next event or heartbeat brings another try.
+export async function load(url) {
+  return (await request(url)).page;
+}
 
-// False when the page could not be loaded.
+const address = () => location.pathname + location.search;
+let renderings = 0;
+let shown = address();
+
 async function render({ isAsked = false } = {}) {
-  const [url, turn] = [location.href, ++renderings];
-  const fresh = await load(url);
-  if (!fresh || url !== location.href || turn !== renderings) return Boolean(fresh);
+  const [url, turn] = [address(), ++renderings];
+  const { page: fresh, isRefused } = await request(url);
+  if (url !== address()) return;
+  // The gateway's own page says what is wrong with the URL. With no gateway, loading would end on the browser's.
+  if (!fresh && isAsked) return isRefused ? location.reload() : toast(CUT_OFF, "bad");
+  if (!fresh || turn !== renderings) return;
+  const detail = { fresh, hasMoved: url !== shown };
+  shown = url;
   const update = () => {
+    document.dispatchEvent(new CustomEvent("wakeline:refreshing", { detail }));
     for (const part of fresh.querySelectorAll("[data-live]")) {
       const old = document.getElementById(part.id);
       if (old) morph(old, part);
     }
-    document.dispatchEvent(new CustomEvent("wakeline:refreshed"));
+    document.dispatchEvent(new CustomEvent("wakeline:refreshed", { detail }));
   };
   guardingClicks(update, { isAsked });
-  return true;
 }
 
 export const refresh = paced(render);
 
 // Shows another URL of the same page, without loading it anew.
-export async function go(url, { replace = false } = {}) {
+export function go(url, { replace = false } = {}) {
   history[replace ? "replaceState" : "pushState"](null, "", url);
-  if (!(await render({ isAsked: true }))) location.reload();
+  return render({ isAsked: true });
+}
+
+// Opens another page, unless the gateway is not there to give it. False if it stays.
+export async function leave(url) {
+  const probe = () => fetch("/healthz", { cache: "no-store", signal: AbortSignal.timeout(PROBE_MS) }).catch(() => null);
+  const isThere = !isCutOff() || isAnswer(await probe());
+  if (isThere) location.assign(url);
+  else toast("The gateway does not answer, so you are still on this page.", "bad");
+  return isThere;
 }
 
 addEventListener("popstate", () => render({ isAsked: true }));

@@ -3,7 +3,7 @@
 
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const dated = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short", hourCycle: "h23" });
-const OWN_ATTRIBUTES = new Set(["open", "aria-busy", "data-resting", "style"]);
+const OWN_ATTRIBUTES = new Set(["open", "aria-busy", "autocomplete", "data-resting", "style"]);
 
 export function parse(html) {
   const template = document.createElement("template");
@@ -42,7 +42,7 @@ function morphChildren(old, fresh) {
   const unused = Map.groupBy([...old.childNodes], keyOf);
   const pairs = [...fresh.childNodes].map((child) => [unused.get(keyOf(child))?.shift(), child]);
   for (const node of [...unused.values()].flat()) {
-    if (!node.classList?.contains("refusal")) node.remove();
+    if (!node.matches?.(".refusal, #toasts")) node.remove();
   }
   // Moving an element takes its focus away, so the others are moved around the one that has it.
   let previous = null;

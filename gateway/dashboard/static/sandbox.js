@@ -109,8 +109,8 @@ document.getElementById("preview").addEventListener("click", ({ target }) => {
 });
 
 const steering = document.querySelector("#steer form");
-for (const type of ["change", "wakeline:posted"]) {
-  steering.addEventListener(type, () => {
-    steering.querySelector("fieldset").disabled = steering.kind.value !== "inject_tool_call";
-  });
-}
+const showCall = () => (steering.querySelector("fieldset").disabled = steering.kind.value !== "inject_tool_call");
+steering.addEventListener("change", showCall);
+// The event comes before the fields are reset.
+steering.addEventListener("reset", () => setTimeout(showCall));
+showCall();

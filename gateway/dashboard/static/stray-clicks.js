@@ -2,7 +2,7 @@
 // under the pointer. A button with `data-resting` takes no click, and if it has "acted", no key either.
 
 const REST_MS = 800;
-const BUTTON = "form[data-post] button:not([type=button])";
+const BUTTON = "form[data-post] button:not([type=button], [type=reset])";
 const timers = new WeakMap();
 let pointer = null;
 
@@ -21,6 +21,14 @@ export function guardingClicks(change, { isAsked = true } = {}) {
   const after = underPointer();
   if (after && (after !== before || after.textContent !== words)) rest(after, "came");
   if (!isAsked) for (const button of ofGates()) if (!known.includes(button)) rest(button, "came");
+}
+
+// Runs a `change` that may push the page about. A finger has no pointer to go by, so each button that moved rests.
+export function guardingMoves(change) {
+  const topOf = (button) => button.getBoundingClientRect().top;
+  const tops = [...document.querySelectorAll(BUTTON)].map((button) => [button, topOf(button)]);
+  change();
+  for (const [button, top] of tops) if (Math.abs(topOf(button) - top) > 1) rest(button, "came");
 }
 
 // The pointer passes through a resting button, so only its place tells.
