@@ -19,8 +19,10 @@ from wakeline.contracts.tokens import Caller
 from wakeline.contracts.worker import UNSIGNED
 from wakeline.gateway import documents
 from wakeline.gateway.auth import LOOPBACK_NAMES, Authentication, problem_response
+from wakeline.gateway.dashboard.access import KEY_HEADER
 from wakeline.gateway.dashboard.mount import STATIC, Assets, DashboardApp
 from wakeline.gateway.dashboard.previews import PreviewHosts, PreviewProxy
+from wakeline.gateway.dashboard.refusals import page_problem
 from wakeline.gateway.feed import FeedLimits, Hub, check_cursor, serve_feed
 from wakeline.gateway.permissions import admit
 from wakeline.gateway.problems import problem_of
@@ -103,5 +105,6 @@ async def _feed(gateway: Gateway, hub: Hub, socket: WebSocket) -> None:
     await serve_feed(hub, query, log_id, socket, partial(gateway.tokens.until_revoked, socket.user))
 
 
-async def _fail(_: Request, error: Exception) -> Response:
-    return problem_response(problem_of(error))
+async def _fail(request: Request, error: Exception) -> Response:
+    is_from_a_page = KEY_HEADER in request.headers
+    return problem_response(page_problem(error) if is_from_a_page else problem_of(error))

@@ -35,6 +35,7 @@ PLAIN: Lexer = TextLexer(stripnl=False)
 UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufeff]")
 """Control characters, and those that reorder text so that code reads as what it is not."""
 COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
+CODE = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
 
 
 def markdown(text: str) -> Markup:
@@ -43,6 +44,11 @@ def markdown(text: str) -> Markup:
         # A table's alignment is an inline style, which the content security policy refuses.
         each.attrs.pop("style", None)
     return Markup(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
+
+
+def with_code(text: str) -> Markup:
+    """Plain text, but for what is between backticks."""
+    return Markup(CODE.sub(r"<code>\1</code>", str(escape(text))))
 
 
 def highlight(code: str, language: str) -> Markup:

@@ -31,7 +31,6 @@ REMEDIES = {
     r"name the gate_id of the change that you approve": "its change is not waiting for approval yet",
     r"inject_tool_call needs a call: a tool and its input": "choose a tool, and give its input",
     r"so (stop|inject_tool_call) can do nothing": "so this intervention can do nothing",
-    r"or name the intent": "or press Start session",
 }
 """By what a service tells the CLI and the API, what a page says in its place."""
 FLAGGED_ADVICE = re.compile(r"; (?:[^;`'\"]* )?--[a-z][^;]*$")

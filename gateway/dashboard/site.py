@@ -27,12 +27,11 @@ from wakeline.contracts.health import HealthQuery
 from wakeline.contracts.store import ReadEvents
 from wakeline.contracts.tokens import Caller, Scope
 from wakeline.gateway.auth import problem_response
-from wakeline.gateway.dashboard import markup, pages
+from wakeline.gateway.dashboard import markup, pages, refusals
 from wakeline.gateway.dashboard.details import SessionDetails
 from wakeline.gateway.dashboard.mount import FOLDER, HEADERS
 from wakeline.gateway.dashboard.previews import PreviewProxy
 from wakeline.gateway.dashboard.replay import ReplayIndex
-from wakeline.gateway.problems import problem_of
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.rest.sessions import get_health
 from wakeline.gateway.views import awaited, wording
@@ -88,11 +87,13 @@ TEMPLATES.filters.update(
     also_drops=awaited.also_drops,
     awaited=awaited.awaited,
     paused_tasks=awaited.paused_tasks,
+    as_sentence=refusals.as_sentence,
     by_whom=wording.by_whom,
     cached_share=wording.cached_share,
     changed_files=read_diff,
     cost_of=wording.cost_of,
     tokens_of=wording.tokens_of,
+    reworded=refusals.reworded,
     rows=markup.rows,
     row_pairs=markup.row_pairs,
     counted=wording.counted,
@@ -113,6 +114,7 @@ TEMPLATES.filters.update(
     untold_concerns=wording.untold_concerns,
     visible=markup.visible,
     worked=wording.worked,
+    with_code=markup.with_code,
 )
 
 
@@ -208,7 +210,7 @@ async def _respond(begin: partial[PageContext], page: PageRoute, request: Reques
 
 
 async def _fail(begin: partial[PageContext], request: Request, error: Exception) -> Response:
-    problem = problem_of(error)
+    problem = refusals.page_problem(error)
     if request.method != "GET":
         return problem_response(problem)
     response = await begin(request).fragment("problem.html", problem=problem)

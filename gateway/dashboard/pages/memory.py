@@ -11,9 +11,9 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.memory import TaskOutcome
 from wakeline.contracts.tools.crew import MemoryType
 from wakeline.contracts.tools.submissions import PlaybookSection
+from wakeline.gateway.dashboard.refusals import page_problem
 from wakeline.gateway.dashboard.site import PageContext, PageRoute
 from wakeline.gateway.memory.endpoints import ask_memory, list_memories
-from wakeline.gateway.problems import problem_of
 
 Tab = Literal["search", "patterns", "playbook", "insights"]
 CHOICES = {
@@ -56,7 +56,7 @@ async def page(context: PageContext) -> Response:
         shown["reflections"] = (await ask_memory(gateway, requests.ListReflections, body=latest)).reflections
         shown |= await TABS[filters.tab](context, filters)
     except (Refused, ValidationError) as error:
-        shown["problem"] = problem_of(error).detail
+        shown["problem"] = page_problem(error).detail
     return await context.page("memory.html", **CHOICES, filters=filters, **shown)
 
 
@@ -99,7 +99,7 @@ async def _patterns(context: PageContext, filters: MemoryFilters) -> dict[str, A
             sampling = api.Sampling(**filters.model_dump(include={"project", "task_type_regex", "min_samples"}))
             shown["draft"] = await ask_memory(context.gateway, requests.PreviewPattern, body=sampling)
         except (Refused, ValidationError) as error:
-            shown["draft_problem"] = problem_of(error).detail
+            shown["draft_problem"] = page_problem(error).detail
     return shown
 
 

@@ -146,5 +146,6 @@ document.getElementById("ask")?.addEventListener("wakeline:posted", (event) => {
   event.preventDefault();
   if (detail.intent) form.elements.text.value = "";
   keep(form);
-  Object.assign(document.getElementById("reply"), { hidden: false }).replaceChildren(...withCode(detail.reply));
+  const words = detail.reply.replace(/or name the intent\.$/, "or press Start session.");
+  Object.assign(document.getElementById("reply"), { hidden: false }).replaceChildren(...withCode(words));
 });

@@ -42,7 +42,8 @@ export function discard(form) {
 export function clearing(form) {
   const sent = new Map(fieldsOf(form).map((field) => [field, field.value]));
   return () => {
-    const later = [...sent].filter(([field, text]) => field.value !== text).map(([field]) => [field, field.value]);
+    const isNewer = (field) => field.value !== sent.get(field) && read(field) !== initial(field);
+    const later = [...sent.keys()].filter(isNewer).map((field) => [field, field.value]);
     form.reset();
     for (const [field, text] of later) {
       const isContinued = field.type === "textarea" && !field.defaultValue && text.startsWith(sent.get(field));

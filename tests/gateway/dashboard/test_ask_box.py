@@ -17,6 +17,8 @@ def test_the_command_box_gives_the_status_and_opens_an_answer(world, live):
 
     ask("status")
     expect(live.locator("#reply")).to_have_text("There are no sessions yet.")
+    expect(live.get_by_label("Repository")).to_have_value(str(world.repo))
+    expect(live.get_by_label("Goal")).to_have_value("")
     ask("Where is add?")
 
     expect(live.locator("#answer")).to_contain_text(HOSTILE)
