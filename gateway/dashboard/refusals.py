@@ -22,6 +22,7 @@ REMEDIES = {
     r"with --sandbox none": "without a sandbox",
     r"needs --edit-mode whole": "needs the whole edit mode",
     r"`resume --budget USD` sets a new total": "Resume it with a new budget",
+    r"`resume` allows": "Resume allows",
     r"cancel the session: `wakeline cancel \S+`": "press Give up",
     r"use `wakeline follow-up`": "follow up on the session's page",
     r"finish it with `wakeline resume`": "resume it",
@@ -30,10 +31,12 @@ REMEDIES = {
     r"(;|, and) `wakeline (sessions|status|replay|queue list|eval --list)[^`]*` (lists|shows) (it|them)": "",
     r"name the gate_id of the change that you approve": "its change is not waiting for approval yet",
     r"inject_tool_call needs a call: a tool and its input": "choose a tool, and give its input",
-    r"so (stop|inject_tool_call) can do nothing": "so this intervention can do nothing",
+    r"(makes no calls, so) \S+": r"\1 this intervention",
+    r"gate \S+ is not open: (it was answered or withdrawn).*": r"this no longer waits for an answer: \1",
+    r"gate \S+ is a question": "this is a question",
 }
 """By what a service tells the CLI and the API, what a page says in its place."""
-FLAGGED_ADVICE = re.compile(r"; (?:[^;`'\"]* )?--[a-z][^;]*$")
+FLAGGED_ADVICE = re.compile(r"; (?:[^;`'\"]* )?--[a-z][^;'\"]*$")
 """Any other advice that needs a flag is left out. A whole command, in backticks, can be run as it is, and stays."""
 SUBJECTS = {
     "repo": "Repository",
@@ -100,7 +103,7 @@ def _fault(fault: ErrorDetails) -> str | None:
             return PATTERNS.get(limit, "it is not in a form that this field takes")
         case "greater_than" | "greater_than_equal" | "less_than" | "less_than_equal":
             bound = {"gt": "more than", "ge": "at least", "lt": "less than", "le": "at most"}[next(iter(fault["ctx"]))]
-            return f"it must be {bound} {limit}"
+            return f"it must be {bound} {limit:,.15g}"
         case "int_parsing" | "int_from_float" | "int_type" | "int_parsing_size":
             return "it must be a whole number"
         case "float_parsing" | "float_type" | "finite_number":

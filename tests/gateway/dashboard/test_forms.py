@@ -7,6 +7,7 @@ from tests.gateway.dashboard.browsing import HOSTILE, visit
 from tests.gateway.dashboard.test_wrong_actions import with_lessons
 from tests.gateway.story import TOKEN, created, gate, started
 from wakeline.contracts.conductor import GateWithdrawn
+from wakeline.gateway.audit.service import serve_audit
 
 # Each POST waits until the test calls `held[N]()`, which settles once the page has read the reply.
 HOLD_POSTS = """() => {
@@ -168,7 +169,8 @@ def test_back_brings_the_filters_back_with_the_list(served, page):
         expect(page.get_by_label(label)).to_have_value("Second")
 
 
-def test_audit_shows_nothing_of_other_sql(served, tab, page):
+def test_audit_shows_nothing_of_other_sql(served, tab, page, tmp_path):
+    served.enter(serve_audit(served.log, tmp_path / "views"))
     visit(page, "/audit")
     sql, cell, downloads = page.get_by_label("SQL"), page.locator("#result td"), []
     page.on("download", lambda download: downloads.append(download))

@@ -22,7 +22,11 @@ ROOT = Path(__file__).parents[3]
         (Ask, {"text": "a", "base": "\0"}, "Base: it is not in a form that this field takes."),
         (Ask, {"text": "a", "budget_usd": -1}, "Budget: it must be more than 0."),
         (Ask, {}, "Text: it is empty."),
-        (memory_api.Sampling, {"task_type_regex": "a", "min_samples": "x"}, "Fewest samples: it must be a whole number."),
+        (
+            memory_api.Sampling,
+            {"task_type_regex": "a", "min_samples": "x"},
+            "Fewest samples: it must be a whole number.",
+        ),
     ],
 )
 def test_a_field_that_is_not_valid_is_named_in_words(model, body, words):

@@ -75,7 +75,7 @@ def test_the_board_stays_on_its_session_and_a_dialog_on_its_gate(served, tab, pa
     expect(page.locator("#task-T4")).to_be_attached()
     page.get_by_role("button", name="Send back").click()
     tab.expect_error("409")
-    expect(page.get_by_role("alert")).to_contain_text("'T2.commit1' is not open")
+    expect(page.get_by_role("alert")).to_contain_text("no longer waits for an answer")
     assert recorded(served, "task_id") == [("CANCEL_REQUESTED", "T1")]
     assert recorded(served, session_id="s2") == []
 
