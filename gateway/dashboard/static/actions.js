@@ -8,7 +8,7 @@
 // The form then hears `wakeline:posted`, with the reply, and is emptied unless that event is cancelled.
 
 import { clearing, fieldsOf, handBackLost, keep } from "./drafts.js";
-import { refresh } from "./live.js";
+import { mayLeave, refresh } from "./live.js";
 import { confirmed, refuse, toast, withCode } from "./notices.js";
 import { guardingClicks, rest } from "./stray-clicks.js";
 
@@ -24,7 +24,14 @@ if (location.hash.startsWith("#key=")) {
   history.replaceState(null, "", location.pathname + location.search);
 }
 
-document.getElementById("identity").addEventListener("submit", () => localStorage.removeItem("key"));
+// Signing out leaves neither the key nor a draft to the next person.
+document.getElementById("identity").addEventListener("submit", async (event) => {
+  event.preventDefault();
+  if (!(await mayLeave())) return;
+  localStorage.removeItem("key");
+  sessionStorage.clear();
+  event.target.submit();
+});
 
 // `field` is the name of the field at fault, if one is. The message then starts with `subject`, a guess at its label.
 function refusal({ detail, field, subject }) {

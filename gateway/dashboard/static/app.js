@@ -6,7 +6,7 @@
 
 import { submit } from "./actions.js";
 import "./filters.js";
-import { follow, go, isCutOff, leave } from "./live.js";
+import { follow, go, isCutOff, mayLeave } from "./live.js";
 import { localise } from "./morph.js";
 import { guardingClicks } from "./stray-clicks.js";
 
@@ -48,7 +48,7 @@ addEventListener("click", (event) => {
   if (!link || event.defaultPrevented || event.ctrlKey || event.metaKey || event.shiftKey) return;
   const href = link.getAttribute("href");
   if (link.matches("[data-go]")) go(href);
-  else if (isCutOff() && href.startsWith("/")) leave(href);
+  else if (isCutOff() && href.startsWith("/")) mayLeave().then((may) => may && location.assign(href));
   else return;
   event.preventDefault();
 });

@@ -2,7 +2,7 @@
 
 import "./graph.js";
 import "./lines.js";
-import { go, leave } from "./live.js";
+import { go, mayLeave } from "./live.js";
 import { toast } from "./notices.js";
 
 const STEPS = {
@@ -90,8 +90,6 @@ document.addEventListener("wakeline:event", ({ detail: { type, data } }) => {
 });
 
 const sessions = document.getElementById("sessions");
-sessions.addEventListener("change", async () => {
-  if (!(await leave(`/board?${new URLSearchParams(new FormData(sessions))}`))) sessions.reset();
-});
+sessions.addEventListener("change", async () => ((await mayLeave()) ? sessions.submit() : sessions.reset()));
 // Going back would otherwise bring this board with the other session still chosen above it.
 addEventListener("pageshow", () => sessions.reset());

@@ -138,12 +138,11 @@ export function go(url, { replace = false } = {}) {
   return render({ isAsked: true });
 }
 
-// Opens another page, unless the gateway is not there to give it. False if it stays.
-export async function leave(url) {
+// False, and says so, when the gateway is not there to give another page.
+export async function mayLeave() {
   const probe = () => fetch("/healthz", { cache: "no-store", signal: AbortSignal.timeout(PROBE_MS) }).catch(() => null);
   const isThere = !isCutOff() || isAnswer(await probe());
-  if (isThere) location.assign(url);
-  else toast("The gateway does not answer, so you are still on this page.", "bad");
+  if (!isThere) toast("The gateway does not answer, so you are still on this page.", "bad");
   return isThere;
 }
 

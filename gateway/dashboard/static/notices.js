@@ -5,7 +5,7 @@ import { guardingMoves } from "./stray-clicks.js";
 const TOAST_MS = 5000;
 const CODE = /(?<!`)`([^`\n]+)`(?!`)/g;
 const toasts = document.getElementById("toasts");
-const railHasRoom = matchMedia("(min-width: 761px) and (min-height: 720px)");
+const railHasRoom = matchMedia("(min-width: 761px) and (min-height: 760px)");
 
 const element = (name, properties) => Object.assign(document.createElement(name), properties);
 
@@ -57,7 +57,7 @@ function place() {
   const dialog = [...document.querySelectorAll("dialog[open]")].at(-1);
   const home = dialog ?? document.querySelector(railHasRoom.matches ? ".rail" : "main");
   if (toasts.parentElement === home) return;
-  home.insertBefore(toasts, dialog ? null : (home.querySelector(":scope > .vitals") ?? home.firstChild));
+  home.insertBefore(toasts, dialog ? null : (home.querySelector(":scope > #identity") ?? home.firstChild));
 }
 
 new MutationObserver(place).observe(document.body, { subtree: true, attributeFilter: ["open"] });

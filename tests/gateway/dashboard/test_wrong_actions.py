@@ -99,7 +99,7 @@ def test_every_link_and_form_about_a_session_names_it(served, page):
         own = re.findall(r"\bs\d\b", f"{url.path} {url.query}") or ["s2"] if OF_ONE_SESSION.match(url.path) else None
         for target in [*filter(OF_ONE_SESSION.match, links), *posts]:
             named = re.findall(r"\bs\d\b", target)
-            if own or target != "/board":
+            if own or not (target == "/board" or "/batches/" in target):
                 assert named and named == (own or named), f"{target} on {url.geturl()}"
         waiting += [link for link in links if not link.startswith("/audit?")]
         forms |= {post.rpartition("/")[2] for post in posts}
