@@ -48,7 +48,11 @@ SUBJECTS = {
 }
 """For a field whose name is not its label. A form puts the label that it really has in its place."""
 NAMED_FIELD = re.compile(rf"({'|'.join(SUBJECTS)})(:| is| takes) ")
-PATTERNS = {r"\S": "it is empty", r"^/[^\x00]*$": "it must be a full path, which starts with /"}
+PATTERNS = {
+    r"\S": "it is empty",
+    r"^/[^\x00]*$": "it must be a full path, which starts with /",
+    r"^(/|\w+://|[\w.-]+@[\w.-]+:)[^\x00]*$": "it must be a full path, or an https address",
+}
 
 
 class PageProblem(Problem):

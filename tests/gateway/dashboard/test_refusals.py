@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[3]
 @pytest.mark.parametrize(
     ("model", "body", "words"),
     [
-        (Ask, {"text": "a", "repo": "here"}, "Repository: it must be a full path, which starts with /."),
+        (Ask, {"text": "a", "repo": "here"}, "Repository: it must be a full path, or an https address."),
         (Ask, {"text": "a", "base": "\0"}, "Base: it is not in a form that this field takes."),
         (Ask, {"text": "a", "budget_usd": -1}, "Budget: it must be more than 0."),
         (Ask, {}, "Text: it is empty."),
