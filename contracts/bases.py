@@ -92,3 +92,5 @@ class StoreOldBases(Request[Done]):
     SUBJECT = "wakeline.checkout.store_bases"
 
     session_ids: tuple[str, ...]
+    until_idle: bool = False
+    """It answers only once the host has stopped storing other sessions' bases too."""

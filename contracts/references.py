@@ -23,8 +23,11 @@ def change_lists_of(message: Message) -> Iterator[str]:
 
 def possible_blobs_of(envelope: Envelope) -> list[str]:
     """Nothing says which fields of an unknown event name blobs, so these are all its values that look like a digest."""
-    is_unknown = isinstance(envelope.event, UnknownEvent)
-    return re.findall(r'"([0-9a-f]{64})"', json.dumps(envelope.data)) if is_unknown else []
+    return digests_in(envelope) if isinstance(envelope.event, UnknownEvent) else []
+
+
+def digests_in(envelope: Envelope) -> list[str]:
+    return re.findall(r'"([0-9a-f]{64})"', json.dumps(envelope.data))
 
 
 def _parts(value: Any) -> Iterator[Message]:

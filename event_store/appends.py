@@ -11,8 +11,8 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.bases import imported_claim_name, imported_session_name
 from wakeline.contracts.batches import BatchEvent, is_batch_id
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.integrity import SYSTEM_SESSION
-from wakeline.contracts.session import Claim, SessionEnded, SessionSuspended
+from wakeline.contracts.integrity import SYSTEM_SESSION, EventForgotten, SessionForgotten
+from wakeline.contracts.session import Claim, SessionEnded, SessionForked, SessionSuspended
 from wakeline.contracts.store import MAX_APPEND_BYTES, Append, Appended, NewEvent
 from wakeline.contracts.worker import CLUSTER
 from wakeline.event_store.client import granted_by, new_event
@@ -43,6 +43,8 @@ def _check(log: Transaction, request: Append) -> None:
     ids = [event.id for event in request.events]
     if len(set(ids)) < len(ids) or any(log.seq_of(event_id) for event_id in ids[1:]):
         raise Refused("invalid", "an event's id is already in use")
+    if (first := request.events[0]).type == SessionForked.WIRE:
+        log.last_in_session(first.data["parent_id"])  # It may have been forgotten since the fork read it.
     for leases, step in ((request.holding, 0), (request.granting, 1)):
         for lease in leases:
             current = log.lease(lease.name)
@@ -137,6 +139,8 @@ def read_appends(lines: bytes) -> list[DatedAppend]:
         raise Refused("invalid", "a queue or an eval cannot be imported, since `up` would run it")
     if any(envelope.session_id.startswith(webhooks.ID_PREFIX) for envelope in envelopes):
         raise Refused("invalid", "a webhook's deliveries cannot be imported, since they could silence it")
+    if any(isinstance(envelope.event, EventForgotten | SessionForgotten) for envelope in envelopes):
+        raise Refused("invalid", "a forgotten session cannot be imported, since nothing here records its erasure")
     return [*appends, *_suspensions(envelopes)]
 
 

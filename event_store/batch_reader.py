@@ -7,7 +7,7 @@ from functools import reduce
 from wakeline.contracts.base import Unavailable
 from wakeline.contracts.batches import QUEUE, BatchOpened
 from wakeline.contracts.frozen import replace
-from wakeline.contracts.integrity import SecretPurged
+from wakeline.contracts.integrity import ERASING
 from wakeline.contracts.model import batch as model
 from wakeline.contracts.model import item_session
 from wakeline.contracts.model.item_session import NOT_BEGUN, TYPES, ItemSession
@@ -72,7 +72,7 @@ class BatchReader:
 
     async def _catch_up(self) -> None:
         log = self._log
-        page = await log.page(ReadEvents(after=self._position, types=(SecretPurged.WIRE,), limit=1))
+        page = await log.page(ReadEvents(after=self._position, types=ERASING, limit=1))
         if page.envelopes or page.log_id != self._log_id:
             self._batch, self._sessions, self._position = model.UNOPENED, {}, 0
         if (head := page.head) == self._position:

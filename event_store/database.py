@@ -9,10 +9,11 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, closing
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from eventsourcing.persistence import ApplicationRecorder, Notification, StoredEvent
 
+from wakeline.contracts.integrity import SessionForgotten
 from wakeline.contracts.store import MAX_APPEND_BYTES, Lease, ReadEvents
 from wakeline.event_store.record import Record
 from wakeline.event_store.tables import Blobs, SqlCursor
@@ -43,8 +44,8 @@ class Database(ApplicationRecorder):
         """An id for this copy of the log. It comes from something that no backup holds, so a restore changes it."""
 
     @abstractmethod
-    def forget_erased(self) -> None:
-        """Remove from the files what a purge has replaced."""
+    def scrub(self) -> None:
+        """Remove from the files what `purge` or `forget` has replaced."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -112,8 +113,13 @@ class Transaction:
         return Record.unpack(*rows[0]) if rows else None
 
     def last_in_session(self, session_id: str) -> int:
-        query = "SELECT seq FROM event_index WHERE session_id = ? ORDER BY seq DESC LIMIT 1"
-        return self._number(query, session_id) or 0
+        """Refuses a session that was forgotten, so that none is read as empty, written to, or imported again."""
+        query = "SELECT seq, type FROM event_index WHERE session_id = ? ORDER BY seq DESC LIMIT 1"
+        seq, wire = next(iter(self.cursor.execute(query, (session_id,))), (0, ""))
+        if wire == SessionForgotten.WIRE:
+            (last,) = (record.envelope for record in self.matching(session_id=session_id, after=seq - 1))
+            raise SessionForgotten.model_validate(last.data).refusal(session_id, last.time)
+        return int(seq)
 
     def seq_of(self, event_id: str) -> int | None:
         return self._number("SELECT seq FROM event_index WHERE id = ?", event_id)
@@ -147,6 +153,8 @@ class Transaction:
 
     def page(self, request: ReadEvents, log_id: str) -> bytes:
         """A `Page`, as JSON. Envelopes are stored as JSON, so they need no parsing on their way out."""
+        if request.session_id and not request.types:
+            self.last_in_session(request.session_id)
         head = self.head()
         bodies: list[bytes] = []
         size = 0
@@ -171,16 +179,25 @@ class Transaction:
     def records(self) -> Iterator[Record]:
         return (Record.unpack(each.id, each.state) for section in self._sections(0) for each in section)
 
-    def states_of_type(self, wire: str) -> list[tuple[int, bytes]]:
-        every = ReadEvents.model_construct(types=(wire,), limit=self.head())
-        return list(self._select(every, self.head()))
+    def states(self, **conditions: Any) -> list[tuple[int, bytes]]:
+        """The `seq` and state of every event that meets these fields of a `ReadEvents`."""
+        head = self.head()
+        return list(self._select(ReadEvents.model_construct(**conditions, limit=head), head))
+
+    def matching(self, **conditions: Any) -> Iterator[Record]:
+        return (Record.unpack(*each) for each in self.states(**conditions))
+
+    def sessions_with(self, wire: str) -> set[str]:
+        return {name for (name,) in self.cursor.execute("SELECT session_id FROM event_index WHERE type = ?", (wire,))}
 
     def last_indexed(self) -> int:
         return self._number("SELECT max(seq) FROM event_index") or 0
 
     def overwrite(self, record: Record) -> None:
-        query = f"UPDATE stored_events SET state = ? WHERE {self._seq} = ?"
-        self.cursor.execute(query, (record.pack(), record.envelope.seq))
+        seq, wire = record.envelope.seq, record.envelope.type
+        query = f"UPDATE stored_events SET state = ?, topic = ? WHERE {self._seq} = ?"
+        self.cursor.execute(query, (record.pack(), wire, seq))
+        self.cursor.execute("UPDATE event_index SET type = ? WHERE seq = ?", (wire, seq))
 
     def _sections(
         self, after: int, until: int | None = None, size: int = SECTION_SIZE

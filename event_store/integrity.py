@@ -1,27 +1,33 @@
 """`verify` walks the hash chain, and names the first event that was altered or is missing.
 
 `purge` erases a secret from payloads and blobs. The chain holds only their digests, so it stays valid.
+`forget` (in `forgetting`) builds on the same steps.
 """
 
 import json
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-from wakeline.contracts.base import Refused, digest_of
+from wakeline.contracts.base import Event, Refused, digest_of
 from wakeline.contracts.bases import BaseListing, ObjectPage, listing_names
-from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.envelope import EVENTS, Envelope
 from wakeline.contracts.integrity import (
+    ERASING,
     PURGED,
     SYSTEM_SESSION,
     Anchor,
+    Erased,
     Erasures,
+    EventForgotten,
     Fault,
     Purge,
     Purged,
     SecretPurged,
+    SessionForgotten,
     Verification,
 )
+from wakeline.contracts.memory import MemoryEvent
 from wakeline.contracts.references import blobs_of, change_lists_of
 from wakeline.contracts.session import BaseMoved, SessionStarted
 from wakeline.contracts.store import Append
@@ -41,15 +47,8 @@ class _Broken(Exception):
 
 
 def verify(log: Transaction, anchor: Anchor | None) -> Verification:
-    check = _ChainCheck(log, _erasures(log), anchor)
-    fault = None
-    try:
-        for row in log.rows():
-            check.step(row)
-        if check.seq < max(log.last_indexed(), anchor.seq if anchor else 0):
-            raise _Broken("is missing")
-    except _Broken as broken:
-        fault = Fault(seq=check.seq + 1, problem=str(broken))
+    check = _ChainCheck(log, anchor)
+    fault = check.run()
     return Verification(
         events=check.seq,
         blobs=len(check.verified_blobs),
@@ -59,17 +58,35 @@ def verify(log: Transaction, anchor: Anchor | None) -> Verification:
     )
 
 
-@dataclass
-class _ChainCheck:
-    log: Transaction
-    erasures: Erasures
-    anchor: Anchor | None
-    seq: int = 0
-    chain: str = GENESIS
-    last_in_session: dict[str, int] = field(default_factory=dict)
-    verified_blobs: set[str] = field(default_factory=set)
+def require_sound(log: Transaction) -> set[str]:
+    """Gives the blobs that the log needs. An erasure vouches for what it leaves, so it could hide an alteration."""
+    check = _ChainCheck(log, None)
+    if fault := check.run():
+        raise Refused("damaged", f"event {fault.seq} {fault.problem}, so nothing was erased")
+    return check.verified_blobs
 
-    def step(self, row: StoredRow) -> None:
+
+class _ChainCheck:
+    def __init__(self, log: Transaction, anchor: Anchor | None) -> None:
+        self.log = log
+        self.anchor = anchor
+        self.erasures = _erasures(log)
+        self.forgotten = log.sessions_with(SessionForgotten.WIRE)
+        self.seq, self.chain = 0, GENESIS
+        self.last_in_session: dict[str, int] = {}
+        self.verified_blobs: set[str] = set()
+
+    def run(self) -> Fault | None:
+        try:
+            for row in self.log.rows():
+                self._step(row)
+            if self.seq < max(self.log.last_indexed(), self.anchor.seq if self.anchor else 0):
+                raise _Broken("is missing")
+        except _Broken as broken:
+            return Fault(seq=self.seq + 1, problem=str(broken))
+        return None
+
+    def _step(self, row: StoredRow) -> None:
         if row.seq != self.seq + 1:
             raise _Broken("is missing")
         try:
@@ -87,7 +104,7 @@ class _ChainCheck:
 
     def _check_record(self, row: StoredRow, record: Record) -> None:
         envelope = record.envelope
-        if record.chain != chain_link(self.chain, envelope, record.worker, record.payload_digest):
+        if record.chain != chain_link(self.chain, self._as_chained(envelope), record.worker, record.payload_digest):
             raise _Broken("was altered: it does not follow from the event before it")
         if digest_of(canonical(envelope.data)) != self.erasures.payloads.get(envelope.id, record.payload_digest):
             raise _Broken("was altered: its payload does not match its digest")
@@ -96,6 +113,18 @@ class _ChainCheck:
         previous = self.last_in_session.get(envelope.session_id, 0)
         if (filed, indexed, previous) != ((row.seq, *row.filed), row.indexed, record.previous):
             raise _Broken("was altered: the store's index does not match it")
+
+    def _as_chained(self, envelope: Envelope) -> Envelope:
+        """With the type that it was stored under. Only whole sessions and memories can be forgotten."""
+        if envelope.type != EventForgotten.WIRE:
+            if envelope.session_id in self.forgotten and envelope.type != SessionForgotten.WIRE:
+                raise _Broken("was altered: its session is recorded as forgotten, and it is not erased")
+            return envelope
+        was, version = str(envelope.data.get("was")), envelope.data.get("was_version")
+        is_memory = envelope.session_id == SYSTEM_SESSION and issubclass(EVENTS.get(was, Event), MemoryEvent)
+        if envelope.id not in self.erasures.payloads or not (is_memory or envelope.session_id in self.forgotten):
+            raise _Broken("was erased, and no `forget` records that")
+        return envelope.model_copy(update={"type": was, "version": version})
 
     def _check_blobs(self, envelope: Envelope) -> None:
         try:
@@ -136,16 +165,32 @@ class _ChainCheck:
 
 
 def _erasures(log: Transaction) -> Erasures:
-    """The digests that purges recorded for what they rewrote. An unreadable purge is reported when it is reached."""
+    """The digests that erasures recorded for what they rewrote. An unreadable one is reported when it is reached."""
     payloads: dict[str, str] = {}
     blobs: dict[str, str] = {}
-    for seq, state in log.states_of_type(SecretPurged.WIRE):
+    for seq, state in log.states(types=ERASING):
         with suppress(Refused, ValueError):
-            purged = SecretPurged.model_validate(Record.unpack(seq, state).envelope.data)
-            erasures = Erasures.model_validate_json(log.blobs.get(purged.erasures))
+            erasures = erasures_of(log, Record.unpack(seq, state).envelope)
             payloads |= erasures.payloads
             blobs |= erasures.blobs
     return Erasures(payloads=payloads, blobs=blobs)
+
+
+def erasures_of(log: Transaction, envelope: Envelope) -> Erasures:
+    return Erasures.model_validate_json(log.blobs.get(Erased.model_validate(envelope.data).erasures))
+
+
+def overwrite(log: Transaction, record: Record, **changes: object) -> str:
+    """Changes fields of an event's envelope, and gives the digest of the payload that is left."""
+    fields = {name: getattr(record.envelope, name) for name in Envelope.model_fields}
+    envelope = Envelope.model_validate(fields | changes)
+    log.overwrite(replace(record, envelope=envelope))
+    return digest_of(canonical(envelope.data))
+
+
+def record_event(log: Transaction, session_id: str, event: Event) -> int:
+    request = Append(session_id=session_id, source="event_store", events=(new_event(session_id, event, Secrets()),))
+    return appends.append(log, request, log.began).last_seq
 
 
 def spellings(secret: str) -> Secrets:
@@ -168,9 +213,7 @@ def records_with(log: Transaction, secrets: Secrets) -> list[Record]:
 
 def purge(log: Transaction, request: Purge) -> Purged:
     """May raise after it has written, so the caller must be able to roll back."""
-    if fault := verify(log, None).fault:
-        # A purge records new digests for what it rewrites, which would hide an alteration.
-        raise Refused("damaged", f"event {fault.seq} {fault.problem}, so nothing was purged")
+    require_sound(log)
     secrets = spellings(request.secret)
     erasures = Erasures(
         payloads={record.envelope.id: _erase(log, record, secrets) for record in records_with(log, secrets)},
@@ -185,11 +228,10 @@ def purge(log: Transaction, request: Purge) -> Purged:
         blobs=len(erasures.blobs),
         erasures=log.blobs.put(erasures.model_dump_json().encode()),
     )
-    new = new_event(SYSTEM_SESSION, event, Secrets())
-    appended = appends.append(log, Append(session_id=SYSTEM_SESSION, source="event_store", events=(new,)), log.began)
+    seq = record_event(log, SYSTEM_SESSION, event)
     if fault := verify(log, None).fault:
         raise _part_of_an_id(fault.seq)
-    return Purged(seq=appended.last_seq, events=event.events, blobs=event.blobs)
+    return Purged(seq=seq, events=event.events, blobs=event.blobs)
 
 
 def _erase(log: Transaction, record: Record, secrets: Secrets) -> str:
@@ -200,8 +242,7 @@ def _erase(log: Transaction, record: Record, secrets: Secrets) -> str:
         raise _part_of_an_id(envelope.seq) from error
     if envelope.stream != f"{envelope.session_id}/{stream}":
         raise _part_of_an_id(envelope.seq)
-    log.overwrite(replace(record, envelope=envelope))
-    return digest_of(canonical(envelope.data))
+    return overwrite(log, record, data=envelope.data)
 
 
 def _erase_blobs(log: Transaction, secrets: Secrets) -> dict[str, str]:

@@ -72,7 +72,7 @@ class PostgresDatabase(Database, PostgresApplicationRecorder):
         with self.transaction(commit=False) as log:
             return str(log.cursor.execute(query)[0][0])
 
-    def forget_erased(self) -> None:
+    def scrub(self) -> None:
         """An update leaves the old row in the table's file, and a plain vacuum does not overwrite it."""
         with self._failing_as("the store cannot vacuum"), self.datastore.get_connection() as connection:
             connection.execute("VACUUM FULL stored_events, blob_chunks")

@@ -95,20 +95,20 @@ class Relay:
                         delivered_subject(_subject(record)), record.body, headers=_headers(record)
                     )
 
-    async def erase(self, seqs: Iterable[int], purged_at: int) -> None:
+    async def erase(self, seqs: Iterable[int], erased_at: int) -> None:
         """Overwrite the stream's copies of events. The stream stays, and with it people's durable consumers."""
         self._unpublished.clear()
         try:
             async with asyncio.timeout(ERASE_SECONDS):
                 # Until the stream has passed them, another store could still relay them as they were.
-                while self._position < purged_at:
+                while self._position < erased_at:
                     await asyncio.sleep(0.01)
             for seq in seqs:
                 with suppress(APIError):  # An earlier purge has removed it.
                     await self._jetstream.delete_msg(JETSTREAM, seq)
         except (nats.errors.Error, TimeoutError) as error:
             advice = f"delete the stream {JETSTREAM}, which is then filled again"
-            raise Refused("storage", f"the log is purged, but JetStream does not answer: {advice}") from error
+            raise Refused("storage", f"it is erased from the log, but JetStream does not answer: {advice}") from error
 
     def _pause_after(self, error: Exception) -> float:
         if self._database.is_shared and isinstance(error, APIError) and error.err_code == WRONG_LAST_SEQUENCE:

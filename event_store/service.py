@@ -3,16 +3,17 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import nats.errors
 
 from wakeline.contracts.base import Done, Refused, Unavailable
-from wakeline.contracts.integrity import Purge, Purged, Verification, Verify
+from wakeline.contracts.integrity import Forget, Forgetting, Purge, Purged, Verification, Verify
 from wakeline.contracts.store import (
     Append,
     Appended,
@@ -32,7 +33,7 @@ from wakeline.contracts.store import (
     ReadEvents,
     StoreIdentity,
 )
-from wakeline.event_store import integrity
+from wakeline.event_store import forgetting, integrity
 from wakeline.event_store.appends import Result, Writer, append, import_appends, read_appends
 from wakeline.event_store.bus import NOT_NOW, Bus, Handlers
 from wakeline.event_store.database import Database, Transaction, open_database
@@ -82,7 +83,7 @@ async def serve_store(
             await stack.enter_async_context(bus.serve_together(sharing))
         await stack.enter_async_context(bus.serve(ImportEvents, store.import_events))
         await stack.enter_async_context(bus.serve(Verify, store.verify))
-        await stack.enter_async_context(bus.serve(Purge, store.purge))
+        await stack.enter_async_context(bus.serve_together({Purge: store.purge, Forget: store.forget}))
         yield
 
 
@@ -164,11 +165,23 @@ class _Store:
     async def purge(self, request: Purge) -> Purged:
         holding = await self._read(lambda log: integrity.records_with(log, integrity.spellings(request.secret)))
         purged = await self._write(lambda log: integrity.purge(log, request))
-        try:
-            await self._relay.erase((record.envelope.seq for record in holding), purged.seq or 0)
-        finally:
-            await asyncio.to_thread(self._database.forget_erased)
+        await self._erase_copies((record.envelope.seq for record in holding), purged.seq or 0)
         return purged
+
+    async def forget(self, request: Forget) -> Forgetting:
+        if request.as_of is None:
+            return await self._read(lambda log: forgetting.preview(log, request))
+        forgotten = await self._write(lambda log: forgetting.forget(log, request))
+        for erasure, seqs in await self._read(forgetting.unfinished):
+            await self._erase_copies(seqs, erasure.seq)
+            await self._write(partial(forgetting.mark_finished, erasure=erasure))
+        return forgotten
+
+    async def _erase_copies(self, seqs: Iterable[int], erased_at: int) -> None:
+        try:
+            await self._relay.erase(seqs, erased_at)
+        finally:
+            await asyncio.to_thread(self._database.scrub)
 
     async def _read(self, read: Callable[[Transaction], Result]) -> Result:
         def in_a_transaction() -> Result:

@@ -79,11 +79,11 @@ class SqliteDatabase(Database, SQLiteApplicationRecorder):
                 log.cursor.execute("PRAGMA application_id = 0")
             return f"{identity.stat().st_ctime_ns:x}"
 
-    def forget_erased(self) -> None:
+    def scrub(self) -> None:
         """The write-ahead log keeps earlier versions of pages, with whatever was erased from them."""
         with self.datastore.get_connection(commit=True) as connection, connection.cursor() as cursor:
             if cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                raise Refused("conflict", "something is reading the store's files: stop it, and purge again")
+                raise Refused("conflict", "something is reading the store's files: stop it, and run this again")
 
     def copy_to(self, path: Path) -> None:
         """SQLite's own backup, in one step: it sees one moment of the log, and holds up no writer."""

@@ -1,7 +1,7 @@
 """The tables that the store keeps beside the recorder's `stored_events`, and the queries for blobs."""
 
 import zlib
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -131,6 +131,18 @@ class Blobs:
 
     def delete(self, digest: str) -> None:
         self.cursor.execute("DELETE FROM blob_chunks WHERE digest = ?", (digest,))
+
+    def keep_only(self, needed: Set[str]) -> None:
+        """Deletes every other blob, with its names, so that it can be stored anew."""
+        stand_ins = dict(self.cursor.execute("SELECT digest, stand_in FROM purged_blobs"))
+        kept = {*needed, *(stand_ins[digest] for digest in needed & stand_ins.keys())}
+        unneeded = {*self.digests(), *stand_ins} - kept
+        names = [
+            (name,) for name, digest in self.cursor.execute("SELECT name, digest FROM blob_names") if digest in unneeded
+        ]
+        self.cursor.execute_many("DELETE FROM blob_names WHERE name = ?", names)
+        for table in ("blob_chunks", "purged_blobs"):
+            self.cursor.execute_many(f"DELETE FROM {table} WHERE digest = ?", [(digest,) for digest in unneeded])
 
     def replace(self, digest: str, content: bytes) -> str:
         self.delete(digest)

@@ -16,7 +16,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.gateway import FEED_PROTOCOL, LOG_ID_HEADER, TOO_SLOW, Cursor, Dropped, FeedQuery, Heartbeat
-from wakeline.contracts.integrity import SecretPurged
+from wakeline.contracts.integrity import ERASING
 from wakeline.contracts.live import LiveFrame, live_subject
 from wakeline.contracts.store import STALE_CURSOR, Page, ReadEvents
 from wakeline.event_store.client import Log
@@ -108,7 +108,7 @@ class RecentEvents:
         self._move_to(await log.head())
         async with aclosing(log.follow(after=self.head)) as envelopes:
             async for envelope in envelopes:
-                if envelope.type == SecretPurged.WIRE:
+                if envelope.type in ERASING:
                     self.frames.clear()
                     self._characters = 0
                 frame = SerialisedEvent(envelope.session_id, envelope.type, envelope.model_dump_json())

@@ -36,7 +36,7 @@ class Position(Message):
     ends: dict[int, str]
     """The ids of its first and last events, by `seq`."""
     purge_seq: int
-    """The last `SECRET_PURGED` when its file was made, or 0."""
+    """The last event of `ERASING` when its file was made, or 0."""
 
 
 def open_file(folder: Path, purge_seq: int | None) -> Position | None:

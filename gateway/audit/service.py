@@ -13,7 +13,7 @@ from typing import Any, Self
 from wakeline.contracts.audit import Query, QueryResult, RebuildViews, Rebuilt, RunQuery
 from wakeline.contracts.base import Message, Refused, Request
 from wakeline.contracts.gateway import NoInput
-from wakeline.contracts.integrity import SecretPurged
+from wakeline.contracts.integrity import ERASING
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import LONG_SECONDS, Log
 from wakeline.event_store.downloads import download_message, serve_downloads
@@ -73,7 +73,7 @@ class Audit:
 
     async def _catch_up(self, *, afresh: bool) -> int:
         """Bring the projection to the store's head, and give that `seq`."""
-        purges = await self._log.page(ReadEvents(types=(SecretPurged.WIRE,), newest_first=True, limit=1))
+        purges = await self._log.page(ReadEvents(types=ERASING, newest_first=True, limit=1))
         purge_seq = max((envelope.seq for envelope in purges.envelopes), default=0)
         if not self._duckdb.is_running:
             self._position = None

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from wakeline.contracts.integrity import SecretPurged
+from wakeline.contracts.integrity import ERASING
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
 from wakeline.gateway.github.decisions import FOLDED_TYPES, Queues
@@ -16,7 +16,7 @@ class QueueReader:
     async def read(self) -> Queues:
         """Any later read may change the result. A purge or a restored log has it folded afresh."""
         async with self._lock:
-            page = await self._log.page(ReadEvents(after=self._queues.seq, types=(SecretPurged.WIRE,), limit=1))
+            page = await self._log.page(ReadEvents(after=self._queues.seq, types=ERASING, limit=1))
             if page.envelopes or page.log_id != self._log_id:
                 self._queues, self._log_id = Queues(), page.log_id
             if page.head > self._queues.seq:

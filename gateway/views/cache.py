@@ -15,7 +15,7 @@ from wakeline.contracts import board, coder, conductor, github, reviewer, sessio
 from wakeline.contracts.base import Refused, UpgradeNeeded
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionPage, SessionQuery, SessionSummary, SessionView
-from wakeline.contracts.integrity import SecretPurged
+from wakeline.contracts.integrity import ERASING
 from wakeline.contracts.record import no_such_session
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
@@ -216,7 +216,7 @@ class SessionCache:
     async def _check_log(self) -> int:
         """Empties the cache after a purge or a restore, and gives the log's head. Reads under way keep old slots."""
         after = self._checked
-        page = await self._log.page(ReadEvents(after=after, types=(SecretPurged.WIRE,), limit=1))
+        page = await self._log.page(ReadEvents(after=after, types=ERASING, limit=1))
         if page.envelopes or page.log_id != self._log_id or page.head < after:
             self._recent, self._index = OrderedDict(), _Slot()
         self._log_id, self._checked = page.log_id, page.head

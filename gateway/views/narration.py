@@ -6,7 +6,7 @@ They hold text that people, models and commands wrote, so whoever shows them mus
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from wakeline.contracts import agent, board, coder, conductor, planner, reviewer, session, tokens, workspace
+from wakeline.contracts import agent, board, coder, conductor, integrity, planner, reviewer, session, tokens, workspace
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionLabel
@@ -102,6 +102,8 @@ def _session(event: Event) -> Entry | None:
             return DETAIL, "warn", "Session stopped, and can be resumed", event.reason
         case session.SessionEnded():
             return DETAIL, tone_of(event.outcome), f"Session ended as {event.outcome}", "\n".join(event.reasons)
+        case integrity.SessionForgotten():
+            return DETAIL, "warn", f"Session forgotten by {event.by}", event.reason
         case session.BaseMoved(repository=moved):
             return PROGRESS, "", f"The base moves to {moved.base_name} ({(moved.base_commit or '')[:12]})", ""
         case planner.RequestRouted():

@@ -30,6 +30,7 @@ LIVENESS_SECONDS = 5
 async def summary(log: Log, session_id: str) -> SessionSummary:
     """A session's status according to the log, whether or not its worker is alive."""
     if not (changes := [each async for each in log.read(session_id=session_id, types=STATUS_EVENTS)]):
+        await log.page(ReadEvents(session_id=session_id, limit=0))  # The store says so if it was forgotten.
         raise no_such_session(session_id)
     return view.summary_of(view.fold(changes).model)
 

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 import httpx
 
 from wakeline.contracts.base import Refused
+from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionSummary, SessionView
+from wakeline.contracts.integrity import SessionForgotten
 from wakeline.contracts.settings import LOOPBACK_NAMES
 from wakeline.contracts.tokens import Caller, is_named_token
 from wakeline.contracts.worker import UNSIGNED
@@ -40,10 +42,17 @@ class Connection:
             raise Refused("not_found", "there is no unfinished session" if unfinished else "there are no sessions yet")
         found = await self.client.sessions(limit=6, prefix=prefix[:100]) if prefix and prefix.isascii() else []
         if not found:
+            if prefix and (ends := await self.forgotten(prefix)):
+                raise SessionForgotten.model_validate(ends[0].data).refusal(ends[0].session_id, ends[0].time)
             raise Refused("not_found", f"there is no session {prefix[:100]!r}; `wakeline sessions` lists them")
         if len(found) > 1:
             raise Refused("invalid", f"{prefix!r} could mean {', '.join(session.session_id for session in found)}")
         return found[0]
+
+    async def forgotten(self, prefix: str = "") -> list[Envelope]:
+        """The SESSION_FORGOTTEN event of each session whose id starts with `prefix`."""
+        ends = self.client.events(types=[SessionForgotten.WIRE])
+        return [each async for each in ends if each.session_id.startswith(prefix)]
 
     async def view(self, prefix: str | None, *, unfinished: bool = False) -> SessionView:
         """As `find`, with the session's tasks, gates and spend."""

@@ -12,10 +12,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wakeline.contracts.base import Unavailable
+from wakeline.contracts.base import Reply, Request, Unavailable
 from wakeline.contracts.github import GitHubAccess, GitHubSettings
 from wakeline.contracts.history import HistoryRequest
-from wakeline.contracts.integrity import Purge, Purged
 from wakeline.contracts.worker import StartRequest
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.client import Client, Unreachable
@@ -48,6 +47,7 @@ if TYPE_CHECKING:
     from wakeline.services.workspace.diagnosis import diagnose_programs
     from wakeline.services.workspace.folders import free_leftovers, remove_folder
     from wakeline.services.workspace.git.branches import added_commits, fetch_branch, receive_branches, sign_delivery
+    from wakeline.services.workspace.git.checkout import inspect_repository
     from wakeline.services.workspace.git.publishing import (
         check_publishable,
         origin_of,
@@ -80,11 +80,11 @@ def clone(home: Home, access: GitHubAccess, url: str, base: str | None) -> tuple
     return publishing.clone(home.path, access, url, base)
 
 
-async def purge(home: Home, address: Address, secrets: Secrets, request: Purge) -> Purged:
-    from wakeline.services.workspace.history.old_bases import store_bases_and_purge
+async def erase(home: Home, address: Address, secrets: Secrets, request: Request[Reply]) -> Reply:
+    from wakeline.services.workspace.history.old_bases import store_bases_and_erase
 
     async with open_log(address, secrets) as log:
-        return await store_bases_and_purge(log, home.cache, request)
+        return await store_bases_and_erase(log, home.cache, request)
 
 
 @asynccontextmanager

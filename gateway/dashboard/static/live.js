@@ -51,7 +51,7 @@ export function follow(failures = 0) {
     seq = frame.seq;
     if (frame.type !== "heartbeat") document.dispatchEvent(new CustomEvent("wakeline:event", { detail: frame }));
     // What is on the page may hold the secret.
-    if (frame.type === "SECRET_PURGED") location.reload();
+    if (["SECRET_PURGED", "SESSION_FORGOTTEN", "CONTENT_FORGOTTEN"].includes(frame.type)) location.reload();
     if (!document.hidden) refresh();
   };
 }

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from wakeline.cli.actions import (  # noqa: F401
         ask,
+        erasing,
         evaluation,
         export,
         github,

@@ -1,8 +1,6 @@
-"""`query`, `rebuild` and `verify`, through the gateway. `purge`, `backup` and `move-store`, on this home's files."""
+"""`query`, `rebuild` and `verify`, through the gateway. `backup` and `move-store`, on this home's files."""
 
 import asyncio
-import codecs
-import getpass
 import os
 import re
 import sys
@@ -10,13 +8,13 @@ import time
 from pathlib import Path
 
 from wakeline.cli import stdin
-from wakeline.cli.connection import Connection, connect, is_remote, person
+from wakeline.cli.connection import connect, is_remote
 from wakeline.cli.terminal import rows
 from wakeline.cli.terminal.screen import Screen, complain
 from wakeline.contracts.audit import MAX_RESULT_BYTES, MAX_ROWS, MAX_SQL_CHARS, Query
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import NewVerification
-from wakeline.contracts.integrity import MAX_SECRET_CHARS, Anchor, Purge, Verification
+from wakeline.contracts.integrity import Anchor, Verification
 from wakeline.gateway.audit.spreadsheet import csv_lines
 from wakeline.launcher import this_machine
 from wakeline.launcher.home import Home
@@ -25,7 +23,6 @@ from wakeline.launcher.hosting.address import STORE_URL
 INCOMPLETE = 1
 LIMITS = {"rows": f"{MAX_ROWS:,} rows", "bytes": f"{MAX_RESULT_BYTES:,} bytes"}
 DAMAGED = 1
-SHORTEST_SECRET = 8
 HOST_LEAVES_SECONDS = 5
 
 
@@ -72,64 +69,11 @@ async def verify(anchor: str | None, *, as_json: bool) -> int:
     elif found.fault:
         screen.result(f"Event {found.fault.seq} {found.fault.problem}.")
     else:
-        purges = f" Recorded purges account for {found.purged_events:,} of them." if found.purged_events else ""
+        purges = f" Recorded erasures account for {found.purged_events:,} of them." if found.purged_events else ""
         screen.result(f"The log is sound: {found.events:,} events, and their {found.blobs:,} blobs.{purges}")
         if found.anchor:
             screen.result(f"Anchor: {found.anchor.seq}:{found.anchor.chain}")
     return DAMAGED if found.fault else 0
-
-
-def _read_secret() -> str:
-    typed = getpass.getpass("The secret to erase: ") if sys.stdin.isatty() else _piped()
-    return typed.removeprefix("\ufeff").strip()
-
-
-def _piped() -> str:
-    content = stdin.read_bytes("the secret", MAX_SECRET_CHARS)
-    # PowerShell and Notepad save UTF-16, and a secret that was misread would be reported as not in the log.
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return content.decode("utf-16" if is_wide else "utf-8", errors="replace").replace("\r\n", "\n")
-
-
-async def purge(reason: str, *, as_json: bool) -> None:
-    secret = _read_secret()
-    if len(secret) < SHORTEST_SECRET:
-        raise Refused("invalid", f"give the secret on stdin; it must have at least {SHORTEST_SECRET} characters")
-    request = Purge(secret=secret, by=person(), reason=reason)
-    async with connect() as connection:
-        if connection.address is None:
-            raise Refused("setup", "WAKELINE_URL is set, but a purge must also erase the caches by the store; unset it")
-        await _require_nothing_running(connection)
-        purged = await this_machine.purge(connection.home, connection.address, connection.secrets, request)
-        await _erase_copies(connection)
-    screen = Screen()
-    if any(connection.home.edits.glob("*/*")):
-        screen.note(f"The folders that you took over, in {connection.home.edits}, are left as they are.")
-    if as_json:
-        screen.json(purged.model_dump(mode="json"))
-    elif purged.seq is None:
-        screen.result("The log does not hold that secret.")
-    else:
-        screen.result(
-            f"Erased from {purged.events:,} events and {purged.blobs:,} blobs. Event {purged.seq} records it."
-        )
-        screen.note("Revoke it too: providers, exports, consumers and delivered branches may have copies.")
-
-
-async def _require_nothing_running(connection: Connection) -> None:
-    for session in await connection.client.sessions(limit=sys.maxsize, unfinished=True):
-        if session.status == "running":
-            raise Refused("conflict", f"session {session.session_id} is running and could record it again; pause it")
-
-
-async def _erase_copies(connection: Connection) -> None:
-    home = connection.home
-    await connection.client.rebuild()
-    for folder in home.cache.iterdir():
-        if folder.is_dir() and folder.name not in ("host", "jetstream", "views", "logs"):
-            this_machine.remove_folder(folder)
-    for log_file in home.logs.iterdir():
-        os.truncate(log_file, 0)
 
 
 def _parse_anchor(text: str) -> Anchor:

@@ -81,7 +81,22 @@ def purge(
     as_json: Json = False,
 ) -> None:
     """Erase a leaked secret from the log. It is read from stdin, so that it stays out of your shell's history."""
-    execute(actions.store.purge(reason, as_json=as_json))
+    execute(actions.erasing.purge(reason, as_json=as_json))
+
+
+@commands.command()
+def forget(
+    session: Annotated[str | None, typer.Argument(help="A session's id, or its start.", show_default=False)] = None,
+    repo: Annotated[
+        Path | None, typer.Option(metavar="DIR", resolve_path=True, help="Every session and memory of a repository.")
+    ] = None,
+    with_forks: Annotated[bool, typer.Option("--with-forks", help="Also its forks, follow-ups and eval.")] = False,
+    reason: Annotated[str, typer.Option("--reason", "-m", metavar="TEXT", help="Recorded, with your name.")] = "",
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Erase a session's or a repository's content, on the record. It shows what will go, and asks."""
+    execute(actions.erasing.forget(session, repo, reason, with_forks=with_forks, yes=yes, as_json=as_json))
 
 
 @commands.command()

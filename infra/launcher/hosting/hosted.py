@@ -43,11 +43,11 @@ async def serve_home(home: Home, address: Address) -> AsyncIterator[None]:
         for embedder, worker in HOST_WORKERS.items():
             await stack.enter_async_context(_serve_memory(log, home, embedder, worker))
         await stack.enter_async_context(serve_replay(log))
-        await stack.enter_async_context(serve_old_bases(log, home.cache))
         await stack.enter_async_context(serve_history(log, home.cache))
         await stack.enter_async_context(serve_gateway(Gateway(log), address.token, address.gateway_port))
         catching_up = asyncio.create_task(catch_up(log, home.cache))
         stack.push_async_callback(stop, catching_up)
+        await stack.enter_async_context(serve_old_bases(log, home.cache, catching_up))
         yield
         await asyncio.wait([catching_up], timeout=CATCH_UP_SECONDS)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from wakeline.contracts.base import Event, Refused, Unavailable
-from wakeline.contracts.envelope import event_subject
-from wakeline.contracts.integrity import SYSTEM_SESSION, SecretPurged
+from wakeline.contracts.envelope import Envelope, event_subject
+from wakeline.contracts.integrity import ERASING, SYSTEM_SESSION
 from wakeline.contracts.memory import Memory
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
@@ -58,10 +58,10 @@ class MemoryStore:
         async with self._reading:
             while True:
                 indexed = self._indexed
-                page = await self.log.page(ReadEvents(after=indexed.position, types=(*TYPES, SecretPurged.WIRE)))
-                if any(each.type == SecretPurged.WIRE and each.seq > indexed.purge_seq for each in page.envelopes):
+                page = await self.log.page(ReadEvents(after=indexed.position, types=(*TYPES, *ERASING)))
+                if any(each.type in ERASING and each.seq > indexed.purge_seq for each in page.envelopes):
                     # What was folded and indexed before it may hold the secret.
-                    last = await self.log.page(ReadEvents(types=(SecretPurged.WIRE,), newest_first=True, limit=1))
+                    last = await self.log.page(ReadEvents(types=ERASING, newest_first=True, limit=1))
                     self._indexed = self._empty(purge_seq=last.envelopes[0].seq)
                     await indexed.index.aclose()
                     if self._qdrant_url:
@@ -114,8 +114,13 @@ class MemoryStore:
 
     async def _watch_purges(self) -> None:
         """Reads the log at each purge, so that a Qdrant server does not keep a secret's vectors until a search."""
-        purged, subject = asyncio.Event(), event_subject(SYSTEM_SESSION, wire=SecretPurged.WIRE)
-        async with self.log.bus.subscribe_to_events(subject, lambda *_: purged.set()):
+        purged = asyncio.Event()
+
+        def notice(envelope: Envelope, _: int) -> None:
+            if envelope.type in ERASING:
+                purged.set()
+
+        async with self.log.bus.subscribe_to_events(event_subject(SYSTEM_SESSION), notice):
             while await purged.wait():
                 purged.clear()
                 with suppress(Refused, Unavailable):  # The next read finds the purge.

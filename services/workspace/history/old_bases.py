@@ -1,15 +1,15 @@
 """Stores the bases that sessions left unstored: those of 0.1.0, and those that were killed as they began."""
 
+import asyncio
 import logging
 import shutil
 from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 
-from wakeline.contracts.base import Done, Refused, Unavailable
+from wakeline.contracts.base import Done, Refused, Reply, Request, Unavailable
 from wakeline.contracts.bases import StoreOldBases, own_name
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.integrity import Purge, Purged
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import BaseMoved, SessionStarted
 from wakeline.contracts.store import ReadEvents
@@ -44,17 +44,20 @@ async def store_old_bases(log: Log, cache: Path, envelopes: Iterable[Envelope]) 
             await store_base(log, cache, repository)
 
 
-def serve_old_bases(log: Log, cache: Path) -> AbstractAsyncContextManager[None]:
+def serve_old_bases(log: Log, cache: Path, catching_up: asyncio.Task[None]) -> AbstractAsyncContextManager[None]:
     async def store(request: StoreOldBases) -> Done:
         found = [each for id in request.session_ids async for each in log.read(session_id=id, types=WITH_A_BASE)]
         await store_old_bases(log, cache, found)
+        if request.until_idle:
+            await asyncio.wait([catching_up])
         return Done()
 
     return log.bus.serve(StoreOldBases, store)
 
 
-async def store_bases_and_purge(log: Log, cache: Path, request: Purge) -> Purged:
-    """A base that was stored after the purge would bring the secret back."""
+async def store_bases_and_erase(log: Log, cache: Path, request: Request[Reply]) -> Reply:
+    """A base that was stored afterwards would bring erased content back, and the cache may have its only copy."""
+    await log.bus.ask(StoreOldBases(session_ids=(), until_idle=True), timeout=LONG_SECONDS)
     await store_old_bases(log, cache, [each async for each in log.read(types=WITH_A_BASE)])
     return await log.bus.ask(request, timeout=LONG_SECONDS)
 
