@@ -1,4 +1,4 @@
-import { toast } from "./actions.js";
+import { toast } from "./notices.js";
 import { dropStored } from "./replies.js";
 
 document.addEventListener("wakeline:refreshed", () => dropStored(Infinity));
