@@ -29,9 +29,10 @@ async def submit(gateway: Gateway, session_id: str, command: commands.Command) -
         if isinstance(command, commands.Pause | commands.Unpause):
             current = await sessions.with_liveness(gateway.log, state.view)
             session = replace(session, is_interrupted=current.status != "running")
-        events = commands.decide(command, session)
         if isinstance(command, commands.Unpause) and session.status != "running" and gateway.worker is None:
+            session.check_open()
             raise Refused("not_live", f"session {session_id} has stopped, and no server is here to carry it on")
+        events = commands.decide(command, session)
         streams = (f"{session_id}/{name}" for name in _streams_relied_on(command, events))
         expected = {stream: state.versions.get(stream, 0) for stream in streams}
         try:

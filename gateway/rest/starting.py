@@ -42,8 +42,8 @@ async def start(gateway: Gateway, body: api.NewSession, key: str | None) -> api.
 
 async def _start_at_address(gateway: Gateway, body: api.NewSession, key: str | None) -> api.SessionView:
     """The server downloads the base, and the session then runs as on a repository that was sent."""
-    if body.sent or body.check or body.include_uncommitted:
-        raise Refused("invalid", "a repository's address goes with none of `sent`, `check` and `include_uncommitted`")
+    if body.sent or body.captured or body.check or body.include_uncommitted:
+        raise Refused("invalid", "a repository's address goes with no upload, check or uncommitted changes")
 
     async def create(reserved: ReservedId | None) -> Claimed:
         if gateway.download is None:

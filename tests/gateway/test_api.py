@@ -135,6 +135,8 @@ async def test_only_a_pause_that_holds_a_live_session_can_be_lifted(log, client)
         with pytest.raises(Refused, match="the whole session is paused"):
             await client.unpause("s1", Steering(task_id="T1"))
         await client.unpause("s1", Steering())
+        assert [pause.task_id for pause in (await client.session("s1")).pauses] == ["T1"]
+        await client.unpause("s1", Steering())
         assert (await client.session("s1")).pauses == ()
 
         await client.pause("s1", Steering())
