@@ -197,6 +197,7 @@ def test_a_detached_session_is_fetched_later_and_one_on_the_same_checkout_is_not
     until(lambda: world.data(direct, "SESSION_ENDED"))
 
     monkeypatch.setattr("socket.gethostname", lambda: "another-machine")
+    monkeypatch.setenv("WAKELINE_TOKEN", world.cli("token", "create", "ana", "--scope", "steer").stdout.strip())
     world.script(Crew({"T1": [write("NOTES.md", "x\n"), finish()]}))
     (world.repo / "draft.txt").write_text("mine")
     flags = ("--detach", "--gates", "final", "--include-uncommitted")
