@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import NamedTuple
 
-from wakeline.contracts import agent, coder, conductor, reviewer, workspace
+from wakeline.contracts import agent, coder, conductor, network, reviewer, workspace
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import Spend
 from wakeline.contracts.model.session import UNOPENED, Session
@@ -46,6 +47,14 @@ class Result:
     judged: reviewer.FinalJudged | None
 
 
+class Contact(NamedTuple):
+    task_id: str | None
+    use: network.NetworkUse
+    host: str | None
+    port: int | None
+    result: network.ConnectionResult
+
+
 @dataclass
 class SessionDetails:
     """Folded with a cached session, for the pages about its tasks, agents and sandboxes."""
@@ -61,12 +70,13 @@ class SessionDetails:
     final: reviewer.FinalJudged | None = None
     results: dict[str, Result] = field(default_factory=dict)
     """By the id of each final gate, also once it is closed."""
+    connections: Counter[Contact] = field(default_factory=Counter)
     activity: tuple[Narration, ...] = ()
     """Newest first."""
 
     @property
     def events_held(self) -> int:
-        return len(self.suites) + len(self.activity)
+        return len(self.suites) + len(self.connections) + len(self.activity)
 
     @property
     def tests(self) -> workspace.CommandResult | None:
@@ -77,6 +87,11 @@ class SessionDetails:
     @property
     def base_tests(self) -> workspace.CommandResult | None:
         return self.suites.get(self.model.base) if self.model.opened else None
+
+    def contacts_of(self, task_id: str) -> list[tuple[Contact, int]]:
+        """The task's own connections, and then those that belong to no task."""
+        found = [each for each in self.connections.most_common() if each[0].task_id in (task_id, None)]
+        return sorted(found, key=lambda each: (each[0].task_id is None, each[0].result))
 
     def is_released(self, workspace_id: str) -> bool:
         return workspace_id in self.model.workspaces and self.model.workspaces[workspace_id].released
@@ -109,6 +124,10 @@ class SessionDetails:
                 self.final = event
             case conductor.GateOpened(kind="final"):
                 self.results[event.gate_id] = Result(event, self.final)
+            case network.HostsContacted():
+                for each in event.hosts:
+                    contact = Contact(event.task_id, event.use, each.host, each.port, each.result)
+                    self.connections[contact] += each.connections
 
 
 def _task_after(task: TaskDetails, envelope: Envelope) -> TaskDetails:

@@ -27,11 +27,11 @@ Tone = Literal["", "minor", "good", "busy", "warn", "bad"]
 """The dashboard and the terminal each have a colour for it."""
 _STATES: dict[Tone, str] = {
     "good": "answered done completed verified approve approved recovered on_track active passed started accepted "
-    "solved finished",
+    "solved reached finished",
     "busy": "running coding checking peer_review planner_review merging queued validating open",
     "warn": "waiting awaiting_approval awaiting_validation ordered unverified interrupted paused attention drifting "
     "rework proposed high look waiting_for_approval waiting_for_answer waiting_for_budget waiting_to_resume "
-    "cancelling rejected",
+    "cancelling rejected unreachable",
     "bad": "failed refused critical silent stuck unsolved",
 }
 _TONES = {state: tone for tone, states in _STATES.items() for state in states.split()}

@@ -20,6 +20,7 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.findings import FindingsShared
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.model.session import UNOPENED, Session
+from wakeline.contracts.network import HostsContacted
 from wakeline.contracts.outside import ConversationStored, TurnStarted
 from wakeline.contracts.pairing import Work, requested
 from wakeline.contracts.progress import CommandUnderway
@@ -277,7 +278,7 @@ def work_of(item: Effect | Event) -> Work | str | None:
             return Work("sandbox", item.workspace_id, tree=item.tree)
         case ChecksUnderway():
             return Work("checks", item.check_id)
-        case CommandUnderway() | GateOpened(kind="host") | ConversationStored():
+        case CommandUnderway() | HostsContacted() | GateOpened(kind="host") | ConversationStored():
             return UNPAIRED
     return None
 

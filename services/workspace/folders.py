@@ -102,3 +102,8 @@ async def run_uncancelled(work: Callable[[], Result]) -> Result:
         return await asyncio.shield(running)
     finally:
         await asyncio.wait([running])
+
+
+def sandbox_name(workspace_id: str) -> str:
+    """With dots, a name could be `..`, or an invalid name for a branch."""
+    return workspace_id.replace(".", "%2E")

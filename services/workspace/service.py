@@ -16,6 +16,7 @@ from wakeline.contracts.settings import Containers, Limits
 from wakeline.contracts.split import SplitChange
 from wakeline.contracts.trees import ListBlobs, ListFiles, ReadBlobs, ReadDiff, ReadFiles
 from wakeline.contracts.workspace import SandboxSpawned
+from wakeline.services.kit import background
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.text import clip
 from wakeline.services.workspace import folders
@@ -29,6 +30,7 @@ from wakeline.services.workspace.environments.setup_commands import NotReady
 from wakeline.services.workspace.git.delivery import deliver, pack_delivery, withhold
 from wakeline.services.workspace.git.merges import merge
 from wakeline.services.workspace.network.previews import PreviewRelay
+from wakeline.services.workspace.network.traffic import Origin
 from wakeline.services.workspace.reads import Reads
 from wakeline.services.workspace.sandboxes.confinement import DEFAULT_KIND, Confinement
 from wakeline.services.workspace.sandboxes.progress import report_slow_commands
@@ -82,6 +84,7 @@ async def _open_handler(
         resources.permissions.mark_open_gates()
         stack.push_async_callback(asyncio.to_thread, check_cache.prune)
         stack.push_async_callback(resources.close)
+        stack.push_async_callback(background.stop, asyncio.create_task(resources.traffic.keep_recording()))
         for kind in answers:
             await stack.enter_async_context(context.log.bus.serve(kind, answer, session_id=context.session_id))
         handler = _Handler(context, resources, ChecksHandler(context, resources, check_cache, reads))
@@ -112,7 +115,9 @@ class _Handler:
 
     async def perform(self, effect: Effect) -> Sequence[Event]:
         with self._resources.repairing_on_failure():
-            return await self._perform(effect)
+            result = await self._perform(effect)
+        await self._resources.traffic.record()
+        return result
 
     async def _perform(self, effect: Effect) -> Sequence[Event]:
         match effect:
@@ -127,7 +132,8 @@ class _Handler:
                 return []
             case Call() if effect.use.tool == "WebFetch":
                 state, permissions = self._context.state(), self._resources.permissions
-                return await web_fetch.run(effect.use, state, permissions, self._log.secrets, self._pages)
+                count = partial(self._resources.traffic.count, Origin(effect.sandbox, "web_fetch", effect.use.task_id))
+                return await web_fetch.run(effect.use, state, permissions, count, self._log.secrets, self._pages)
             case Call() if effect.sandbox != effect.workspace_id:
                 return [await self._throwaway.run(effect)]
             case Call():

@@ -16,6 +16,7 @@ from wakeline.services.workspace.environments.environments import Environments, 
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.network.access import HostPermissions, NetworkAccess
 from wakeline.services.workspace.network.registries import Registries
+from wakeline.services.workspace.network.traffic import IMAGE_BUILD, Traffic, origin_of
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 from wakeline.services.workspace.sandboxes.factory import open_provider
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox
@@ -39,6 +40,7 @@ class SessionResources:
         own_clone = self.folder / ".clone.git" if repository.hidden_future else None
         self.clone = Clone(cache, repository, state.earlier, own_clone)
         self.permissions = HostPermissions(context, self.folder / ".gates")
+        self.traffic = Traffic(context.record, self._log.secrets)
         asked = self.settings
         chosen = own
         if asked.sandbox != "remote":
@@ -69,7 +71,13 @@ class SessionResources:
                 registries = await asyncio.to_thread(self._find_registries)
                 beyond = partial(allowed, for_packages=False)
                 access = NetworkAccess(
-                    self.clone, registries, allowed, beyond, lambda: self._context.state().planned_setup
+                    self.clone,
+                    registries,
+                    allowed,
+                    beyond,
+                    lambda: self._context.state().planned_setup,
+                    lambda sandbox: partial(self.traffic.count, origin_of(sandbox, self._context.state())),
+                    partial(self.traffic.count, IMAGE_BUILD),
                 )
                 limits, passed = self.settings.limits, await asyncio.to_thread(self._find_secrets)
                 self._environments = Environments(self._log, self.clone, kind, self.folder, limits, access, passed)
@@ -93,8 +101,7 @@ class SessionResources:
     async def workspace(self, name: str) -> Workspace:
         environments = self._environments or await self.restore()
         if name not in self._workspaces:
-            # With dots, a name could be `..`, or an invalid name for a branch.
-            self._workspaces[name] = environments.workspace(name.replace(".", "%2E"))
+            self._workspaces[name] = environments.workspace(folders.sandbox_name(name))
         return self._workspaces[name]
 
     def live_sandbox(self, name: str) -> Sandbox | None:

@@ -76,6 +76,12 @@ def test_sync_merges_again_on_a_moved_base_and_time_travel_follows(world):
     fork = world.cli("fork", synced.session, "--at", last_merge, "--yes", "--json")
     assert world.git("rev-parse", f"{fork.final['branch']}~2") == world.git("rev-parse", "main")
     assert world.git("rev-parse", "main")[:12] in fork.final["next"][0]
+    sql = "SELECT session_id, commit_id, tree, task_id, passed_by_yes FROM delivered_commits ORDER BY seq, position"
+    assert [tuple(row.values()) for row in world.cli("query", sql, "--json").lines] == [
+        (each.session, *world.git("log", "-1", "--format=%H %T", each.final["branch"] + back).split(), task_id, True)
+        for each in (first, synced, fork)
+        for task_id, back in (("T1", "~"), ("T2", ""))
+    ]
     assert world.cli("export", synced.session, "-o", world.folder / "synced.jsonl").code == 0
 
 

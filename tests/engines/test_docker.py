@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from tests.engines import images, workers
-from tests.services.workspace.network.browsing import answer
+from tests.services.workspace.network.browsing import answer, contacts
 from tests.services.workspace.sandboxes.every_kind import SETUP, EveryKind
 from tests.support.crew import Crew, bash, finish, write
 from tests.support.repositories import make_repository
@@ -79,6 +79,7 @@ async def test_a_dockerfile_is_built_from_the_base_and_asks_for_its_hosts(bench,
         assert (gate.hosts, site.asked) == ((site.host,), [])
         await bench.request(answer(gate, True), SandboxSpawned)
         await starting
+    assert await contacts(bench) == {("image", site.host, result): 1 for result in ("refused", "reached")}
 
     await bench.bash("echo broken >Dockerfile")
     await bench.resume()

@@ -33,6 +33,19 @@ def test_a_store_of_every_format_opens_whole(world, place, number):
     assert world.cli("query", "SELECT count(*) AS n FROM events", "--json").lines == [{"n": len(events)}]
     assert "check.sh greps for the sum." in world.cli("memory", "list", "--all", "--json").stdout
 
+    def rows(sql):
+        return [tuple(row.values()) for row in world.cli("query", sql, "--json").lines]
+
+    assert rows("SELECT task_id, outcome, green, approved_by, passed_by_yes FROM delivered_commits ORDER BY 1") == [
+        (task_id, "verified", None, [], True) for task_id in ("T1", "T2")
+    ]
+    assert rows("SELECT session_id, kind, answered_by FROM inherited_approvals") == [
+        (fork["session_id"], "plan", "user")
+    ]
+    assert rows("SELECT command, exit_code FROM check_commands ORDER BY seq") == [
+        ("sh check.sh", code) for code in (1, 0, 0, 0)
+    ]
+
     # Its files are rebuilt on the repository, which has to be back where the session had it.
     root = place / "project"
     git(place, "clone", "--quiet", "--branch", "main", FOLDER / f"{number}.bundle", root)

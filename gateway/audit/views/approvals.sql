@@ -1,4 +1,5 @@
-CREATE VIEW approvals AS
+-- The gates as each session knows them. `inherited` is true for one that an ancestor closed.
+CREATE VIEW facts.gates AS
 WITH gates AS (
     SELECT *, data ->> 'gate_id' AS gate_id FROM facts.history WHERE type = 'GATE_OPENED'
 ), closings AS (
@@ -26,7 +27,10 @@ SELECT
     (closings.data ->> 'automatic')::BOOLEAN AS automatic,
     closings.data ->> 'comment' AS comment,
     closings.seq AS closed_seq,
-    closings.time AS closed
+    closings.time AS closed,
+    coalesce(closings.inherited, false) AS inherited
 FROM gates
-LEFT JOIN closings USING (session_id, gate_id)
-WHERE closings.inherited IS NOT TRUE;
+LEFT JOIN closings USING (session_id, gate_id);
+
+CREATE VIEW approvals AS
+SELECT * EXCLUDE (inherited) FROM facts.gates WHERE NOT inherited;

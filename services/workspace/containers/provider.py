@@ -54,12 +54,12 @@ class ContainerProvider(Provider):
         self._chosen: ContainerImage | None = None
         self._machine = ""
 
-    async def prepare(self, commands: Commands, allowed: Allowed) -> None:
+    async def prepare(self, commands: Commands, allowed: Allowed, count: proxy.Count) -> None:
         async with self._preparing:
             if self._chosen:
                 return
             name = commands.image or await asyncio.to_thread(self._default)
-            build_proxy = proxy.Proxy(allowed)
+            build_proxy = proxy.Proxy(allowed, count)
             try:
                 await asyncio.to_thread(self._engine.sweep)
                 is_built = name.startswith("./")

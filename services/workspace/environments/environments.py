@@ -87,7 +87,7 @@ class Environments:
         """Raises `NotReady` if there can be no sandbox at all, as when an image cannot be had."""
         if problem := self._passed.problem(commands):
             raise Refused("setup", problem)
-        attempt = partial(self.provider.prepare, commands, self._access.allowed)
+        attempt = partial(self.provider.prepare, commands, self._access.allowed, self._access.count_for_image)
         await self._with_gates(attempt, ask, "(the build of the image)")
 
     async def open(

@@ -23,7 +23,7 @@ from wakeline.services.workspace.network.default_registries import (
     probe_urls,
 )
 from wakeline.services.workspace.network.hosts import Host
-from wakeline.services.workspace.network.proxy import Proxy
+from wakeline.services.workspace.network.proxy import Count, Proxy, uncounted
 from wakeline.services.workspace.network.registries import Registries
 from wakeline.services.workspace.sandboxes.protocols import Allowed, SandboxOptions
 from wakeline.services.workspace.workspace import Workspace
@@ -155,6 +155,9 @@ class NetworkAccess:
     allowed: Allowed
     allowed_beyond_packages: Allowed
     planned_setup: Callable[[], str | None] = lambda: None
+    count_for: Callable[[str], Count] = lambda _: uncounted
+    """Gives what counts a sandbox's connections, by its name."""
+    count_for_image: Count = uncounted
 
     def checks_need_proxy(self, commands: Commands) -> bool:
         """Programs react to proxy variables, so approving a registry gives no proxy to checks that fetch nothing."""
@@ -170,12 +173,13 @@ class NetworkAccess:
             return
         has_java = options.online and any(map(_JAVA.search, workspace.entries))
         await _write_home_files(workspace, self.registries.home_files(for_java_online=has_java))
+        count = self.count_for(workspace.branch)
         if options.online and self.clone.repository.hidden_future and not (options.for_setup or options.for_checks):
             # Any registry or forge may have a later release.
-            await workspace.connect(Proxy(list), ())
+            await workspace.connect(Proxy(list, count), ())
         elif options.online:
             named = await asyncio.to_thread(self._registries_named, workspace.entries, commands, options)
-            proxy = Proxy(self.allowed, partial(self._registry_of, commands))
+            proxy = Proxy(self.allowed, count, partial(self._registry_of, commands))
             await workspace.connect(proxy, hosts.loopback_hosts(self.allowed(), named))
 
     def _registries_named(self, entries: Mapping[str, Entry], commands: Commands, options: SandboxOptions) -> str:

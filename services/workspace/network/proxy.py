@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from functools import cache, partial
 from typing import NamedTuple
 
+from wakeline.contracts.network import ConnectionResult
 from wakeline.services.workspace.network import hosts
 from wakeline.services.workspace.network.hosts import Host
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox
@@ -28,6 +29,12 @@ _NOT_PASSED_ON = re.compile(r"(?i)(host|connection|keep-alive|proxy-[\w-]+):")
 
 Reader = asyncio.StreamReader
 Writer = asyncio.StreamWriter
+Count = Callable[[Host | None, ConnectionResult], None]
+"""Is told of each connection once. The host is None if the request was not read."""
+
+
+def uncounted(*_: object) -> None:
+    """For a sandbox outside any session, which has no log."""
 
 
 class _Request(NamedTuple):
@@ -45,10 +52,14 @@ class ProxyError(Exception):
 
 class Proxy:
     def __init__(
-        self, allowed: Callable[[], Sequence[str]], registry_of: Callable[[Host], Sequence[Host]] = lambda _: ()
+        self,
+        allowed: Callable[[], Sequence[str]],
+        count: Count,
+        registry_of: Callable[[Host], Sequence[Host]] = lambda _: (),
     ) -> None:
         """`registry_of` gives all the hosts of a host's registry, or none for a name an agent chose. It may block."""
         self.allowed = allowed
+        self._count = count
         self._registry_of = cache(registry_of)
         self.was_used = False
         self._refused: dict[Host, str] = {}
@@ -72,6 +83,7 @@ class Proxy:
         """Accepts a connection. With `tunnel_to`, it came to a forwarded port and goes straight to that host."""
         self.was_used = True
         if len(self._connections) >= MAX_CONNECTIONS:
+            self._count(tunnel_to, "refused")
             client.close()
             return
         connection = asyncio.create_task(self._serve(client, tunnel_to))
@@ -82,7 +94,7 @@ class Proxy:
         reader, writer = await asyncio.open_connection(sock=client)
         with closing(writer), suppress(OSError, EOFError, asyncio.LimitOverrunError):
             try:
-                request = _Request(tunnel_to, b"") if tunnel_to else _parse(await reader.readuntil(b"\r\n\r\n"))
+                request = _Request(tunnel_to, b"") if tunnel_to else await self._read_request(reader)
                 far_reader, far_writer = await self.connect(request.host)
             except ProxyError as error:
                 writer.write(error.response)
@@ -96,20 +108,35 @@ class Proxy:
             finally:
                 far_writer.close()
 
+    async def _read_request(self, reader: Reader) -> _Request:
+        try:
+            return _parse(await reader.readuntil(b"\r\n\r\n"))
+        except (ProxyError, asyncio.LimitOverrunError):
+            self._count(None, "refused")
+            raise
+
     async def connect(self, host: Host) -> tuple[Reader, Writer]:
         """Connects if the host is allowed. The name is resolved only once, which defeats DNS rebinding."""
         allowed = self.allowed()
         if not hosts.is_allowed(host, allowed):
+            self._count(host, "refused")
             await self._refuse_unlisted(host)
             raise ProxyError("403 Forbidden", f"{host} is not on the allow-list.")
-        if not (addresses := await _look_up(host)):
-            raise ProxyError("502 Bad Gateway", f"{host} cannot be looked up.")
-        if not (usable := [address for address in addresses if hosts.may_lead_to(host, address, allowed)]):
-            raise ProxyError("403 Forbidden", self._refuse_private(host, addresses))
-        for address in usable:
-            with suppress(OSError):
-                return await asyncio.wait_for(asyncio.open_connection(address, host.port), CONNECT_SECONDS)
-        raise ProxyError("502 Bad Gateway", f"{host} does not answer.")
+        result: ConnectionResult = "unreachable"
+        try:
+            if not (addresses := await _look_up(host)):
+                raise ProxyError("502 Bad Gateway", f"{host} cannot be looked up.")
+            if not (usable := [address for address in addresses if hosts.may_lead_to(host, address, allowed)]):
+                result = "refused"
+                raise ProxyError("403 Forbidden", self._refuse_private(host, addresses))
+            for address in usable:
+                with suppress(OSError):
+                    streams = await asyncio.wait_for(asyncio.open_connection(address, host.port), CONNECT_SECONDS)
+                    result = "reached"
+                    return streams
+            raise ProxyError("502 Bad Gateway", f"{host} does not answer.")
+        finally:
+            self._count(host, result)
 
     async def _refuse_unlisted(self, host: Host) -> None:
         """Records the refusal. A DNS look-up can leak data, so only the names of known registries are resolved."""

@@ -10,6 +10,7 @@ from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.git.clone import Entry, File
 from wakeline.services.workspace.git.extras import GitExtras
 from wakeline.services.workspace.git.lfs import LargeFile
+from wakeline.services.workspace.network.proxy import Count
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox
 
 if TYPE_CHECKING:
@@ -118,7 +119,7 @@ class Provider(Protocol):
 
     confined: bool
 
-    async def prepare(self, commands: Commands, allowed: Allowed) -> None:
+    async def prepare(self, commands: Commands, allowed: Allowed, count: Count) -> None:
         """Is called first, and may be called again. Raises `NotReady` if no sandbox can be made."""
         return
 

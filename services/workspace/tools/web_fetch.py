@@ -12,7 +12,7 @@ from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.network.access import HostPermissions
 from wakeline.services.workspace.network.downloads import DownloadError, download
-from wakeline.services.workspace.network.proxy import Proxy
+from wakeline.services.workspace.network.proxy import Count, Proxy
 from wakeline.services.workspace.sandboxes import output
 from wakeline.services.workspace.tools import calls
 from wakeline.services.workspace.tools.results import ToolOutput
@@ -36,14 +36,14 @@ KeptPages = dict[str, _Text]
 
 
 async def run(
-    use: ToolUse, state: State, permissions: HostPermissions, secrets: Secrets, kept: KeptPages
+    use: ToolUse, state: State, permissions: HostPermissions, count: Count, secrets: Secrets, kept: KeptPages
 ) -> list[Event]:
     """As with commands, only a coder's call opens a gate."""
     started, recorded = time.monotonic(), state.session.workspaces[use.workspace_id or ""]
     tree = recorded.tree if state.sandbox_of(use) == use.workspace_id else None
     if objection := calls.objection(use, recorded):
         return [use.result(objection, is_error=True, tree=tree)]
-    tool, proxy = WebFetch.model_validate(use.input), Proxy(permissions.allowed_to_agents)
+    tool, proxy = WebFetch.model_validate(use.input), Proxy(permissions.allowed_to_agents, count)
     answer = await fetch(tool, proxy, secrets, kept)
     lines, gate = [answer.text], None
     if refused := proxy.take_refusals():

@@ -33,6 +33,8 @@ def test_the_docs_give_every_view_with_its_real_columns(empty):
     for name, section in re.findall(r"^### `(\w+)`\n(.*?)(?=^#)", pages, re.M | re.S):
         is_total = name == "intervention_rates"
         documented[name] = {} if is_total else {"seq": "BIGINT", "time": "TIMESTAMP", "session_id": "VARCHAR"}
+        if "It has the columns of `approvals`" in section:
+            documented[name] |= documented["approvals"]
         for names, kind in re.findall(r"^\| (`.*?`) \| (\S+) \|", section, re.M):
             documented[name] |= dict.fromkeys(re.findall(r"`(\w+)`", names), kind)
 

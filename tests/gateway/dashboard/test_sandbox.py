@@ -8,6 +8,7 @@ from tests.gateway.dashboard.transcripts import completed, edited, said, used
 from tests.gateway.story import AGENT, TOKEN, created, started
 from wakeline.contracts.agent import Thinking
 from wakeline.contracts.board import DiscoveryMade
+from wakeline.contracts.network import HostCount, HostsContacted
 from wakeline.gateway.dashboard.access import BrowserAccess
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
@@ -85,14 +86,18 @@ def test_hostile_text_stays_text_in_every_card_and_on_every_page(served, page):
     }
     table = f"| a |\n|--:|\n| b |\n\n```html\n{HOSTILE}\n```"
     found = {"type": "bug", "title": HOSTILE, "description": HOSTILE, "disposition": "proposed"}
+    host = HostCount(host=HOSTILE, port=443, result="refused", connections=13)
     served.append(
         *(started(HOSTILE), created("T1", HOSTILE), said(table), Thinking(**AGENT, step=1, text=HOSTILE)),
         *(used(tool, tool, **arguments) for tool, arguments in calls.items()),
         *(completed(tool, tool, f"a.py:1:{HOSTILE}") for tool in calls),
         edited("Edit", f"{HOSTILE}.html", f"@@ -0,0 +1 @@\n+{HOSTILE}\n"),
         DiscoveryMade(**AGENT, **found, discovery_id="D1", call_id="9"),
+        *(HostsContacted(sandbox="w", use="coder", task_id=task_id, hosts=[host]) for task_id in ("T1", "T1", "T2")),
     )
 
+    visit(page, "/sandbox/s1.T1?tab=details")
+    expect(page.locator("#network td")).to_have_text([f"[{HOSTILE}]:443", "Refused", "26", "Its coder"])
     visit(page, "/sandbox/s1.T1")
     for kind in ("message", "thinking", "terminal", "edit", "glob", "grep", "todos", "subagent", "tool"):
         expect(page.locator(f"[data-kind={kind}]")).to_contain_text("<script>alert(2)<")

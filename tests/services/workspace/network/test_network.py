@@ -1,6 +1,7 @@
 import pytest
 
-from tests.services.workspace.network.browsing import answer, fetch, send
+from tests.services.workspace.network.browsing import answer, contacts, fetch, send
+from tests.support.waiting import eventually
 from tests.support.web import serving
 from wakeline.contracts.conductor import CommandsAdopted, GateOpened
 from wakeline.contracts.session import SessionForked
@@ -25,6 +26,25 @@ async def test_listed_hosts_are_reached_by_request_by_tunnel_and_on_loopback(ben
     assert all("the page" in each.output for each in (direct, tunnel, await bench.bash(fetch(site.host))))
     assert "400 Bad Request" in (await bench.bash(send(r"nonsense\r\n\r\n"))).output
     assert await bench.events(GateOpened) == []
+    assert "502 Bad Gateway" in (await bench.bash(send(rf"CONNECT {local.host} HTTP/1.1\r\n\r\n"))).output
+    assert await contacts(bench) == {
+        ("coder", local.host, "reached"): 1,
+        ("coder", site.host, "reached"): 2,
+        ("coder", None, "refused"): 1,
+        ("coder", local.host, "unreachable"): 1,
+    }
+
+
+async def test_set_ups_checks_and_a_command_that_is_still_running_have_their_hosts_recorded(bench, site):
+    await bench.start({"a": ""}, allowed=(site.host,), setup=fetch(site.host), test=fetch(site.host))
+    await bench.check(bench.base)
+    await bench.say(bench.use("Bash", command=f"{fetch(site.host)}; sleep 600"))
+
+    async def has_the_coders():
+        return ("coder", site.host, "reached") in await contacts(bench)
+
+    await eventually(has_the_coders)
+    assert await contacts(bench) == {(use, site.host, "reached"): 1 for use in ("setup", "check", "coder")}
 
 
 async def test_an_allowed_name_is_no_way_to_loopback(bench, tmp_path):
@@ -35,6 +55,7 @@ async def test_an_allowed_name_is_no_way_to_loopback(bench, tmp_path):
         result = await bench.bash(fetch(name))
     assert f"leads to the private address {local.host}" in result.output
     assert (local.asked, [gate.hosts for gate in await bench.events(GateOpened)]) == ([], [(local.host,)])
+    assert await contacts(bench) == {("coder", name, "refused"): 1}
 
 
 async def test_a_name_that_an_agent_chose_is_not_looked_up_before_it_is_allowed(bench):

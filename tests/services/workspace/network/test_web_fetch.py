@@ -10,7 +10,7 @@ from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.tools.workspace import WebFetch
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.network import downloads, page_text
-from wakeline.services.workspace.network.proxy import Proxy
+from wakeline.services.workspace.network.proxy import Proxy, uncounted
 from wakeline.services.workspace.tools.web_fetch import fetch
 
 SECRET = "_".join(["dummy", "value", "0123456789"])
@@ -48,7 +48,7 @@ async def answering(response, again=None):
 async def read(response, again=None, **arguments):
     async with answering(response, again) as host:
         tool = WebFetch(url=f"http://{host}/docs/a", **arguments)
-        result = await fetch(tool, Proxy(lambda: [host]), Secrets([SECRET]), {})
+        result = await fetch(tool, Proxy(lambda: [host], uncounted), Secrets([SECRET]), {})
     return result.is_error, result.text.replace(host, "HOST")
 
 
@@ -99,7 +99,9 @@ async def test_later_parts_come_from_the_same_download_and_the_first_is_fetched_
     kept = {}
 
     async def part(number):
-        return await fetch(WebFetch(url=f"http://{host}", part=number), Proxy(lambda: [host]), Secrets(), kept)
+        return await fetch(
+            WebFetch(url=f"http://{host}", part=number), Proxy(lambda: [host], uncounted), Secrets(), kept
+        )
 
     async with answering(reply(b"line\n" * 5000)) as host:
         await part(1)

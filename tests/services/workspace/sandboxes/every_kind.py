@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.services.workspace.network.browsing import fetch, send
+from tests.services.workspace.network.browsing import contacts, fetch, send
 from tests.services.workspace.network.previewing import SERVER, ports
 from tests.services.workspace.network.previewing import fetch as preview
 from tests.support.pictures import opened, phone_photo
@@ -65,6 +65,7 @@ class EveryKind:
             assert "403 Forbidden" in (await bench.bash(fetch(other.host))).output
             assert "refused" in (await bench.bash(send(r"GET /page HTTP/1.0\r\n\r\n", other.server_port))).output
         assert other.asked == []
+        assert await contacts(bench) == {("coder", allowed.host, "reached"): 1, ("coder", other.host, "refused"): 1}
 
         seen = await bench.bash(f"echo key=$OPENAI_API_KEY; grep CapEff /proc/self/status; cat {tmp_path}/page")
         assert seen.output.startswith("key=\nCapEff:\t0000000000000000\n") and "No such file" in seen.output

@@ -1,0 +1,1 @@
+CREATE VIEW check_commands AS FROM facts.check_runs;

@@ -1,0 +1,94 @@
+-- As `ClaimResult.standing`.
+CREATE MACRO facts.standing(claim) AS CASE
+    WHEN claim IS NULL THEN NULL
+    WHEN claim.holds IS NULL THEN 'not claimed'
+    WHEN claim.holds THEN 'holds'
+    WHEN claim.accepted_by IS NULL THEN 'missing'
+    ELSE 'accepted'
+END;
+
+CREATE VIEW delivered_commits AS
+WITH deliveries AS (
+    SELECT
+        seq, time, session_id, inherited, data ->> 'branch' AS branch,
+        unnest(data ->> '$.commits[*]') AS commit_id,
+        generate_subscripts(data ->> '$.commits[*]', 1)::INTEGER AS position
+    FROM facts.history
+    WHERE type = 'BRANCH_DELIVERED' AND (data ->> 'withheld') IS DISTINCT FROM 'true'
+), commits AS (
+    -- A follow-up delivers the earlier commits again.
+    FROM deliveries QUALIFY NOT bool_or(inherited) OVER (PARTITION BY session_id, commit_id)
+), bases AS (
+    SELECT session_id, max(seq) AS seq FROM facts.history WHERE type = 'BASE_MOVED' GROUP BY session_id
+), merges AS (
+    -- A branch has a commit for each merge onto its latest base that changed anything, in their order.
+    SELECT
+        session_id, history.seq, task_id, data ->> 'tree' AS tree, data ->> 'commit_message' AS message,
+        row_number() OVER (PARTITION BY session_id ORDER BY history.seq) AS position
+    FROM facts.history
+    LEFT JOIN bases USING (session_id)
+    WHERE type = 'TASK_COMPLETED' AND message IS NOT NULL AND history.seq > coalesce(bases.seq, 0)
+), work AS (
+    -- What was approved before a coder last had the task is not what was merged.
+    SELECT merges.*, coalesce(max(turns.seq), 0) AS coded_seq
+    FROM merges
+    LEFT JOIN (FROM facts.history WHERE type IN ('TASK_CREATED', 'TASK_ASSIGNED', 'TASK_RETURNED')) AS turns
+        ON turns.session_id = merges.session_id AND turns.task_id = merges.task_id AND turns.seq < merges.seq
+    GROUP BY ALL
+), approvers AS (
+    SELECT
+        session_id, position,
+        list_sort(list(DISTINCT answered_by) FILTER (automatic IS NOT TRUE)) AS people,
+        bool_or(automatic) AS automatic,
+        list(closed_seq ORDER BY closed_seq) AS seqs
+    FROM work
+    JOIN (FROM facts.gates WHERE status = 'approved') AS gates USING (session_id)
+    WHERE CASE kind
+        WHEN 'final' THEN gates.seq > work.seq
+        WHEN 'task' THEN gates.task_id = work.task_id AND gates.seq BETWEEN coded_seq AND work.seq
+    END
+    GROUP BY ALL
+), reviewers AS (
+    SELECT session_id, position, list_sort(list(DISTINCT data ->> 'model')) AS models
+    FROM work
+    JOIN (FROM facts.history WHERE type = 'REVIEW_SUBMITTED') AS reviews USING (session_id, task_id)
+    WHERE (data ->> 'verdict') = 'approve' AND reviews.seq BETWEEN coded_seq AND work.seq
+    GROUP BY ALL
+), endings AS (
+    SELECT session_id, unnest(from_json(data, '{
+        "outcome": "VARCHAR", "proof": "JSON",
+        "evidence": {
+            "green": {"holds": "BOOLEAN", "accepted_by": "VARCHAR"},
+            "kept": {"holds": "BOOLEAN", "accepted_by": "VARCHAR"},
+            "tasks": [{
+                "task_id": "VARCHAR",
+                "shown": {"holds": "BOOLEAN", "accepted_by": "VARCHAR", "tests": ["VARCHAR"]},
+                "connected": {"holds": "BOOLEAN", "accepted_by": "VARCHAR"}
+            }]
+        }
+    }'))
+    FROM facts.milestones
+    WHERE type = 'SESSION_ENDED'
+), judged AS (
+    SELECT work.*, outcome, proof, evidence, list_filter(evidence.tasks, lambda task: task.task_id = work.task_id)[-1] AS own
+    FROM work
+    LEFT JOIN endings USING (session_id)
+)
+SELECT
+    commits.seq, time, session_id, branch, commit_id, position::INTEGER AS position, task_id, tree,
+    split_part(message, chr(10), 1) AS subject,
+    outcome,
+    facts.standing(evidence.green) AS green,
+    facts.standing(evidence.kept) AS kept,
+    facts.standing(own.shown) AS shown,
+    facts.standing(own.connected) AS connected,
+    own.shown.tests AS shown_tests,
+    proof,
+    coalesce(approvers.people, []) AS approved_by,
+    coalesce(approvers.automatic, false) AS passed_by_yes,
+    coalesce(approvers.seqs, []) AS approval_seqs,
+    coalesce(reviewers.models, []) AS reviewed_by
+FROM commits
+LEFT JOIN judged USING (session_id, position)
+LEFT JOIN approvers USING (session_id, position)
+LEFT JOIN reviewers USING (session_id, position);
