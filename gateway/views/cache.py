@@ -203,7 +203,11 @@ class SessionCache:
     async def page(self, query: SessionQuery) -> SessionPage:
         page = await list_sessions(self._log, query)
         views = await self.listed_views(each.session_id for each in page.sessions)
-        return page.model_copy(update={"sessions": tuple(SessionSummary(**dict(each)) for each in views.values())})
+        # A newer release's events can keep a session out of the index. It is then listed by its status alone.
+        unread = await all_with_liveness(self._log, [each for each in page.sessions if each.session_id not in views])
+        found = {**unread, **views}
+        listed = (SessionSummary(**dict(found[each.session_id])) for each in page.sessions)
+        return page.model_copy(update={"sessions": tuple(listed)})
 
     async def _index_of(self, session_ids: Iterable[str]) -> Mapping[str, CachedSession]:
         """A few sessions' entries, which do not wait for the whole index to be loaded."""

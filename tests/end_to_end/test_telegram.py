@@ -66,7 +66,7 @@ def test_a_session_is_driven_from_a_chat_by_its_owner_alone(world, chat):
     chat.next_with("Sent.")
     chat.press(OWNER, status, "Stop")
     chat.press(OWNER, chat.next_with("Yes, stop it"), "Yes, stop it")
-    chat.next_with(": failed")
+    chat.next_with(": cancelled")
     world.script(Crew({"T3": [call("ask_user", question="How long?")]}))
     chat.say(OWNER, f"/followup {session[0]} word or two")
     chat.next_with("whole id")

@@ -20,7 +20,6 @@ from wakeline.gateway.dashboard.site import PageContext, PageRoute
 from wakeline.gateway.memory.endpoints import task_context
 from wakeline.gateway.views.listings import task_history, task_of
 from wakeline.gateway.views.narration import narrate
-from wakeline.gateway.views.standing import STOPPED
 
 Tab = Literal["details", "tasks", "commits", "graph", "comments", "context", "audit"]
 Status = Literal["active", "blocked", "completed"]
@@ -51,8 +50,8 @@ class BoardFilters(BaseModel):
         is_blocked = bool(task.blocked_by)
         statuses = {
             None: True,
-            "active": task.label not in ("pending", "unfinished", *SETTLED, *STOPPED) and not is_blocked,
-            "blocked": is_blocked or task.label in STOPPED,
+            "active": task.phase not in ("pending", *SETTLED) and not is_blocked,
+            "blocked": is_blocked,
             "completed": task.phase == "done",
         }
         return (

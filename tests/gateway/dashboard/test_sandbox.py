@@ -121,6 +121,6 @@ def test_sandboxes_are_searched_filtered_and_failed_and_the_theme_is_kept(served
     page.get_by_label("Switch between light and dark").click()
     page.reload()
 
-    assert page.url.endswith("/sandboxes?search=login&status=failed")
+    assert page.url.endswith("/sandboxes?search=login&status=failed&stopped=false")
     expect(page.locator("#sandboxes .cover")).to_have_text(["Fix the login"])
     expect(page.locator("html")).to_have_attribute("data-theme", "dark")

@@ -167,9 +167,8 @@ def test_giving_up_ends_a_stopped_session_and_delivers_its_work(world, live):
     expect(live.locator("#standing .badge")).to_have_text("Cancelled")
     visit(live, f"/sessions/{session}?review=final1")
     expect(live.locator("dialog .diff .added")).to_have_text("x")
-    expect(live.locator("#verdict")).to_have_text(
-        world.data(session, "FINAL_JUDGED")[0]["judgement"]["summary"].split("\n")[0]
-    )
+    (judged,) = (each["data"] for each in world.call("events", session).lines if each["type"] == "FINAL_JUDGED")
+    expect(live.locator("#verdict")).to_have_text(judged["judgement"]["summary"].partition("\n")[0])
     live.get_by_role("button", name="Close").click()
     live.get_by_role("link", name="Read the whole diff").click()
     expect(live.locator("#diff .added")).to_have_text("x")
