@@ -71,6 +71,9 @@ def test_a_queue_of_five_outlasts_a_kill_an_outage_a_question_and_its_budget(wor
     add(world, "three")
     add(world, "four", "--after", "q1")
     add(world, "five", "--after", "Q2", "--priority", "low")
+    for flags, cause in (("--after", "Q1", "--base", "main"), "takes no --base"), (("--coder", "x"), "no agent 'x'"):
+        refused = world.cli("queue", "add", "Six", "--repo", world.repo, *flags)
+        assert refused.code == 2 and cause in refused.stderr
     base = world.git("rev-parse", "HEAD")
     world.branch({"other.txt": "x\n"}, "Go on with other work")
 

@@ -36,6 +36,7 @@ async def add(
     if placing["pull_request"]:
         await github.check_origin(fields["repo"], fields["base"])
     async with connect() as connection:
+        await _check_base(connection, flags, placing["after"])
         start = await prepared(connection, await with_images(connection, api.NewSession(**fields), attachments))
         starts = (start.model_copy(update={"goal": connection.secrets.mask(goal)}) for goal in asked)
         await add_works(connection, [Work(request=each, **placing) for each in starts], as_json=as_json)
@@ -51,6 +52,7 @@ async def add_issues(
     if placing["pull_request"]:
         await github.check_origin(fields["repo"], fields["base"])
     async with connect() as connection:
+        await _check_base(connection, flags, placing["after"])
         start = await prepared(connection, await with_images(connection, api.NewSession(**fields), attachments))
         own_words = connection.secrets.mask(start.goal) if flags["goal"] else None
         request = api.IssueStart(
@@ -61,6 +63,14 @@ async def add_issues(
         screen.note(f"No open issue has the label {placing['label']}.")
     for each in queued.issues:
         terminal.show_issue(screen, each, as_json=as_json)
+
+
+async def _check_base(connection: Connection, flags: Mapping[str, Any], after: str | None) -> None:
+    """Once a base is pinned, the gateway cannot tell whether a person chose it."""
+    if flags["base"] and after and (queue := await _newest_queue(connection)):
+        earlier = next((item for item in queue.items if item.item_id == after.upper()), None)
+        if earlier and earlier.repo and Path(flags["repo"]).resolve().is_relative_to(earlier.repo):
+            raise Refused("invalid", f"this item starts on the branch of {earlier.item_id}, so it takes no --base")
 
 
 async def prepared(connection: Connection, session: api.NewSession) -> StartRequest:

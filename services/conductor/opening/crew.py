@@ -56,7 +56,7 @@ def continue_crew(recorded: Models, coder: str | None, known: Mapping[str, Outsi
 def _checked(coder: str, known: Mapping[str, OutsideAgent]) -> str:
     if coder not in known and not provider_of(coder):
         others = "[agents.NAME] in config.toml adds one, and a model is written as PROVIDER/NAME"
-        raise Refused("setup", f"there is no agent {coder!r}; there are {', '.join(known)}. {others}")
+        raise Refused("invalid", f"there is no agent {coder!r}; there are {', '.join(known)}. {others}")
     return coder
 
 
