@@ -94,13 +94,12 @@ async def _left_to_its_batch(gateway: Gateway, session: api.SessionView) -> Said
         return None
     if item.needs_person:
         return _still_waits(session)
-    if batch.stop in ("budget", "deadline"):
-        how = f"which has stopped. {batch.reason}"
-    elif batch.status == "running" or (gateway.worker and batch.kind == "queue"):
-        how = "which carries it on."
-    else:
-        how = "and goes on with `wakeline queue run`." if batch.kind == "queue" else "and goes on when that is resumed."
-    return "queued", f"It is {item_id} of the {batch.kind}, {how}"
+    is_barred = batch.stop in ("budget", "deadline")
+    if not is_barred and (batch.status == "running" or (gateway.worker and batch.kind == "queue")):
+        return "queued", f"It is {item_id} of the {batch.kind}, which carries it on."
+    why = batch.reason if is_barred else ""
+    how = "with `wakeline queue run`" if batch.kind == "queue" else "when that is resumed"
+    return "queued", f"It is {item_id} of the {batch.kind}, and goes on {how}. {why}".strip()
 
 
 def _reply(before: api.SessionView, session: api.SessionView, event: Event, seq: int, said: Said) -> api.Recorded:
