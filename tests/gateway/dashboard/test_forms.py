@@ -49,8 +49,9 @@ def button(page, name):
 
 
 def test_a_drawers_drafts_outlive_esc_its_tabs_an_update_and_a_lost_connection(served, tab, page):
-    served.append(started(), created("T1", "First"))
+    served.append(started(), created("T1", "`First`"))
     visit(page, "/board?task=T1")
+    expect(page.locator("#drawer h2 code")).to_have_text("First")
     title, comment = page.get_by_label("Title"), page.get_by_label("Write a comment")
     page.get_by_text("Edit this task").click()
     title.fill("Better")
@@ -93,7 +94,7 @@ def test_a_drawers_drafts_outlive_esc_its_tabs_an_update_and_a_lost_connection(s
     expect(page.locator("#drawer article .prose")).to_have_text("Half a thought")
     expect(comment).to_have_value(", and more")
     link(page, "Details").click()
-    expect(title).to_have_value("First")
+    expect(title).to_have_value("`First`")
 
 
 def test_other_pages_keep_drafts_too_and_refuse_in_their_own_words(served, tab, page, tmp_path):
