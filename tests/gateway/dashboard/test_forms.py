@@ -149,6 +149,9 @@ def test_other_pages_keep_drafts_too_and_refuse_in_their_own_words(served, tab, 
     page.evaluate(TOAST, f"`{HOSTILE}`")
     expect(page.locator("main > #toasts code")).to_have_text(HOSTILE)
     assert page.evaluate(TOAST_FAULTS, CONTROLS) == []
+    visit(page, "/sandbox/s1.T1")
+    page.evaluate(TOAST, "It is sent.")
+    expect(button(page, "Send")).to_be_in_viewport(ratio=1)
 
 
 def test_back_brings_the_filters_back_with_the_list(served, page):
