@@ -54,25 +54,12 @@ WITH deliveries AS (
     JOIN (FROM facts.history WHERE type = 'REVIEW_SUBMITTED') AS reviews USING (session_id, task_id)
     WHERE (data ->> 'verdict') = 'approve' AND reviews.seq BETWEEN coded_seq AND work.seq
     GROUP BY ALL
-), endings AS (
-    SELECT session_id, unnest(from_json(data, '{
-        "outcome": "VARCHAR", "proof": "JSON",
-        "evidence": {
-            "green": {"holds": "BOOLEAN", "accepted_by": "VARCHAR"},
-            "kept": {"holds": "BOOLEAN", "accepted_by": "VARCHAR"},
-            "tasks": [{
-                "task_id": "VARCHAR",
-                "shown": {"holds": "BOOLEAN", "accepted_by": "VARCHAR", "tests": ["VARCHAR"]},
-                "connected": {"holds": "BOOLEAN", "accepted_by": "VARCHAR"}
-            }]
-        }
-    }'))
-    FROM facts.milestones
-    WHERE type = 'SESSION_ENDED'
 ), judged AS (
-    SELECT work.*, outcome, proof, evidence, list_filter(evidence.tasks, lambda task: task.task_id = work.task_id)[-1] AS own
+    SELECT
+        work.*, outcome, proof, evidence,
+        list_filter(evidence.tasks, lambda task: task.task_id = work.task_id)[-1] AS own
     FROM work
-    LEFT JOIN endings USING (session_id)
+    LEFT JOIN facts.judged_endings USING (session_id)
 )
 SELECT
     commits.seq, time, session_id, branch, commit_id, position::INTEGER AS position, task_id, tree,

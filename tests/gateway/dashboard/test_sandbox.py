@@ -97,7 +97,7 @@ def test_hostile_text_stays_text_in_every_card_and_on_every_page(served, page):
     )
 
     visit(page, "/sandbox/s1.T1?tab=details")
-    expect(page.locator("#network td")).to_have_text([f"[{HOSTILE}]:443", "Refused", "26", "Its coder"])
+    expect(page.locator("#network td")).to_have_text([f"[{HOSTILE}]:443 Its coder", "26 Refused"])
     visit(page, "/sandbox/s1.T1")
     for kind in ("message", "thinking", "terminal", "edit", "glob", "grep", "todos", "subagent", "tool"):
         expect(page.locator(f"[data-kind={kind}]")).to_contain_text("<script>alert(2)<")
