@@ -30,6 +30,7 @@ def _not_blank(text: str) -> str:
 
 
 NonBlank = Annotated[Text, AfterValidator(_not_blank)]
+MatchScore = Annotated[float, Field(description="From 0 to 1. Results are in its order, the highest first.")]
 
 
 class Scoped(Section):
@@ -89,6 +90,7 @@ class FoundTask(Message):
     task_id: str
     description: str
     similarity_score: float
+    match_score: MatchScore
     outcome: TaskOutcome
     agent_id: str
     completed_at: datetime
@@ -113,6 +115,7 @@ class SimilarTask(Message):
     task_id: str
     description: str
     similarity_score: float
+    match_score: MatchScore
     key_learnings: str
     avg_duration_seconds: float | None
 
@@ -254,8 +257,12 @@ class PatternEdit(Signed):
 
 class MemoryQuery(Scoped):
     query: NonBlank | None = None
-    """With it the best match comes first, and without it the newest."""
+    """With it the best match comes first, and without it the newest. A retired memory must hold each of its words."""
     memory_type: Literal[MemoryType, "task"] | None = None
+    outcome: TaskOutcome | None = None
+    task_type: Name | None = None
+    agent_id: Name | None = None
+    """With `task_type`, any part of the name. A memory must pass every filter."""
     stale: bool | None = None
     retired: bool = False
     offset: int = Field(default=0, ge=0)
@@ -266,6 +273,7 @@ class MemoryQuery(Scoped):
 
 class Listed(Memory):
     similarity_score: float | None = None
+    match_score: MatchScore | None = None
 
 
 class MemoryPage(Message):

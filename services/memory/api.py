@@ -95,7 +95,7 @@ async def suggest_context(store: MemoryStore, knowledge: Knowledge, request: req
     known = [tracked for tracked in knowledge.patterns_of(None) if tracked.project in (None, project)]
     fitting = await asyncio.to_thread(regexes.matching_patterns, known, description, text_rules.task_type(description))
     advised = [tracked.pattern for tracked in fitting if tracked.good > tracked.bad][: request.body.top_k]
-    return reports.suggestion(request.task_id, description, others, [memory for memory, _ in warnings], advised)
+    return reports.suggestion(request.task_id, description, others, [memory for memory, *_ in warnings], advised)
 
 
 async def complete_task(store: MemoryStore, _: Knowledge, request: requests.CompleteTask) -> api.Learnt:
@@ -188,25 +188,25 @@ async def rate_pattern(store: MemoryStore, knowledge: Knowledge, request: reques
 
 async def edit_pattern(store: MemoryStore, knowledge: Knowledge, request: requests.EditPattern) -> Pattern:
     key = request.pattern_id
-    _require(knowledge.patterns.get(key), "pattern", key)
+    tracked = _require(knowledge.patterns.get(key), "pattern", key)
+    if not (changes := _changes_of(request.body, **dict(tracked.pattern), retired=tracked.retired)):
+        return tracked.pattern
     if request.body.task_type_regex:
         await asyncio.to_thread(regexes.compiled, request.body.task_type_regex)
-    revised = events.PatternRevised(pattern_id=key, **_changes_of(request.body))
+    revised = events.PatternRevised(pattern_id=key, by=request.body.by, **changes)
     return (await store.record(revised, request_id=request.request_id)).patterns[key].pattern
 
 
 async def list_memories(store: MemoryStore, knowledge: Knowledge, request: requests.ListMemories) -> api.MemoryPage:
     query = request.body
     project = knowledge.project(query.project)
-    if query.query is None:
-        everything = reversed(knowledge.memories.values())
-        listed = (each for each in everything if is_visible_to(each, project) and each.retired == query.retired)
-        return reports.page(((memory, None) for memory in listed), query)
-    if query.retired:
-        raise Refused("invalid", "retired memories can be listed, but not searched")
-    limit = DEEPEST_SEARCH if query.stale is not None else min(query.offset + query.limit + 1, DEEPEST_SEARCH)
-    where = {"memory_type": query.memory_type} if query.memory_type else {}
-    return reports.page(await _find(store, project, query.query, limit, where), query)
+    everything = reversed(knowledge.memories.values())
+    allowed = (each for each in everything if is_visible_to(each, project) and reports.passes_filters(each, query))
+    if query.query is None or query.retired:
+        return reports.page(((each, None, None) for each in allowed if reports.mentions(each, query.query)), query)
+    # The ranking depends on the depth, so every page is cut from a search of the same depth.
+    where = {"memory_id": [each.memory_id for each in allowed]}
+    return reports.page(await _find(store, project, query.query, DEEPEST_SEARCH, where), query)
 
 
 async def add_lesson(store: MemoryStore, knowledge: Knowledge, request: requests.AddLesson) -> Memory:
@@ -220,15 +220,19 @@ async def add_lesson(store: MemoryStore, knowledge: Knowledge, request: requests
 
 
 async def edit_memory(store: MemoryStore, knowledge: Knowledge, request: requests.EditMemory) -> Memory:
-    key = _require(knowledge.lesson(request.memory_id), "memory", request.memory_id).memory_id
-    revised = events.MemoryRevised(memory_id=key, **_changes_of(request.body))
-    return (await store.record(revised, request_id=request.request_id)).memories[key]
+    memory = _require(knowledge.lesson(request.memory_id), "memory", request.memory_id)
+    if not (changes := _changes_of(request.body, **dict(memory))):
+        return memory
+    revised = events.MemoryRevised(memory_id=memory.memory_id, by=request.body.by, **changes)
+    return (await store.record(revised, request_id=request.request_id)).memories[memory.memory_id]
 
 
 async def edit_bullet(store: MemoryStore, knowledge: Knowledge, request: requests.EditBullet) -> Bullet:
     key = request.bullet_id
-    _require(knowledge.bullets.get(key), "bullet", key)
-    revised = events.BulletRevised(bullet_id=key, **_changes_of(request.body))
+    bullet = _require(knowledge.bullets.get(key), "bullet", key)
+    if not (changes := _changes_of(request.body, **dict(bullet))):
+        return bullet
+    revised = events.BulletRevised(bullet_id=key, by=request.body.by, **changes)
     return (await store.record(revised, request_id=request.request_id)).bullets[key]
 
 
@@ -245,11 +249,16 @@ def _require(found: Item | None, kind: str, name: str) -> Item:
     return found
 
 
-def _changes_of(edit: Message) -> dict[str, Any]:
-    changes = edit.model_dump(exclude_none=True)
-    if changes.keys() == {"by"}:
+def _changes_of(edit: Message, /, **current: Any) -> dict[str, Any]:
+    """Only what differs, as a new text clears a memory's stale mark, and any edit takes a bullet from the curator."""
+    if not (given := edit.model_dump(exclude_none=True, exclude={"by"})):
         raise Refused("invalid", "the edit changes nothing")
-    return changes
+    return {name: value for name, value in given.items() if _comparable(value) != _comparable(current[name])}
+
+
+def _comparable(value: object) -> object:
+    """A browser or an editor changes the ends of a text and of its lines."""
+    return value.strip().splitlines() if isinstance(value, str) else value
 
 
 def _project_of(knowledge: Knowledge, given: api.Scoped) -> str:

@@ -14,7 +14,8 @@ from wakeline.services.memory.knowledge.playbook import TITLES
 from wakeline.services.memory.recall import quoting
 
 Report = TypeVar("Report", bound=Message)
-Scored = tuple[Memory, float]
+Scored = tuple[Memory, float, float]
+"""With its similarity and its match."""
 
 MAX_REPLY_BYTES = 900_000
 MAX_PITFALLS = 5
@@ -27,11 +28,12 @@ def task_of(memory: Memory) -> TaskRecord:
     return memory.task
 
 
-def found_task(memory: Memory, similarity: float) -> api.FoundTask:
+def found_task(memory: Memory, similarity: float, match: float) -> api.FoundTask:
     task = task_of(memory)
     return api.FoundTask(
         **task.model_dump(include={"task_id", "description", "outcome", "agent_id", "learnings"}),
         similarity_score=similarity,
+        match_score=match,
         completed_at=memory.created_at,
         execution_details=task.details.model_dump(mode="json"),
     )
@@ -40,7 +42,7 @@ def found_task(memory: Memory, similarity: float) -> api.FoundTask:
 def suggestion(
     task_id: str, description: str, tasks: Sequence[Scored], warnings: Sequence[Memory], patterns: Sequence[Pattern]
 ) -> api.Suggestion:
-    similar = [memory for memory, _ in tasks]
+    similar = [memory for memory, *_ in tasks]
     context = api.TaskContext(
         task_id=task_id,
         task_description=description,
@@ -114,15 +116,33 @@ def projects(knowledge: Knowledge) -> api.Projects:
     return api.Projects(projects=tuple(listed))
 
 
-def page(scored: Iterable[tuple[Memory, float | None]], query: api.MemoryQuery) -> api.MemoryPage:
-    wanted = (
-        (memory, similarity)
-        for memory, similarity in scored
-        if query.memory_type in (None, memory.memory_type) and query.stale in (None, memory.stale)
-    )
+def page(scored: Iterable[tuple[Memory, float | None, float | None]], query: api.MemoryQuery) -> api.MemoryPage:
     end = query.offset + query.limit
-    found = [api.Listed(**dict(each), similarity_score=score) for each, score in islice(wanted, query.offset, end + 1)]
+    found = [
+        api.Listed(**dict(memory), similarity_score=similarity, match_score=match)
+        for memory, similarity, match in islice(scored, query.offset, end + 1)
+    ]
     return api.MemoryPage(memories=tuple(found[: query.limit]), next_offset=end if len(found) > query.limit else None)
+
+
+def passes_filters(memory: Memory, query: api.MemoryQuery) -> bool:
+    task = memory.task
+    return (
+        memory.retired == query.retired
+        and query.memory_type in (None, memory.memory_type)
+        and query.stale in (None, memory.stale)
+        and query.outcome in (None, task and task.outcome)
+        and _has_words(task.task_type if task else "", query.task_type)
+        and _has_words(memory.by, query.agent_id)
+    )
+
+
+def mentions(memory: Memory, words: str | None) -> bool:
+    return _has_words(f"{memory.task.description if memory.task else ''} {memory.content}", words)
+
+
+def _has_words(text: str, words: str | None) -> bool:
+    return not words or all(word in text.casefold() for word in words.casefold().split())
 
 
 def within_bus_limit(report: Report) -> Report:
@@ -151,12 +171,13 @@ def _curations(knowledge: Knowledge, project: str | None) -> Iterable[Curation]:
     return (each for each in reversed(knowledge.curations) if project in (None, each.event.project))
 
 
-def _similar(memory: Memory, similarity: float) -> api.SimilarTask:
+def _similar(memory: Memory, similarity: float, match: float) -> api.SimilarTask:
     task = task_of(memory)
     return api.SimilarTask(
         task_id=task.task_id,
         description=task.description,
         similarity_score=similarity,
+        match_score=match,
         key_learnings=task.learnings,
         avg_duration_seconds=task.details.duration_seconds,
     )

@@ -59,7 +59,7 @@ class BoardFilters(BaseModel):
             and self.kind in (None, task.kind)
             and (self.phase is None or task.phase in moves.COLUMN_OF[self.phase].phases)
             and (not self.errors or task.phase == "failed" or bool(task.returns or task.takeovers))
-            and self.search.casefold() in f"{task.task_id} {task.title}".casefold()
+            and self.search.strip().casefold() in f"{task.task_id} {task.title}".casefold()
         )
 
 

@@ -8,7 +8,7 @@ from starlette.responses import Response
 from wakeline.contracts import memory_api as api
 from wakeline.contracts import memory_requests as requests
 from wakeline.contracts.base import Refused
-from wakeline.contracts.memory import TaskOutcome
+from wakeline.contracts.memory import Pattern, TaskOutcome
 from wakeline.contracts.tools.crew import MemoryType
 from wakeline.contracts.tools.submissions import PlaybookSection
 from wakeline.gateway.dashboard.refusals import page_problem
@@ -16,6 +16,8 @@ from wakeline.gateway.dashboard.site import PageContext, PageRoute
 from wakeline.gateway.memory.endpoints import ask_memory, list_memories
 
 Tab = Literal["search", "patterns", "playbook", "insights"]
+MEMORIES = 30
+PATTERNS = 50
 CHOICES = {
     "tabs": get_args(Tab),
     "memory_types": (*get_args(MemoryType), "task"),
@@ -35,7 +37,7 @@ class MemoryFilters(BaseModel):
     pattern_type: str | None = None
     confidence: int = Field(default=0, ge=0, le=100)
     retired: bool = False
-    offset: int = Field(default=0, ge=0)
+    cursor: int = Field(default=0, ge=0)
     memory: str | None = None
     """Shows only this one."""
     task: str | None = None
@@ -64,33 +66,23 @@ async def _search(context: PageContext, filters: MemoryFilters) -> dict[str, Any
     if filters.memory:
         chosen = await ask_memory(context.gateway, requests.GetMemory, memory_id=filters.memory)
         return {"memories": [chosen], "next_offset": None}
-    about_tasks = filters.model_dump(include={"outcome", "task_type", "agent_id"}, exclude_defaults=True)
-    query = api.MemoryQuery(
-        **filters.model_dump(include={"project", "retired", "offset"}),
-        query=filters.query.strip() or None,
-        memory_type="task" if about_tasks else filters.memory_type,
-        limit=200 if about_tasks else 30,
-    )
-    found = await list_memories(context.gateway, query)
-    memories = [
-        each
-        for each in found.memories
-        if all(part.strip().casefold() in getattr(each.task, name).casefold() for name, part in about_tasks.items())
-    ]
-    return {"memories": memories, "next_offset": found.next_offset}
+    chosen_by = filters.model_dump(include={"project", "retired", "memory_type", "outcome"})
+    typed = {name: getattr(filters, name).strip() or None for name in ("query", "task_type", "agent_id")}
+    query = api.MemoryQuery(**chosen_by | typed, offset=filters.cursor, limit=MEMORIES)
+    return dict(await list_memories(context.gateway, query))
 
 
 async def _patterns(context: PageContext, filters: MemoryFilters) -> dict[str, Any]:
-    task_type = filters.task_type.strip() or None
-    query = api.PatternQuery(project=filters.project, task_type=task_type, retired=filters.retired, limit=50)
-    known = (await ask_memory(context.gateway, requests.ListPatterns, body=query)).root
+    async def listed(**narrowing: Any) -> tuple[Pattern, ...]:
+        query = api.PatternQuery(project=filters.project, retired=filters.retired, limit=PATTERNS, **narrowing)
+        return (await ask_memory(context.gateway, requests.ListPatterns, body=query)).root
+
+    fitting = await listed(task_type=filters.task_type.strip() or None, pattern_type=filters.pattern_type)
+    patterns = [each for each in fitting if round(each.confidence_score * 100) >= filters.confidence]
     shown: dict[str, Any] = {
-        "pattern_types": sorted({each.pattern_type for each in known}),
-        "patterns": [
-            each
-            for each in known
-            if filters.pattern_type in (None, each.pattern_type) and each.confidence_score * 100 >= filters.confidence
-        ],
+        "pattern_types": sorted({each.pattern_type for each in await listed()}),
+        "patterns": patterns,
+        "is_cut": len(patterns) == PATTERNS,
         "draft": None,
         "draft_problem": None,
     }

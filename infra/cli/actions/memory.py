@@ -123,7 +123,7 @@ def _print(items: Sequence[Item], describe: Callable[[Item], str], as_json: bool
 
 
 def _memory_line(memory: Memory) -> str:
-    score = memory.similarity_score if isinstance(memory, api.Listed) else None
+    score = memory.match_score if isinstance(memory, api.Listed) else None
     text = memory.task.title if memory.task else memory.content
     scored = "" if score is None else f"{score:.2f}  "
     return f"{memory.memory_id}  {scored}[{_marks(memory)}] {one_line(text, 120)}"

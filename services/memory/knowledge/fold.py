@@ -75,7 +75,7 @@ class Knowledge:
             case events.PatternExtracted():
                 self.patterns[event.pattern_id] = TrackedPattern.of(event, envelope.time)
             case events.PatternRevised() | events.PatternRated() if kept := self.patterns.get(event.pattern_id):
-                self.patterns[event.pattern_id] = kept.after(event, envelope.time)
+                self.patterns[event.pattern_id] = kept.after(event)
 
     def knows(self, memory_id: str) -> bool:
         return memory_id in self.memories or memory_id in self.merged

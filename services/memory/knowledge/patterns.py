@@ -48,14 +48,18 @@ class TrackedPattern:
         )
         return cls(pattern, event.project, draft.samples_used, draft.matching_tasks - draft.samples_used)
 
-    def tried(self, helped: bool, now: datetime) -> "TrackedPattern":
+    def judged(self, helped: bool) -> "TrackedPattern":
         good, bad = self.good + helped, self.bad + (not helped)
-        use = {"confidence_score": confidence(good, bad), "usage_count": self.pattern.usage_count + 1}
-        return replace(self, pattern=self.pattern.model_copy(update={**use, "last_used_at": now}), good=good, bad=bad)
+        pattern = self.pattern.model_copy(update={"confidence_score": confidence(good, bad)})
+        return replace(self, pattern=pattern, good=good, bad=bad)
 
-    def after(self, event: PatternRated | PatternRevised, now: datetime) -> "TrackedPattern":
+    def tried(self, helped: bool, now: datetime) -> "TrackedPattern":
+        use = {"usage_count": self.pattern.usage_count + 1, "last_used_at": now}
+        return replace(self, pattern=self.pattern.model_copy(update=use)).judged(helped)
+
+    def after(self, event: PatternRated | PatternRevised) -> "TrackedPattern":
         if isinstance(event, PatternRated):
-            return self.tried(event.helpful, now)
+            return self.judged(event.helpful)
         edited = self.pattern.model_copy(update=event.model_dump(exclude_none=True, exclude={"by", "retired"}))
         return replace(self, pattern=edited, retired=self.retired if event.retired is None else event.retired)
 

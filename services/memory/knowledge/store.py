@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -29,6 +30,8 @@ LEARNINGS_SUFFIX = " learnt"
 class FoundMemory(NamedTuple):
     memory: Memory
     similarity: float
+    match: float
+    """The highest similarity from here down the ranking, which also weighs rare words and exact quotations."""
 
 
 class MemoryStore:
@@ -110,7 +113,9 @@ class MemoryStore:
         ):
             memory_id = hit.id.removesuffix(LEARNINGS_SUFFIX)
             best[memory_id] = max(best.get(memory_id, 0), hit.similarity)
-        return [FoundMemory(indexed.knowledge.memories[key], similarity) for key, similarity in best.items()][:limit]
+        matches = reversed(list(accumulate(reversed(best.values()), max)))
+        memories = indexed.knowledge.memories
+        return [FoundMemory(memories[key], best[key], match) for key, match in zip(best, matches, strict=True)][:limit]
 
     async def _watch_purges(self) -> None:
         """Reads the log at each purge, so that a Qdrant server does not keep a secret's vectors until a search."""
@@ -175,7 +180,7 @@ def _collection(memory: Memory) -> str:
 
 def _documents(memory: Memory) -> list[Document]:
     """A task's description and its learnings are two documents, or each would dilute a match with the other."""
-    fields = {"memory_type": memory.memory_type}
+    fields = {"memory_id": memory.memory_id, "memory_type": memory.memory_type}
     if (task := memory.task) is None:
         return [Document(memory.memory_id, "\n".join((memory.content, *memory.tags, *memory.files)), fields)]
     fields |= task.model_dump(include={"outcome", "task_type", "agent_id"})

@@ -195,7 +195,7 @@ class SessionMemory:
         matches = tuple(Match(memory_id=each.memory.memory_id, similarity=each.similarity) for each in found)
         searched = MemorySearched(agent_id=use.agent_id, task_id=use.task_id, query=query, matches=matches)
         await self._context.record([searched])
-        entries = [f"{quoting.entry(each.memory, 4000)} (similarity {each.similarity:.2f})" for each in found]
+        entries = [f"{quoting.entry(each.memory, 4000)} (match {each.match:.2f})" for each in found]
         return quoting.quoted([("The best matches", entries)]) or "Memory has nothing on that."
 
     async def _save(self, use: ToolUse, lesson: SaveMemory, tree: str) -> str:

@@ -7,7 +7,8 @@ import pytest
 from tests.gateway.story import TOKEN, created, started
 from wakeline.contracts import memory_api as api
 from wakeline.contracts.base import Refused
-from wakeline.contracts.integrity import Purge
+from wakeline.contracts.integrity import SYSTEM_SESSION, Purge
+from wakeline.contracts.memory import MemoriesChecked
 from wakeline.contracts.memory_requests import HOST_WORKERS
 from wakeline.gateway import documents
 from wakeline.gateway.client import Client
@@ -63,7 +64,7 @@ async def test_the_seven_endpoints_take_a_task_from_store_to_playbook(http):
     await store(http, "e", "Draw a chart", learnings="")
 
     (hit,) = (await http.post("search", json={"query": "OAuth2", "top_k": 5, "min_similarity": 0.01})).json()
-    assert 0 < hit.pop("similarity_score") <= 1 and hit.pop("completed_at").endswith("Z")
+    assert 0 < hit.pop("similarity_score") == hit.pop("match_score") <= 1 and hit.pop("completed_at").endswith("Z")
     assert hit == {
         "task_id": "a/1",
         "description": "Implement OAuth2 authentication with JWT tokens",
@@ -84,7 +85,7 @@ async def test_the_seven_endpoints_take_a_task_from_store_to_playbook(http):
     rated = await http.post(f"patterns/{key}/feedback", json={"helpful": True, "task_id": "b", "comments": "Good."})
     assert rated.json() == {"pattern_id": key, "feedback_recorded": True, "new_confidence_score": 0.7143}
     (pattern,) = (await http.get("patterns", params={"task_type": "user authentication"})).json()
-    assert (pattern["template_steps"], pattern["usage_count"]) == (["Change auth.py"], 1)
+    assert (pattern["template_steps"], pattern["usage_count"], pattern["last_used_at"]) == (["Change auth.py"], 0, None)
     assert (await http.get("patterns", params={"pattern_type": "testing"})).json() == []
     for retired in (True, False):
         await http.post(f"patterns/{key}/edit", json={"retired": retired})
@@ -146,6 +147,58 @@ async def test_projects_stay_apart_until_a_person_says_otherwise(http, memory):
     assert [each.memory_id for each in (await memory.memories(api.MemoryQuery(retired=True))).memories] == [ours]
     await memory.edit_memory(theirs, api.MemoryEdit(is_global=False))
     assert await found(http, "pool", project="ours") == []
+
+
+async def test_filters_narrow_each_other_before_the_list_is_paged(http, memory):
+    await store(http, "a", "Fix the pool", outcome="failure", agent_id="ada")
+    retired = await store(http, "b", "Fix the pool again", outcome="failure")
+    await store(http, "c", "Add a pool")
+    await memory.add_lesson(api.NewLesson(content="The pool leaks.", memory_type="warning", by="ada"))
+    await memory.edit_memory(retired, api.MemoryEdit(retired=True))
+    expected = [
+        ({"outcome": "failure", "limit": 1}, ["a"]),
+        ({"outcome": "failure", "memory_type": "warning"}, []),
+        ({"task_type": "BUG", "limit": 1}, ["a"]),
+        ({"agent_id": "ada"}, ["a", "lesson"]),
+        ({"agent_id": "ada", "memory_type": "warning"}, ["lesson"]),
+        ({"retired": True}, ["b"]),
+    ]
+
+    for query in (None, "pool"):
+        for filters, names in expected:
+            page = await memory.memories(api.MemoryQuery(query=query, **filters))
+            listed = sorted(each.task.task_id if each.task else "lesson" for each in page.memories)
+            assert (listed, page.next_offset) == (names, None), (query, filters)
+    assert not (await memory.memories(api.MemoryQuery(query="chart", retired=True))).memories
+
+
+async def test_the_match_falls_with_the_rank_from_page_to_page(http, memory):
+    await store(http, "quote", "Whenever workers restart under heavy load, the pool leaks sockets and file handles")
+    await store(http, "short", "Leaks pool")
+    await store(http, "weak", "Paint the pool blue")
+
+    pages = [await memory.memories(api.MemoryQuery(query="pool leaks", offset=at, limit=1)) for at in range(3)]
+
+    quote, short, weak = (page.memories[0] for page in pages)
+    assert [each.task.task_id for each in (quote, short, weak)] == ["quote", "short", "weak"]
+    assert quote.similarity_score < short.similarity_score
+    assert quote.match_score >= short.match_score > weak.match_score == weak.similarity_score
+
+
+async def test_an_edit_records_only_what_differs(log, http, memory):
+    key = (await memory.add_lesson(api.NewLesson(content="One.\nTwo.", memory_type="warning"))).memory_id
+    await store(http, "a", "Add a page")
+    await http.post("complete-task", json={"task_id": "a", "result": {"success": True}})
+    (bullet,) = (await memory.playbook(api.PlaybookQuery())).bullets
+    await log.append(SYSTEM_SESSION, "test", [MemoriesChecked(tree="0" * 40, stale=[key], fresh=[])])
+    head = await log.head()
+
+    assert (await memory.edit_memory(key, api.MemoryEdit(content="One.\r\nTwo.", is_global=False))).stale
+    assert await memory.edit_bullet(bullet.bullet_id, api.BulletEdit(text=bullet.text)) == bullet
+    assert await log.head() == head
+    tagged = await memory.edit_memory(key, api.MemoryEdit(content="One.\nTwo.", tags=["new"]))
+    assert (tagged.stale, tagged.tags) == (True, ("new",))
+    assert not (await memory.edit_memory(key, api.MemoryEdit(content="Three."))).stale
 
 
 async def test_suggested_context_goes_to_a_running_task_as_quoted_text(log, http, memory):
