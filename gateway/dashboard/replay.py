@@ -19,7 +19,8 @@ from wakeline.gateway.views import session as view
 from wakeline.gateway.views.narration import Narration, narrate
 from wakeline.gateway.views.wording import TRACE
 
-Mark = Literal["step", "edit", "passed", "failed", "review", "intervention", "gate"]
+Mark = Literal["step", "edit", "gate", "passed", "review", "approved", "intervention", "failed", "rework"]
+"""Where two overlap, the later one here is on top."""
 KEYFRAME_EVERY = 200
 SESSION_LANE = "session"
 SLOTS = 1000
@@ -139,11 +140,17 @@ def _mark(event: Event) -> Mark | None:
             return "failed"
         case outside.TurnFailed():
             return "failed"
+        case reviewer.ReviewSubmitted(verdict="rework") | conductor.GateAnswered(approved=False):
+            return "rework"
+        case conductor.TaskReturned():
+            return "rework"
+        case reviewer.ReviewSubmitted(verdict="approve") | conductor.GateAnswered():
+            return "approved"
         case reviewer.ReviewSubmitted():
             return "review"
         case guardian.SteeringIssued() | session.MessageSent():
             return "intervention"
-        case conductor.GateOpened() | conductor.GateAnswered():
+        case conductor.GateOpened():
             return "gate"
     return None
 
@@ -152,7 +159,8 @@ class Track(NamedTuple):
     id: str
     start: agent.AgentStarted | None
     span: tuple[int, int]
-    marks: dict[Mark, list[int]]
+    marks: dict[Mark, dict[int, int]]
+    """By slot, the position of the last such mark in it."""
 
 
 @dataclass
@@ -197,7 +205,7 @@ def tracks(index: ReplayIndex) -> list[Track]:
             lane.id,
             lane.start,
             (slot(index, lane.positions[0]), slot(index, lane.positions[-1])),
-            {mark: sorted({slot(index, each) for each in lane.marks[mark]}) for mark in MARKS if mark in lane.marks},
+            {mark: {slot(index, each): each for each in lane.marks[mark]} for mark in MARKS if mark in lane.marks},
         )
         for lane in sorted(index.lanes.values(), key=lambda lane: order[lane.start.task_id if lane.start else None])
     ]

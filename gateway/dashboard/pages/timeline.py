@@ -7,11 +7,12 @@ from starlette.responses import Response
 
 from wakeline.contracts.agent import FileEdited, ImagesWithheld, ModelFailed
 from wakeline.contracts.base import Token
-from wakeline.contracts.envelope import EVENTS
+from wakeline.contracts.envelope import EVENTS, Envelope
 from wakeline.contracts.gateway import Seq
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
 from wakeline.gateway.dashboard.site import PageContext, PageRoute
+from wakeline.gateway.dashboard.text_search import TextSearch, passages
 from wakeline.gateway.views.narration import Narration, Topic, narrate
 
 LINES = 80
@@ -35,23 +36,23 @@ class TimelineFilters(BaseModel):
     @property
     def has_steps(self) -> bool:
         """Agents' steps would drown the rest, so they come only when chosen or searched."""
-        return self.topic == "steps" or (self.topic is None and bool(self.search))
+        return self.topic == "steps" or (self.topic is None and bool(self.search.strip()))
 
     def admit(self, line: Narration) -> bool:
-        is_chosen = line.topic == self.topic if self.topic else self.has_steps or line.topic != "steps"
-        searched = f"{line.task_id or ''} {line.words} {line.text}"
-        return is_chosen and self.search.strip().casefold() in searched.casefold()
+        return line.topic == self.topic if self.topic else self.has_steps or line.topic != "steps"
 
 
 async def timeline(context: PageContext) -> Response:
     filters = context.query(TimelineFilters)
-    lines, cursor = await _lines(context.gateway.log, filters)
+    search = TextSearch(context.gateway.log, filters.search.strip())
+    lines, cursor = await _lines(context.gateway.log, filters, search)
     sessions = await context.all_sessions()
     labels = {each.session_id: each.label for each in sessions}
     return await context.page(
         "timeline.html",
         filters=filters,
         lines=[line.in_session(labels.get(line.envelope.session_id, "running")) for line in lines],
+        excerpts=search.excerpts,
         cursor=cursor,
         topics=get_args(Topic),
         sessions=sessions,
@@ -59,20 +60,33 @@ async def timeline(context: PageContext) -> Response:
     )
 
 
-async def _lines(log: Log, filters: TimelineFilters) -> tuple[list[Narration], int | None]:
+async def _lines(log: Log, filters: TimelineFilters, search: TextSearch) -> tuple[list[Narration], int | None]:
     lines: list[Narration] = []
     until, types = filters.cursor, () if filters.has_steps else WITHOUT_STEPS
     for _ in range(READS):
         page = await log.page(
             ReadEvents(session_id=filters.session_id, until=until, types=types, newest_first=True, limit=READ_EVENTS)
         )
-        lines += filter(filters.admit, filter(None, map(narrate, page.envelopes)))
-        if len(lines) > LINES:
-            return lines[:LINES], lines[LINES].envelope.seq
+        for envelope in page.envelopes:
+            if search.is_spent:
+                return lines, envelope.seq
+            if line := await _line_of(envelope, filters, search):
+                if len(lines) == LINES:
+                    return lines, envelope.seq
+                lines.append(line)
         if not page.more:
             return lines, None
         until = page.envelopes[-1].seq - 1
     return lines, until
+
+
+async def _line_of(envelope: Envelope, filters: TimelineFilters, search: TextSearch) -> Narration | None:
+    if not filters.search.strip():
+        return line if (line := narrate(envelope)) and filters.admit(line) else None
+    for passage in passages(envelope):
+        if filters.admit(passage.line) and await search.finds(passage):
+            return passage.line
+    return None
 
 
 PAGES = (PageRoute("/timeline", "read", timeline),)

@@ -3,6 +3,7 @@
 import { go } from "./live.js";
 
 const BEAT_MS = 600;
+const REACH_PX = { mouse: 12, pen: 12, touch: 22 };
 const KEYS = {
   h: "back", ArrowLeft: "back",
   l: "forward", ArrowRight: "forward",
@@ -104,11 +105,26 @@ async function holdForFork() {
   form.closest("dialog").showModal();
 }
 
+// The mark that is drawn under the pointer, or else the nearest one within reach.
+function markAt(track, { target, clientX }, reach) {
+  if (target.dataset.mark) return target;
+  const { left } = track.getBoundingClientRect();
+  const distance = (mark) => Math.abs(left + mark.x.baseVal.value - clientX);
+  const near = [...track.querySelectorAll("[data-mark]")].filter((mark) => distance(mark) <= reach);
+  return near.reverse().sort((one, other) => distance(one) - distance(other))[0];
+}
+
 function scrub(event) {
   const track = event.target.closest(".track");
   if (!track || event.button !== 0) return;
   const { left, width } = track.getBoundingClientRect();
-  const to = ({ clientX }) => seek(Math.round(((clientX - left) / width) * shown("last")), track.dataset.track);
+  const reach = REACH_PX[event.pointerType] ?? REACH_PX.mouse;
+  let mark = markAt(track, event, reach);
+  const to = ({ clientX }) => {
+    // A hand that trembles stays on its mark.
+    if (Math.abs(clientX - event.clientX) > reach / 2) mark = null;
+    seek(mark?.dataset.mark ?? Math.round(((clientX - left) / width) * shown("last")), track.dataset.track);
+  };
   const held = new AbortController();
   pause();
   to(event);

@@ -65,6 +65,11 @@ def visit(page, path):
     expect(page.locator("#connection")).to_have_text("Live")
 
 
+def centre(locator):
+    box = locator.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
 class Served:
     """Runs in a thread of its own, since Playwright has this one's event loop."""
 

@@ -1,14 +1,11 @@
-from tests.gateway.dashboard.transcripts import PREFIX, completed, edited, said, used
-from tests.gateway.story import AGENT, created, envelopes, forked, replied, started
-from wakeline.contracts.agent import AgentStarted
+from tests.gateway.dashboard.transcripts import OPENING, completed, edited, said, used
+from tests.gateway.story import envelopes, forked, replied
 from wakeline.contracts.conductor import TaskMoved
 from wakeline.gateway.dashboard import replay
 from wakeline.gateway.dashboard.comparison import compare
 from wakeline.gateway.dashboard.replay import KEYFRAME_EVERY, ReplayIndex
 from wakeline.gateway.views import session
 from wakeline.gateway.views.cache import CachedSession
-
-OPENING = [started(), created("T1"), AgentStarted(**AGENT, role="coder", model="m", workspace_id="w", **PREFIX)]
 
 
 def indexed(history):

@@ -5,7 +5,7 @@ from urllib.parse import parse_qs, urljoin, urlsplit
 
 from playwright.sync_api import expect
 
-from tests.gateway.dashboard.browsing import visit
+from tests.gateway.dashboard.browsing import centre, visit
 from tests.gateway.story import ENDED, created, gate, started
 from tests.support.crew import Crew, finish, write
 from wakeline.contracts import memory
@@ -48,11 +48,6 @@ def with_lessons(served, folder, *contents):
     common = {"project": "x", "memory_type": "warning", "by": "me"}
     lessons = (memory.MemorySaved(memory_id=f"m{n}", content=text, **common) for n, text in enumerate(contents))
     served.append(*lessons, session_id=SYSTEM_SESSION)
-
-
-def centre(locator):
-    box = locator.bounding_box()
-    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
 def test_the_board_stays_on_its_session_and_a_dialog_on_its_gate(served, tab, page):

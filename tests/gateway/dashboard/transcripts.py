@@ -1,8 +1,8 @@
 """Transcript events, for tests that need no session behind them."""
 
-from tests.gateway.story import AGENT
+from tests.gateway.story import AGENT, created, started
 from tests.support.folding import DIGEST
-from wakeline.contracts.agent import AgentMessage, FileEdited, ToolCompleted, ToolUse
+from wakeline.contracts.agent import AgentMessage, AgentStarted, FileEdited, ToolCompleted, ToolUse
 
 DIFF = "@@ -1,2 +1,2 @@\n def add(a, b):\n-    return a * b\n+    return a + b\n"
 
@@ -24,3 +24,4 @@ def edited(call_id, path="calc.py", diff=DIFF):
 
 
 PREFIX = {"system": DIGEST, "tools": DIGEST, "tool_names": (), "context_window": 1, "prefix_tokens": 1}
+OPENING = [started(), created("T1"), AgentStarted(**AGENT, role="coder", model="m", workspace_id="w", **PREFIX)]
