@@ -24,6 +24,7 @@ from wakeline.gateway.dashboard.mount import STATIC, Assets, DashboardApp
 from wakeline.gateway.dashboard.previews import PreviewHosts, PreviewProxy
 from wakeline.gateway.dashboard.refusals import page_problem
 from wakeline.gateway.feed import FeedLimits, Hub, check_cursor, serve_feed
+from wakeline.gateway.filters import check_filters
 from wakeline.gateway.permissions import admit
 from wakeline.gateway.problems import problem_of
 from wakeline.gateway.rest.carrying_on import repeated
@@ -72,6 +73,8 @@ async def _respond(gateway: Gateway, endpoint: Endpoint, request: Request) -> Re
     caller.require(endpoint.scope)
     unsigned = (UNSIGNED,) if "authorization" in request.headers else (UNSIGNED, DASHBOARD)
     key, body = request.headers.get("idempotency-key"), admit(await _input(endpoint, request), caller, unsigned)
+    if endpoint.method == "GET":
+        await check_filters(gateway.log, body)
     given: dict[str, Any] = dict(request.path_params)
     given |= {"request": request} if endpoint.upload else {"key": key} if endpoint.idempotent else {}
 
@@ -101,6 +104,7 @@ def _query(request: HTTPConnection) -> dict[str, str]:
 
 async def _feed(gateway: Gateway, hub: Hub, socket: WebSocket) -> None:
     query = FeedQuery.model_validate(_query(socket))
+    await check_filters(gateway.log, query)
     log_id = (await check_cursor(gateway.log, query)).log_id
     await serve_feed(hub, query, log_id, socket, partial(gateway.tokens.until_revoked, socket.user))
 

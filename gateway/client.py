@@ -54,10 +54,21 @@ class Client(Transport):
     async def session(self, session_id: str) -> api.SessionView:
         return await self._send("GET", _path(session_id), api.SessionView)
 
-    async def sessions(self, *, limit: int, prefix: str = "", unfinished: bool = False) -> list[api.SessionSummary]:
+    async def sessions(
+        self,
+        *,
+        limit: int,
+        prefix: str = "",
+        unfinished: bool = False,
+        repo: str | None = None,
+        repo_identity: str | None = None,
+    ) -> list[api.SessionSummary]:
         """The newest sessions first."""
         found: list[api.SessionSummary] = []
         query: dict[str, Any] = {"limit": min(limit, 200), "prefix": prefix, "unfinished": unfinished}
+        query |= {
+            name: value for name, value in (("repo", repo), ("repo_identity", repo_identity)) if value is not None
+        }
         while True:
             page = await self._send("GET", "sessions", api.SessionPage, params=query)
             found += page.sessions

@@ -29,6 +29,7 @@ from wakeline.contracts.gateway import (
     Recorded,
 )
 from wakeline.contracts.live import LiveFrame
+from wakeline.gateway.request_schemas import with_optional_inputs
 from wakeline.gateway.rest.endpoint import Endpoint
 from wakeline.gateway.rest.idempotency import KEY_PATTERN
 from wakeline.gateway.rest.routes import ENDPOINTS
@@ -104,7 +105,7 @@ def openapi() -> Json:
         "description": "A refusal.",
         "content": {"application/problem+json": {"schema": schemas.reference(Problem)}},
     }
-    return {
+    document = {
         "openapi": "3.1.0",
         "info": {
             "title": "Wakeline",
@@ -119,6 +120,7 @@ def openapi() -> Json:
             "schemas": schemas.components,
         },
     }
+    return with_optional_inputs(document)
 
 
 def _operation(endpoint: Endpoint, schemas: Schemas) -> Json:

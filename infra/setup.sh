@@ -85,6 +85,13 @@ if [ "${1:-}" = test ] && [ ! -d .tools/node/node_modules/mocha ]; then
     say "installing Jest, Vitest and Mocha into .tools/node/, for the tests to run under"
     npm install --prefix .tools/node --silent --no-fund --no-audit --no-package-lock jest@29 vitest@3 mocha@11
 fi
+if [ "${1:-}" = test ] && ! cmp -s tests/gateway/typescript/package-lock.json .tools/typescript/installed.json; then
+    say "installing TypeScript and the OpenAPI client's packages into .tools/typescript/"
+    mkdir -p .tools/typescript
+    cp tests/gateway/typescript/package*.json .tools/typescript
+    npm ci --prefix .tools/typescript --ignore-scripts --loglevel=error --no-fund --no-audit >/dev/null
+    cp tests/gateway/typescript/package-lock.json .tools/typescript/installed.json
+fi
 # This folder is the one for PATH. With .venv/bin there, our Python would run the tests of the user's projects.
 ln -sf "$PWD/.venv/bin/wakeline" .tools/bin/wakeline
 # uv compiles only the dependencies, and a sandbox cannot write the bytecode of the runner inside it.

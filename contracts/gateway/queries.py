@@ -7,6 +7,7 @@ from pydantic import Field, StringConstraints, field_validator
 from wakeline.contracts.base import Token
 from wakeline.contracts.conductor import Phase
 from wakeline.contracts.gateway.views import DiscoveryStatus, SandboxStatus
+from wakeline.contracts.repository import Repository
 from wakeline.contracts.settings import Section
 
 Seq = Annotated[int, Field(ge=0, lt=2**63)]
@@ -22,6 +23,22 @@ class SessionQuery(Section):
     prefix: str = ""
     """Only the sessions whose id starts with this."""
     unfinished: bool = False
+    repo: str | None = Field(default=None, min_length=1, max_length=4096)
+    """Only the sessions of this repository: the path of its root, or its https address."""
+    repo_identity: str | None = Field(default=None, min_length=1, max_length=200)
+    """Only those of any clone with this `repository.identity`. With `repo`, those that match either."""
+
+    def admits(self, repository: Repository | None) -> bool:
+        if not (self.repo or self.repo_identity):
+            return True
+        if repository is None:
+            return False
+        is_named = self.repo is not None and _plain(self.repo) == _plain(repository.url or repository.root)
+        return is_named or repository.identity == self.repo_identity
+
+
+def _plain(place: str) -> str:
+    return place.rstrip("/").removesuffix(".git" if "://" in place else "")
 
 
 class Listing(Section):

@@ -20,9 +20,9 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
-from wakeline.contracts.base import Refused, Unavailable
+from wakeline.contracts.base import Refused, Token, Unavailable
 from wakeline.contracts.diffs import read_diff
-from wakeline.contracts.gateway import API, SessionView
+from wakeline.contracts.gateway import API, SessionView, TypeFilter
 from wakeline.contracts.health import HealthQuery
 from wakeline.contracts.store import ReadEvents
 from wakeline.contracts.tokens import Caller, Scope
@@ -32,6 +32,7 @@ from wakeline.gateway.dashboard.details import SessionDetails
 from wakeline.gateway.dashboard.mount import FOLDER, HEADERS
 from wakeline.gateway.dashboard.previews import PreviewProxy
 from wakeline.gateway.dashboard.replay import ReplayIndex
+from wakeline.gateway.filters import check_filters
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.rest.sessions import get_health
 from wakeline.gateway.views import awaited, wording
@@ -118,6 +119,12 @@ TEMPLATES.filters.update(
 )
 
 
+class SharedFilters(TypeFilter):
+    """The parameters that mean the same on every page that takes them."""
+
+    session_id: Token | None = None
+
+
 @dataclass(frozen=True)
 class PageContext:
     """One request for a page, with what its handler and its template need."""
@@ -156,6 +163,11 @@ class PageContext:
         """Newest first, with no agents, steps or spend."""
         views = [cached.view for cached in (await self.gateway.sessions.index()).values()][::-1]
         return list((await all_with_liveness(self.gateway.log, views)).values())
+
+    async def repositories(self) -> list[str]:
+        """The address or path of each that a session has run in, the latest first."""
+        used = (cached.view.repository for cached in reversed(list((await self.gateway.sessions.index()).values())))
+        return list(dict.fromkeys(each.url or each.root for each in used if each))
 
     async def session(self, session_id: str) -> tuple[SessionView, SessionDetails]:
         cached = await self.gateway.sessions.session(session_id, SessionDetails)
@@ -201,6 +213,7 @@ def all_pages() -> Iterator[PageRoute]:
 async def _respond(begin: partial[PageContext], page: PageRoute, request: Request) -> Response:
     context = begin(request)
     context.caller.require(page.scope)
+    await check_filters(context.gateway.log, context.query(SharedFilters))
     now = await context.gateway.log.page(ReadEvents(limit=0))
     response = await page.handle(replace(context, seq=now.head, log_id=now.log_id), **request.path_params)
     response.headers.update(HEADERS)

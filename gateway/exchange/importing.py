@@ -15,6 +15,7 @@ from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.exchange import archive, bases, files, from_atif
 from wakeline.gateway.exchange.bundles import SessionBundle
+from wakeline.gateway.exchange.transcripts import conversion_advice
 
 GOAL_CHARS = 1000
 
@@ -35,7 +36,8 @@ def _bundles(values: Iterator[files.Value], secrets: Secrets, now: datetime) -> 
         elif files.is_trajectory(value.data):
             yield from_atif.convert(value, secrets, now)
         else:
-            raise Refused("invalid", f"{value.place}: neither the start of a Wakeline archive nor an ATIF trajectory")
+            fault = conversion_advice(value.data) or "neither the start of a Wakeline archive nor an ATIF trajectory"
+            raise Refused("invalid", f"{value.place}: {fault}")
 
 
 async def store(log: Log, bundles: Iterable[SessionBundle]) -> list[ImportedSession]:

@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Iterable
 
-from wakeline.contracts.base import Unavailable, UpgradeNeeded
+from wakeline.contracts.base import Refused, Unavailable, UpgradeNeeded
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionPage, SessionQuery, SessionSummary
 from wakeline.contracts.record import no_such_session
@@ -41,6 +41,7 @@ async def list_sessions(log: Log, query: SessionQuery) -> SessionPage:
     So their labels and progress are not yet known, nor whether their workers are alive: `SessionCache.page` adds those.
     """
     found: list[SessionSummary] = []
+    is_repository_known = query.admits(None) or query.cursor is not None or bool(query.prefix)
     changes: defaultdict[str, list[Envelope]] = defaultdict(list)
     wanted = ReadEvents(session_prefix=query.prefix, types=STATUS_EVENTS, newest_first=True, limit=200)
     async for envelope in log.scan(wanted):
@@ -55,8 +56,12 @@ async def list_sessions(log: Log, query: SessionQuery) -> SessionPage:
             session = view.summary_of(view.fold(reversed(changes.pop(envelope.session_id))).model)
         except UpgradeNeeded:
             continue  # A newer release wrote it. The other sessions can still be listed.
-        if session.is_unfinished or not query.unfinished:
-            found.append(session)
+        if query.admits(session.repository):
+            is_repository_known = True
+            if session.is_unfinished or not query.unfinished:
+                found.append(session)
+    if not is_repository_known:
+        raise Refused("not_found", f"no session has run in the repository {(query.repo or query.repo_identity)!r:.200}")
     return SessionPage(sessions=tuple(found), next_cursor=None)
 
 

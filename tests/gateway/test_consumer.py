@@ -71,6 +71,9 @@ async def test_the_example_misses_and_repeats_nothing_across_stops_restarts_and_
         async with connect() as connection, open_log(connection.host, connection.secrets) as log:
             await complete(log, "before")
             variables = await register(capsys)
+            server, user, password = (variables[f"WAKELINE_CONSUMER_{part}"] for part in ("SERVER", "USER", "PASSWORD"))
+            assert "@" not in server
+            await (await nats.connect(server, user=user, password=password)).close()
             first = start()
             await written("before")
             first.kill()

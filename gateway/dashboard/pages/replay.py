@@ -27,7 +27,7 @@ class ReplayParameters(BaseModel):
 
 async def choose(context: PageContext) -> Response:
     recent = await context.gateway.sessions.page(context.query(SessionQuery))
-    return await context.page("replay_list.html", recent=recent)
+    return await context.page("replay_list.html", recent=recent, filterable=await context.repositories())
 
 
 async def replay_page(context: PageContext, session_id: str) -> Response:

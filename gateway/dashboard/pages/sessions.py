@@ -37,6 +37,7 @@ async def command(context: PageContext) -> Response:
         is_cluster=is_cluster,
         stranded=[each.view for name, each in index.items() if is_stranded(each.view) and name not in queued],
         recent=recent,
+        filterable=await context.repositories(),
         max_images=MAX_GOAL_IMAGES,
         max_image_bytes=MAX_IMAGE_FILE_BYTES,
         waiting=[each for each in waiting.gates if not index[each.session_id].view.is_closing],

@@ -58,10 +58,12 @@ export function follow(failures = 0) {
 
 // A WebSocket does not say why it was refused, and a request does.
 async function reconnect(failures) {
-  const reply = failures > 1 && (await fetch(`/api/v1/events?limit=1&${cursor()}`).catch(() => null));
+  const filters = new URLSearchParams(document.body.dataset.follows);
+  filters.delete("live");
+  const reply = failures > 1 && (await fetch(`/api/v1/events?limit=1&${cursor()}&${filters}`).catch(() => null));
   if (reply?.status === 401) show("Signed out");
-  // The store was restored, so the page shows events that are gone.
-  else if (reply?.status === 409) location.reload();
+  // The store was restored or the session forgotten, so the page shows events that are gone.
+  else if ([404, 409].includes(reply?.status)) location.reload();
   else follow(failures);
 }
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from wakeline.cli import stdin
 from wakeline.cli.actions.follow import is_attended
+from wakeline.cli.actions.sessions import checkout_names
 from wakeline.cli.connection import Connection, connect, person
 from wakeline.cli.terminal import gates
 from wakeline.cli.terminal.screen import Screen, one_line
@@ -66,7 +67,7 @@ async def forget(
     screen = Screen()
     async with connect() as connection:
         home, address, secrets = connection.home, _own_host(connection), connection.secrets
-        target = _repository(repo) if repo else {"session_id": await _session_id(connection, session or "")}
+        target = checkout_names(repo) if repo else {"session_id": await _session_id(connection, session or "")}
         request = Forget.model_validate(
             {**target, "with_forks": with_forks, "by": person(), "reason": secrets.mask(reason)}
         )
@@ -84,14 +85,6 @@ async def forget(
             await _erase_copies(connection)
     _report(screen, done, as_json=as_json)
     return 0
-
-
-def _repository(folder: Path) -> dict[str, str]:
-    """A checkout that is gone is known only by its path."""
-    if not folder.exists() or not any((each / ".git").exists() for each in (folder, *folder.parents)):
-        return {"root": str(folder)}
-    repository = this_machine.inspect_repository(folder, None)
-    return {"root": repository.root, "identity": repository.identity}
 
 
 async def _session_id(connection: Connection, prefix: str) -> str:

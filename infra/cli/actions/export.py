@@ -16,6 +16,7 @@ from wakeline.contracts import atif
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import NewExport
 from wakeline.gateway.exchange import files
+from wakeline.gateway.exchange.transcripts import conversion_advice
 from wakeline.gateway.views.wording import counted
 from wakeline.launcher import this_machine
 
@@ -109,7 +110,8 @@ def trajectories_in(path: Path) -> Iterator[atif.Trajectory]:
     for value in next(files.parse([files.read(path)]))[1]:
         with files.at(value.place):
             if not files.is_trajectory(value.data):
-                raise ValueError("not an ATIF trajectory; `wakeline export --format atif` writes a session as one")
+                usual = "not an ATIF trajectory; `wakeline export --format atif` writes a session as one"
+                raise ValueError(conversion_advice(value.data) or usual)
             trajectory = files.as_trajectory(value.data)
         yield trajectory
     if value is None:

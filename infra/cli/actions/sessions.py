@@ -6,6 +6,7 @@ A person's words are masked before they are sent, because the gateway may not kn
 import shlex
 from contextlib import AbstractAsyncContextManager, aclosing
 from functools import partial
+from pathlib import Path
 
 from pydantic import JsonValue, TypeAdapter, ValidationError
 
@@ -31,17 +32,36 @@ from wakeline.gateway.views.awaited import paused_tasks
 from wakeline.launcher import this_machine
 
 
-async def sessions(limit: int, *, as_json: bool) -> None:
+async def sessions(limit: int, repo: str | None, *, as_json: bool) -> None:
     screen = Screen()
     async with connect() as connection:
-        found = await connection.client.sessions(limit=limit)
+        found = await (_sessions_of(connection, repo, limit) if repo else connection.client.sessions(limit=limit))
     if as_json:
         for session in found:
             screen.json(session.model_dump(mode="json") | outcome.headline(session))
     elif found:
         screen.out.print(board.session_table(found))
     else:
-        screen.note('There are no sessions yet. Start one with `wakeline run "GOAL"`.')
+        where = " of that repository" if repo else ""
+        screen.note(f'There are no sessions{where} yet. Start one with `wakeline run "GOAL"`.')
+
+
+async def _sessions_of(connection: Connection, repo: str, limit: int) -> list[SessionSummary]:
+    names = {"root": repo} if "://" in repo else checkout_names(Path(repo).resolve())
+    try:
+        return await connection.client.sessions(limit=limit, repo=names["root"], repo_identity=names.get("identity"))
+    except Refused as refused:
+        if refused.code == "not_found" and "identity" in names:
+            return []  # It is a repository, so its name is no mistake.
+        raise
+
+
+def checkout_names(folder: Path) -> dict[str, str]:
+    """A checkout that is gone is known only by its path."""
+    if not folder.exists() or not any((each / ".git").exists() for each in (folder, *folder.parents)):
+        return {"root": str(folder)}
+    repository = this_machine.inspect_repository(folder, None)
+    return {"root": repository.root, "identity": repository.identity}
 
 
 async def status(prefix: str | None, *, as_json: bool) -> None:

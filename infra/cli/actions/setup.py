@@ -130,8 +130,9 @@ async def _diagnose_models(home: Home, config: Config, secrets: Secrets, call_mo
 
 async def consumer(name: str, *, delete: bool) -> None:
     async with connect() as connection:
-        url = await this_machine.set_consumer(connection.home, connection.host, name, delete=delete)
-    made = f"export WAKELINE_CONSUMER={name} WAKELINE_CONSUMER_URL={url}"
+        access = await this_machine.set_consumer(connection.home, connection.host, name, delete=delete)
+    variables = (f"WAKELINE_CONSUMER_{part}={value}" for part, value in access.variables.items())
+    made = f"export WAKELINE_CONSUMER={name} {' '.join(variables)}"
     Screen().result(f"Deleted the consumer {name}." if delete else made)
 
 

@@ -15,9 +15,15 @@ SteeringKind = Literal["prioritize", "stop", "refocus", "add_constraint", "injec
 
 
 @commands.command()
-def sessions(limit: Annotated[int, typer.Option(min=1, metavar="N")] = 50, as_json: Json = False) -> None:
+def sessions(
+    limit: Annotated[int, typer.Option(min=1, metavar="N")] = 50,
+    repo: Annotated[
+        str | None, typer.Option(metavar="DIR|URL", help="Only those of this repository and its clones.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """List sessions, newest first."""
-    execute(actions.sessions.sessions(limit, as_json=as_json))
+    execute(actions.sessions.sessions(limit, repo, as_json=as_json))
 
 
 @commands.command()

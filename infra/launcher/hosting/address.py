@@ -49,6 +49,16 @@ class ReaderAccess(_HostFile):
     def url(self) -> str:
         return f"nats://{READER_USER}:{self.password}@{LOOPBACK}:{self.port}"
 
+    @property
+    def variables(self) -> dict[str, str]:
+        """The URL, and its parts for clients such as nats.js, which take no credentials in a URL."""
+        return {
+            "URL": self.url,
+            "SERVER": f"nats://{LOOPBACK}:{self.port}",
+            "USER": READER_USER,
+            "PASSWORD": self.password,
+        }
+
 
 class Backends(Message):
     """An external NATS or PostgreSQL, from the environment. All the commands that share a host must agree on them."""

@@ -138,8 +138,8 @@ class Deployment:
         return {"user": user, "password": self.passwords[user], "permissions": permissions}
 
 
-async def set_consumer(home: Home, address: Address, name: str, *, delete: bool) -> str:
-    """Gives the URL, with read-only credentials, at which the user's program reads from it."""
+async def set_consumer(home: Home, address: Address, name: str, *, delete: bool) -> ReaderAccess:
+    """Gives the address and the read-only credentials with which the user's program reads from it."""
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
         raise Refused("invalid", "a consumer's name is 1 to 64 letters, digits, `-` or `_`")
     if address.external_nats:
@@ -159,7 +159,7 @@ async def set_consumer(home: Home, address: Address, name: str, *, delete: bool)
         except nats.errors.Error as error:
             missing = delete and isinstance(error, NotFoundError)
             raise Refused("setup", f"there is no consumer {name}" if missing else f"NATS refused: {error}") from error
-    return access.url
+    return access
 
 
 def write_nats_config(
