@@ -197,10 +197,12 @@ async def test_a_slow_client_is_told_its_position_and_holds_up_nobody(log):
 
 
 async def test_heartbeats_come_only_on_request_and_give_the_position(log, url):
+    await log.append("s2", "test", [note("before")])
     await log.append("s1", "test", [note("elsewhere")])
-    async with feed(url, "?session_id=s2&heartbeat=0.1") as beating, feed(url, "?session_id=s2") as plain:
-        while (frame := json.loads(await beating.recv())) != {"type": "heartbeat", "seq": 1}:
-            assert frame == {"type": "heartbeat", "seq": 0}
+    query = "?session_id=s2&after=1"
+    async with feed(url, f"{query}&heartbeat=0.1") as beating, feed(url, query) as plain:
+        while (frame := json.loads(await beating.recv())) != {"type": "heartbeat", "seq": 2}:
+            assert frame == {"type": "heartbeat", "seq": 1}
         await beating.recv()
         await log.append("s2", "test", [note("here")])
 

@@ -41,7 +41,7 @@ async def test_every_filter_refuses_a_session_that_is_unknown_or_forgotten(log, 
         assert await refusal_of_feed(url, f"session_id={name}") is None
         for path in ("events", "tasks"):
             assert (await http.get(f"{API}/{path}?session_id={name}")).status_code == 200
-    await log.ask(Forget(session_id="gone", by="me", as_of=await log.head()))
+    await log.ask(Forget(session_id="gone", by="me", with_forks=False, as_of=await log.head()))
 
     for name, words in {"s2": "is no session", "gone": "was forgotten"}.items():
         status, detail = await refusal_of_feed(url, f"session_id={name}")

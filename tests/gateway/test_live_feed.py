@@ -34,10 +34,11 @@ async def up_to(connection, kind):
 
 
 async def test_frames_come_only_on_request_for_the_session_and_do_not_silence_heartbeats(log, url):
+    await log.append("s1", "test", [note("before")])
     async with (
-        feed(url) as plain,
-        feed(url, "?live=true&session_id=s1&event_types=NONE&heartbeat=0.1") as one,
-        feed(url, "?live=true") as every,
+        feed(url, "?after=1") as plain,
+        feed(url, "?live=true&session_id=s1&event_types=SESSION_ENDED&heartbeat=0.1") as one,
+        feed(url, "?live=true&after=1") as every,
         repeating(log, live("theirs", session_id="s2"), live("ours")),
     ):
         frames = await up_to(one, "live") + await up_to(one, "heartbeat") + await up_to(one, "live")
@@ -46,11 +47,12 @@ async def test_frames_come_only_on_request_for_the_session_and_do_not_silence_he
 
         assert {frame["text"] for frame in frames if frame["type"] == "live"} == {"ours"}
         assert sessions == {"s1", "s2"}
-        assert json.loads(await plain.recv())["seq"] == 1
+        assert json.loads(await plain.recv())["seq"] == 2
 
 
 async def test_the_client_gives_frames_between_the_events(log, client):
-    async with repeating(log, live("So")), aclosing(client.feed(session_id="s1", live=True)) as frames:
+    await log.append("s1", "test", [note("before")])
+    async with repeating(log, live("So")), aclosing(client.feed(session_id="s1", after=1, live=True)) as frames:
         assert await anext(frames) == live("So")
         await log.append("s1", "test", [note("stored")])
         while (frame := await anext(frames)) == live("So"):

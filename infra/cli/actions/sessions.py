@@ -58,9 +58,10 @@ async def _sessions_of(connection: Connection, repo: str, limit: int) -> list[Se
 
 def checkout_names(folder: Path) -> dict[str, str]:
     """A checkout that is gone is known only by its path."""
-    if not folder.exists() or not any((each / ".git").exists() for each in (folder, *folder.parents)):
+    root = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+    if root is None or not folder.exists():
         return {"root": str(folder)}
-    repository = this_machine.inspect_repository(folder, None)
+    repository = this_machine.inspect_repository(root, None)
     return {"root": repository.root, "identity": repository.identity}
 
 
