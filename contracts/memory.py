@@ -141,6 +141,8 @@ class TaskRemembered(MemoryEvent, wire="TASK_REMEMBERED"):
     task_id: str | None = None
     """The task's id in this session's plan."""
     record: TaskRecord
+    by: str | None = None
+    """Who sent it through the API, if anyone did."""
     shown: Shown = Field(default_factory=Shown)
     """What its coders were given. The outcome counts for or against each bullet and pattern."""
     lesson_ids: tuple[str, ...] = ()
@@ -169,6 +171,8 @@ class PlaybookCurated(MemoryEvent, wire="PLAYBOOK_CURATED"):
     changes: tuple[BulletChange, ...]
     problem: str | None = None
     """Why the reflector gave nothing."""
+    by: str | None = None
+    """Who asked for it through the API, if anyone did."""
 
 
 class BulletRevised(MemoryEvent, wire="BULLET_REVISED"):

@@ -59,7 +59,7 @@ def _shallow(details: ExecutionDetails) -> ExecutionDetails:
 Outcome = Annotated[TaskOutcome, BeforeValidator(_outcome)]
 
 
-class NewTask(Scoped):
+class NewTask(Scoped, Signed):
     task_id: Name
     task_description: NonBlank
     agent_id: Name | None = None

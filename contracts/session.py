@@ -182,6 +182,8 @@ class PauseRequested(Event, wire="PAUSE_REQUESTED"):
     """None pauses the whole session."""
     cause: StopCause = "pause"
     reason: str
+    by: str | None = None
+    """Who asked for it, if anyone did."""
 
 
 class PauseLifted(Event, wire="PAUSE_LIFTED"):

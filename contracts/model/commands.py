@@ -123,7 +123,7 @@ def _pause(command: Pause, session: Session) -> PauseRequested:
     session.check_open(command.task_id)
     if session.status != "running":
         raise Refused("conflict", f"session {session.id} is not running, so there is nothing to pause")
-    return PauseRequested(task_id=command.task_id, reason=f"Paused by {command.by}.")
+    return PauseRequested(task_id=command.task_id, reason=f"Paused by {command.by}.", by=command.by)
 
 
 def _unpause(command: Unpause, session: Session) -> PauseLifted:

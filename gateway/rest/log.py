@@ -69,16 +69,30 @@ async def get_pack(gateway: Gateway, _: api.NoInput, digest: str) -> Response:
 
 
 async def get_session_pack(gateway: Gateway, _: api.NoInput, session_id: str, digest: str) -> Response:
-    """Read a pack that this session was sent or delivered. Without `admin`, you must have started the session."""
+    """Read a pack that this session was sent or delivered. Without `admin`, only your own branch or upload."""
     session = await sessions.summary(gateway.log, session_id)
     if session.started_by != gateway.caller.name:
         gateway.caller.require("admin", "fetching the branch of someone else's session")
-    sent = (session.repository, session.repository and session.repository.included)
+    if digest in _base_packs(session) and not await _is_own_upload(gateway, digest):
+        gateway.caller.require("admin", "reading a base that you did not send (`git fetch` may bring it)")
     deliveries = gateway.log.read(session_id=session_id, types=[BranchDelivered.WIRE])
-    packs = [each.pack for each in sent if each] + [each.data.get("pack") async for each in deliveries]
+    packs = _base_packs(session) + [each.data.get("pack") async for each in deliveries]
     if digest not in packs or not (pack := await _read(gateway, digest)).startswith(PACK_SIGNATURE):
         raise Refused("not_found", f"session {session_id} has no such pack")
     return Response(pack, media_type=api.RAW, headers={"X-Content-Type-Options": "nosniff"})
+
+
+def _base_packs(session: api.SessionSummary) -> list[str | None]:
+    return [each.pack for each in (session.repository, session.repository and session.repository.included) if each]
+
+
+async def _is_own_upload(gateway: Gateway, digest: str) -> bool:
+    """A fork inherits a pack, and a request can name any. So a pack belongs to the first session that had it."""
+    views = (entry.view for entry in (await gateway.sessions.index()).values())
+    first = next((view for view in views if digest in _base_packs(view)), None)
+    if first is None or first.repository is None or first.started_by != gateway.caller.name:
+        return False
+    return first.parent_id is None and first.repository.pack is not None and first.repository.url is None
 
 
 async def put_image(gateway: Gateway, query: api.ImageUpload, request: Request) -> Image:

@@ -109,7 +109,8 @@ async def _join(gateway: Gateway, request: ResumeSession) -> Claimed | None:
             return None
         session = await gateway.sessions.view(name)
         if session.status == "running" and not (session.is_closing or _is_met(request, claim)):
-            pause = PauseRequested(reason=f"Paused by {request.options.by}, to resume it with other options.")
+            by = request.options.by
+            pause = PauseRequested(reason=f"Paused by {by}, to resume it with other options.", by=by)
             await log.append(name, "gateway", [pause])
             while session.status == "running" and session.epoch == claim.epoch:
                 await asyncio.sleep(POLL_SECONDS)

@@ -67,7 +67,7 @@ async def store_task(store: MemoryStore, knowledge: Knowledge, request: requests
         details=given.execution_details or ExecutionDetails(),
     )
     remembered = events.TaskRemembered(
-        memory_id=_new_id("m", request), project=_project_of(knowledge, given), record=record
+        memory_id=_new_id("m", request), project=_project_of(knowledge, given), record=record, by=given.by
     )
     await store.record(remembered, request_id=request.request_id)
     await store.wait_until_searchable(remembered.project)
@@ -106,7 +106,8 @@ async def complete_task(store: MemoryStore, _: Knowledge, request: requests.Comp
         drawn = (Insight(text=text, section=text_rules.section_for(text)) for text in dict.fromkeys(said))
         reflection = SubmitReflection(insights=tuple(drawn)[:MAX_INSIGHTS])
         curated = playbook.curate(await store.knowledge(), record, reflection, None)
-        knowledge = await store.record(curated.model_copy(update={"task_id": None}), request_id=request.request_id)
+        curated = curated.model_copy(update={"task_id": None, "by": given.by})
+        knowledge = await store.record(curated, request_id=request.request_id)
     latest = next(each for each in reversed(knowledge.curations) if each.event.memory_id == record.memory_id)
     learnt = reports.reflection(knowledge, latest).model_dump(include=set(api.Learnt.model_fields))
     failure = [] if given.result.success or not given.result.output else [given.result.output]
@@ -129,7 +130,9 @@ async def _record_with_outcome(store: MemoryStore, request: requests.CompleteTas
             agent_id=given.by,
             outcome=outcome,
         )
-        remembered = events.TaskRemembered(memory_id=_new_id("m", request), project=task.project, record=new)
+        remembered = events.TaskRemembered(
+            memory_id=_new_id("m", request), project=task.project, record=new, by=given.by
+        )
         return (await store.record(remembered)).memories[remembered.memory_id]
     if (reports.task_of(record).outcome == "success") != given.result.success:
         knowledge = await store.record(events.MemoryRevised(memory_id=record.memory_id, by=given.by, outcome=outcome))

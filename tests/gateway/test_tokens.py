@@ -7,26 +7,30 @@ import pytest
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed
 
-from tests.gateway.story import ENDED, envelopes, gate, started
+from tests.gateway.story import ENDED, envelopes, forked, gate, repository, started
 from wakeline.contracts import gateway as api
+from wakeline.contracts import preview
 from wakeline.contracts.base import Refused
 from wakeline.contracts.batches import Origin, Work
 from wakeline.contracts.gateway import NewToken
 from wakeline.contracts.github import GitHubAccess
 from wakeline.contracts.history import DiffQuery, FilesQuery
 from wakeline.contracts.integrity import Purge
+from wakeline.contracts.repository import Included
+from wakeline.contracts.session import SessionForked
 from wakeline.contracts.tokens import Caller, TokenCreated
 from wakeline.contracts.worker import StartRequest
 from wakeline.contracts.workspace import BranchDelivered
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway import documents
 from wakeline.gateway.client import Client
+from wakeline.gateway.dashboard.previews import PreviewHosts, PreviewProxy
 from wakeline.gateway.dashboard.site import all_pages
 from wakeline.gateway.permissions import admit
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.rest.routes import ENDPOINTS
 from wakeline.gateway.server import serve_gateway
-from wakeline.gateway.tokens import stored_hash
+from wakeline.gateway.tokens import TokenRegistry, stored_hash
 
 SCOPES = ("read", "steer", "admin")
 # Any other GET needs `read`, and any other POST `steer`.
@@ -87,6 +91,13 @@ async def test_every_route_and_page_admits_only_its_scope_and_those_above(http, 
         if prefix:
             operation = documents.openapi()["paths"][prefix + route.path.replace(":path", "")][route.method.lower()]
             assert operation["security"] == [{"token": [needed]}]
+
+
+def test_every_request_that_records_something_says_who_sent_it():
+    acting = (each for each in ENDPOINTS if each.method == "POST" and each.scope == "steer" and not each.upload)
+    unsigned = {each.path for each in acting if "by" not in each.takes.model_fields}
+    # The first only reads, and the second has its `by` one level down.
+    assert unsigned == {"/checkouts/compare", "/sessions/{session_id}/feedback"}
 
 
 def queued(**fields):
@@ -165,6 +176,26 @@ async def test_a_revocation_ends_requests_browsers_and_feeds_at_another_gateway(
     assert listed == [("ana", "root", "root"), ("bo", "root", None)]
 
 
+async def test_a_preview_is_its_viewers_own_and_ends_with_their_token(log, client, issue):
+    async def ports(_):
+        return preview.Ports(ports=(8000,))
+
+    async def page(_):
+        return preview.PreviewResponse(status=200, headers=(), body=b"Hello")
+
+    proxy, hosts = PreviewProxy(log.bus, TokenRegistry(log)), []
+    async with (
+        log.bus.serve(preview.ListPorts, ports, session_id="s1"),
+        log.bus.serve(preview.FetchPreview, page, session_id="s1"),
+        httpx.AsyncClient(transport=httpx.ASGITransport(PreviewHosts(None, proxy))) as http,
+    ):
+        for name in ("ana", "bo"):
+            await issue(name, "steer")
+            hosts += (await proxy.hosts("s1", "w1", Caller(name=name, scope="steer"))).values()
+        await client.revoke_token("ana", api.Signed())
+        assert [(await http.get(f"http://{host}/")).status_code for host in hosts] == [404, 200]
+
+
 async def test_nothing_in_the_log_lets_anyone_in(log, http, url, issue):
     token = await issue("ana", "admin")
     stored = (await http.get(f"{api.API}/events")).text
@@ -204,6 +235,24 @@ async def test_without_admin_the_only_blobs_are_patches_and_ones_own_branch(log,
         assert (await http.get(path, headers=bearer(token))).status_code == status, path
     async with Client.connect(url, ana) as client:
         assert await client.get_pack(pack, session_id="s1") == b"PACK"
+
+
+async def test_a_base_goes_only_to_whoever_sent_it(log, http, issue):
+    sent, downloaded, uncommitted = [await log.put(b"PACK" + each) for each in (b"1", b"2", b"3")]
+    tokens = {name: bearer(await issue(name, "steer")) for name in ("ana", "bo")}
+    on_the_server = repository(included=Included(parent=None, pack=uncommitted, paths=()))
+    for name, first, by, base, pack, status in (
+        ("s1", started(), "ana", repository(pack=sent), sent, 200),
+        ("s2", forked(), "ana", repository(pack=sent), sent, 200),
+        ("s3", forked(), "bo", repository(pack=sent), sent, 403),
+        ("s4", started(), "bo", repository(pack=sent), sent, 403),
+        ("s5", started(), "bo", repository(pack=downloaded, url="https://example.com/a/b"), downloaded, 403),
+        ("s6", started(), "bo", on_the_server, uncommitted, 403),
+    ):
+        at = {"at_id": (await log.history("s1"))[0].id} if isinstance(first, SessionForked) else {}
+        await log.append(name, "test", [first.model_copy(update={"by": by, "repository": base, **at})])
+        path = f"{api.API}/sessions/{name}/packs/{pack}"
+        assert [(await http.get(path, headers=each)).status_code for each in (tokens[by], {})] == [status, 200], name
 
 
 async def test_only_admin_borrows_the_servers_github_token(log, url, issue):

@@ -6,7 +6,8 @@ from wakeline.contracts.gateway import NewToken
 from wakeline.gateway.dashboard.site import NAVIGATION
 from wakeline.gateway.tokens import TokenRegistry
 
-ACTING = "form[data-post] :is(button, textarea):visible, :is([data-opens], [data-acts]):visible"
+ACTING = """:is(form[data-post] :is(button, textarea), [data-opens], [data-acts], [draggable=true],
+    a.button[href='/']):visible"""
 PAGES = (*(path for _, path in NAVIGATION), "/sessions/s1", "/sandbox/s1.T1", "/replay/s1", "/board?task=T1")
 
 

@@ -266,6 +266,7 @@ async def test_a_repeated_request_is_recorded_once(log, http):
     await twice(f"patterns/{pattern['pattern_id']}/feedback", helpful=True)
     lesson = await twice("memories", content="Pages are cached.", memory_type="learning")
     await twice(f"memories/{lesson['memory_id']}/edit", retired=True)
+    assert {each.data["by"] for each in await log.history("system")} == {"api"}
 
 
 async def test_each_tab_of_the_memory_page_gets_its_answers(http):
