@@ -114,6 +114,8 @@ class Forget(Request[Forgetting]):
     root: str | None = None
     """A checkout's path. With `identity`, every other clone of its repository is meant too."""
     identity: str | None = None
+    clones: tuple[str, ...] = ()
+    """The paths of Wakeline's own clones of it, in which queues' items may wait."""
     with_forks: bool
     by: str = Field(max_length=200)
     reason: str = Field(default="", max_length=2000)

@@ -11,7 +11,8 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.bases import imported_claim_name, imported_session_name
 from wakeline.contracts.batches import BatchEvent, is_batch_id
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.integrity import SYSTEM_SESSION, EventForgotten, SessionForgotten
+from wakeline.contracts.integrity import SYSTEM_SESSION, ContentForgotten, EventForgotten, SessionForgotten
+from wakeline.contracts.references import blobs_of, digests_in
 from wakeline.contracts.session import Claim, SessionEnded, SessionForked, SessionSuspended
 from wakeline.contracts.store import MAX_APPEND_BYTES, Append, Appended, NewEvent
 from wakeline.contracts.worker import CLUSTER
@@ -35,6 +36,8 @@ def append(log: Transaction, request: Append, now: datetime) -> Appended:
     records = _chained_records(log, request, now)
     if (size := sum(len(record.body) for record in records)) > MAX_APPEND_BYTES:
         raise Refused("too_large", f"an append of {size:,} bytes is over the limit of {MAX_APPEND_BYTES:,}")
+    if log.has_event(ContentForgotten.WIRE):
+        _require_blobs(log, [record.envelope for record in records])
     log.write(records, request.granting)
     return Appended(first_seq=records[0].envelope.seq, last_seq=records[-1].envelope.seq)
 
@@ -53,6 +56,13 @@ def _check(log: Transaction, request: Append) -> None:
     for stream, expected in request.expected.items():
         if (actual := log.stream_version(stream)) != expected:
             raise Refused("conflict", f"{stream} is at version {actual}, not {expected}")
+
+
+def _require_blobs(log: Transaction, envelopes: Sequence[Envelope]) -> None:
+    """A blob is stored before the event that names it. `forget` deletes one that it finds in between."""
+    events = (each.event for each in envelopes if digests_in(each) and not each.is_newer_version)
+    if missing := log.blobs.missing([*{digest for event in events for digest in blobs_of(event)}]):
+        raise Refused("conflict", f"the store lacks blob {missing[0][:12]}, which `forget` may have erased; try again")
 
 
 def _chained_records(log: Transaction, request: Append, now: datetime) -> list[Record]:

@@ -190,6 +190,9 @@ class Transaction:
     def sessions_with(self, wire: str) -> set[str]:
         return {name for (name,) in self.cursor.execute("SELECT session_id FROM event_index WHERE type = ?", (wire,))}
 
+    def has_event(self, wire: str) -> bool:
+        return bool(self.cursor.execute("SELECT 1 FROM event_index WHERE type = ? LIMIT 1", (wire,)))
+
     def last_indexed(self) -> int:
         return self._number("SELECT max(seq) FROM event_index") or 0
 

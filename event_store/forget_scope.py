@@ -48,7 +48,7 @@ def scope_of(history: Sequence[Envelope], request: Forget, head: int) -> Scope:
     goals = {each.session_id: _goal(each.event) for each in history if isinstance(each.event, _BEGINNINGS)}
     sessions = _with_dependants(history, request, goals.keys() & _named(history, request))
     items = _items(history, request, sessions)
-    learnt = _Learnt(sessions, _projects(history, request))
+    learnt = _Learnt(sessions, _projects(history, request, goals.keys() - sessions))
     for envelope in history:
         learnt.add(envelope)
     summary = Forgetting(
@@ -93,7 +93,9 @@ def _is_in_checkout(folder: str | None, request: Forget) -> bool:
     """A path that is not known to be a checkout may be a folder of many."""
     if folder is None or request.root is None:
         return False
-    return PurePath(folder).is_relative_to(request.root) if request.identity else folder == request.root
+    if request.identity is None:
+        return folder == request.root
+    return any(map(PurePath(folder).is_relative_to, (request.root, *request.clones)))
 
 
 def _with_dependants(history: Iterable[Envelope], request: Forget, named: set[str]) -> set[str]:
@@ -168,13 +170,17 @@ def _without_content(event: BatchItemAdded | BatchItemStopped) -> Event:
     return event.model_copy(update={"work": left})
 
 
-def _projects(history: Iterable[Envelope], request: Forget) -> set[str]:
-    """The names under which memory may have kept the repository."""
+def _projects(history: Iterable[Envelope], request: Forget, staying: set[str]) -> set[str]:
+    """The names under which memory may have kept the repository, but none that a session which stays has too.
+
+    A path may have held another repository before, and a checkout that is gone may have clones elsewhere.
+    """
     if request.root is None:
         return set()
     names = {request.root, request.identity or request.root}
     opened = [each.event for each in history if isinstance(each.event, memory.MemoryOpened)]
     names |= {name for each in opened if {each.root, each.project} & names for name in (each.root, each.project)}
+    names -= {name for each in opened if each.session in staying for name in (each.root, each.project)}
     return names | {f"{name}/" for name in names}
 
 
@@ -189,29 +195,36 @@ class _Learnt:
     patterns: set[str] = field(default_factory=set)
     steps: set[str] = field(default_factory=set)
     """Those of the tasks that go. A pattern quotes its samples' steps, and does not name the samples."""
+    staying_steps: set[str] = field(default_factory=set)
+    """Unrelated tasks share steps such as "Change README.md", so these say nothing of a pattern's samples."""
     erased: list[int] = field(default_factory=list)
     quoted_in: dict[str, None] = field(default_factory=dict)
 
     def add(self, envelope: Envelope) -> None:
         if not isinstance(event := envelope.event, memory.MemoryEvent):
             return
+        is_by_a_person = envelope.session_id == SYSTEM_SESSION
         if envelope.session_id in self.sessions:
             self._note(event)
-        elif envelope.session_id != SYSTEM_SESSION:
-            if self._any_goes(_quoted_by(event)):
-                self.quoted_in[envelope.session_id] = None
-        elif self._follows(event):
+        elif is_by_a_person and self._follows(event):
             self._note(event)
             self.erased.append(envelope.seq)
+        elif isinstance(event, memory.TaskRemembered):
+            self.staying_steps.update(_steps_of(event.record))
+        elif not is_by_a_person and self._any_goes(_quoted_by(event)):
+            self.quoted_in[envelope.session_id] = None
 
     def _follows(self, event: memory.MemoryEvent) -> bool:
         match event:
-            case memory.PatternExtracted() if any(_key(step.text) in self.steps for step in event.draft.common_steps):
+            case memory.PatternExtracted() if self._quotes_a_step(event.draft):
                 return True
             case memory.TaskRemembered() if event.record.task_id.partition(".")[0] in self.sessions:
                 return True
         ids = (getattr(event, name, "") for name in ("memory_id", "bullet_id", "pattern_id"))
         return getattr(event, "project", None) in self.projects or self._any_goes(ids)
+
+    def _quotes_a_step(self, draft: memory.PatternDraft) -> bool:
+        return bool({_key(step.text) for step in draft.common_steps} & self.steps - self.staying_steps)
 
     def _any_goes(self, ids: Iterable[str]) -> bool:
         return any(each in self.memories or each in self.bullets or each in self.patterns for each in ids)
@@ -222,12 +235,15 @@ class _Learnt:
                 self.memories.add(event.memory_id)
             case memory.TaskRemembered(record=record):
                 self.memories.add(event.memory_id)
-                changes = (f"Change {path}" for path in record.details.files_modified)
-                self.steps.update(map(_key, record.details.steps or changes))
+                self.steps.update(_steps_of(record))
             case memory.PlaybookCurated():
                 self.bullets.update(change.bullet_id for change in event.changes if change.action == "add")
             case memory.PatternExtracted():
                 self.patterns.add(event.pattern_id)
+
+
+def _steps_of(record: memory.TaskRecord) -> Iterable[str]:
+    return map(_key, record.details.steps or (f"Change {path}" for path in record.details.files_modified))
 
 
 def _key(step: str) -> str:

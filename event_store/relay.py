@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import nats.errors
@@ -25,6 +25,8 @@ IDLE_SECONDS = 2.0
 SHARED_IDLE_SECONDS = 0.25
 """How soon a store finds the events that another one committed and did not live to relay."""
 ERASE_SECONDS = 60
+MAX_OVERWRITTEN = 500
+"""JetStream takes some milliseconds to overwrite a message. For more than these, a refill is quicker."""
 WRONG_LAST_SEQUENCE = 10071
 EVERY_EVENT = "wakeline.events.>"
 _FAILURES = (nats.errors.Error, TimeoutError, Refused)
@@ -95,14 +97,17 @@ class Relay:
                         delivered_subject(_subject(record)), record.body, headers=_headers(record)
                     )
 
-    async def erase(self, seqs: Iterable[int], erased_at: int) -> None:
-        """Overwrite the stream's copies of events. The stream stays, and with it people's durable consumers."""
+    async def erase(self, seqs: Sequence[int], erased_at: int) -> None:
+        """Remove the stream's copies of events. A stream with consumers always stays, since they would go with it."""
         self._unpublished.clear()
         try:
             async with asyncio.timeout(ERASE_SECONDS):
                 # Until the stream has passed them, another store could still relay them as they were.
                 while self._position < erased_at:
                     await asyncio.sleep(0.01)
+            if len(seqs) > MAX_OVERWRITTEN and not (await self._jetstream.stream_info(JETSTREAM)).state.consumer_count:
+                await self._jetstream.delete_stream(JETSTREAM)
+                return await self.find_position()
             for seq in seqs:
                 with suppress(APIError):  # An earlier purge has removed it.
                     await self._jetstream.delete_msg(JETSTREAM, seq)
@@ -156,6 +161,8 @@ class Relay:
             await self._publish(records)
 
     async def _has_moved(self) -> bool:
+        if self._position < self._head:
+            return True
         if self._database.is_shared and await asyncio.to_thread(self._read_head) != self._position:
             return True
         with cancellable():

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -165,7 +165,7 @@ class _Store:
     async def purge(self, request: Purge) -> Purged:
         holding = await self._read(lambda log: integrity.records_with(log, integrity.spellings(request.secret)))
         purged = await self._write(lambda log: integrity.purge(log, request))
-        await self._erase_copies((record.envelope.seq for record in holding), purged.seq or 0)
+        await self._erase_copies([record.envelope.seq for record in holding], purged.seq or 0)
         return purged
 
     async def forget(self, request: Forget) -> Forgetting:
@@ -177,7 +177,7 @@ class _Store:
             await self._write(partial(forgetting.mark_finished, erasure=erasure))
         return forgotten
 
-    async def _erase_copies(self, seqs: Iterable[int], erased_at: int) -> None:
+    async def _erase_copies(self, seqs: Sequence[int], erased_at: int) -> None:
         try:
             await self._relay.erase(seqs, erased_at)
         finally:

@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import sys
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass
@@ -91,6 +92,10 @@ async def connect(*other_secrets: str) -> AsyncIterator[Connection]:
             yield Connection(client, home, None, Secrets.from_environment(os.environ))
         return
     this_machine.free_leftovers(home.cache)
+    if home.forgetting.exists():
+        sys.stderr.write(
+            "A `wakeline forget` has not finished, so copies may be left. If it has ended, run it again.\n"
+        )
     async with use_host(home) as address, Client.connect(address.gateway_url, address.token) as client:
         secrets = address.secrets(*other_secrets, *webhook_secrets(home))
         with home.logging_to("commands", secrets):

@@ -23,6 +23,8 @@ class Home:
         self.store = path / "store"
         self.edits = path / "edits"
         """Files that people are editing by hand. Until an edit is recorded, this is its only copy."""
+        self.forgetting = path / "forgetting"
+        """Exists from just before `forget` changes the log until it has deleted this home's copies."""
         self.cache = path / "cache"
         self.host = self.cache / "host"
         self.logs = self.cache / "logs"

@@ -47,9 +47,11 @@ if TYPE_CHECKING:
     from wakeline.services.workspace.diagnosis import diagnose_programs
     from wakeline.services.workspace.folders import free_leftovers, remove_folder
     from wakeline.services.workspace.git.branches import added_commits, fetch_branch, receive_branches, sign_delivery
-    from wakeline.services.workspace.git.checkout import inspect_repository
+    from wakeline.services.workspace.git.checkout import hosted_identity, inspect_repository
     from wakeline.services.workspace.git.publishing import (
         check_publishable,
+        clone_folder,
+        clones_of,
         origin_of,
         push,
         serve_publishing,

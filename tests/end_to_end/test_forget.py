@@ -1,6 +1,7 @@
 """`forget`, on a home in which a marker was planted wherever content goes."""
 
 import gzip
+import shutil
 import sqlite3
 import zlib
 from contextlib import closing
@@ -9,9 +10,11 @@ from pathlib import Path
 from PIL import Image
 
 from tests.support.crew import Crew, bash, finish, plan, reflection, task, write
-from tests.support.repositories import make_repository
+from tests.support.repositories import git, make_repository
 from tests.support.scripted_model import call
 from tests.support.waiting import until
+from wakeline.cli.actions import erasing
+from wakeline.contracts.base import Refused
 from wakeline.event_store.record import decompress
 
 MARKER = "zanzibar"
@@ -83,6 +86,59 @@ def test_a_forgotten_repository_is_in_no_byte_of_the_home_and_another_is_whole(w
         assert shown.code == 0 and MARKER not in shown.stdout, command
     other.rename(world.folder / "gone")
     assert "+more" in world.cli("diff", kept).stdout
+
+
+def test_what_others_share_with_a_forgotten_session_is_whole_without_the_cache_or_the_checkout(world):
+    world.project()
+    lesson = call("save_memory", content="Mind the gap.", memory_type="warning")
+    first = world.run(Crew({"T1": [lesson, write("one.txt", "one\n"), finish()]}), "--test", "true")
+    world.git("merge", "--ff-only", first.final["branch"])
+    kept = world.run(Crew({"T1": [lesson, write("two.txt", "one\n"), finish()]}), "--test", "true").session
+    (world.repo / "draft.txt").write_text("queued\n")
+    Image.new("RGB", (8, 8)).save(picture := world.folder / "picture.png")
+    options = ("--repo", world.repo, "--test", "true", "--include-uncommitted", "--image", picture)
+    assert world.cli("queue", "add", "Go on", *options).code == 0
+    (world.repo / "draft.txt").unlink()
+
+    assert world.cli("forget", first.session, "--yes").code == 0
+
+    until(lambda: not (world.home / "cache/host/pid").exists())
+    shutil.rmtree(world.home / "cache")
+    moved = world.repo.rename(world.folder / "moved")
+    (written,) = world.events(kept, "agent.file_edited")
+    assert world.cli("checkout", kept, "--at", written["seq"], out := world.folder / "out").code == 0
+    assert {"calc.py", "one.txt", "two.txt"} <= {path.name for path in out.iterdir()}
+    assert "left out" not in (exported := world.cli("export", kept)).stderr and exported.code == 0
+    assert world.cli("replay", kept, "--check").code == 0
+    assert "Mind the gap." in world.cli("memory", "list", "--all").stdout
+    moved.rename(world.repo)
+    world.script(Crew({"T1": [bash("cp draft.txt three.txt"), finish()]}))
+    (item,) = world.cli("queue", "run", "--json").final["items"]
+    assert world.git("show", f"{item['branch']}:three.txt").strip() == "queued"
+    assert world.cli("verify").code == 0
+
+
+def test_own_clones_go_with_their_repository_and_a_cut_off_forget_is_not_kept_quiet(world, monkeypatch):
+    def clone(folder, name):
+        git(make_repository(folder, {"a.txt": "a\n"}), "remote", "add", "origin", f"git@forge.example:acme/{name}.git")
+        return folder
+
+    shop, other = (clone(world.home / "clones/forge.example/acme" / name, name) for name in ("shop", "other"))
+    own = clone(world.folder / "own", "shop")
+
+    async def fail(_):
+        raise Refused("storage", "cut off")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(erasing, "_erase_copies", fail)
+        cut_off = world.cli("forget", "--repo", own, "--yes")
+    assert cut_off.code and "Wakeline's clone at" in cut_off.stderr
+    assert [each.exists() for each in (shop, other, own)] == [False, True, True]
+    assert "run it again" in world.cli("sessions").stderr
+    assert "copies that were left are erased" in world.cli("forget", "--repo", own).stdout
+    by_address = world.cli("forget", "--repo", "https://forge.example/acme/other", "--yes", "--json")
+    assert by_address.final["clones"] == [str(other)] and not other.exists()
+    assert "run it again" not in by_address.stderr
 
 
 def test_a_session_of_0_1_0_is_forgotten_with_its_fork(world):

@@ -14,7 +14,7 @@ from wakeline.contracts.integrity import SYSTEM_SESSION, ContentForgotten, Erasu
 from wakeline.contracts.session import RunImported, SessionForked
 from wakeline.contracts.store import FindMissing, FindNames, NameBlobs
 from wakeline.contracts.worker import StartRequest
-from wakeline.event_store import forgetting, integrity
+from wakeline.event_store import forgetting, integrity, relay
 from wakeline.event_store.database import open_database
 from wakeline.event_store.relay import Relay
 
@@ -40,6 +40,19 @@ def fork_of(parent):
 
 def lesson(memory_id, project="p"):
     return memory.MemorySaved(memory_id=memory_id, project=project, memory_type="warning", content=MARKER, by="me")
+
+
+def remembered(session_id, project, step):
+    unnamed = {"description": "", "task_type": "", "agent_id": ""}
+    record = memory.TaskRecord(task_id=f"{session_id}.T1", outcome="success", details={"steps": [step]}, **unnamed)
+    return memory.TaskRemembered(memory_id=f"task-{session_id}", project=project, record=record)
+
+
+def pattern(project, step):
+    numbers = {"matching_tasks": 1, "samples_used": 1, "confidence_score": 1}
+    steps = [{"text": step, "count": 1}]
+    draft = {"pattern_type": "", "common_steps": steps, "common_tools": [], "success_indicators": [], **numbers}
+    return memory.PatternExtracted(pattern_id="p1", project=project, name="", task_type_regex="", draft=draft, by="me")
 
 
 async def queued(log, batch, session_id, *, ended=True):
@@ -94,6 +107,9 @@ async def test_a_session_leaves_only_its_record_and_what_others_need(log, tmp_pa
     ):
         with pytest.raises(Refused, match=r"session a was forgotten by me on [\d-]+: asked to"):
             await attempt
+    with pytest.raises(Refused, match="`forget` may have erased; try again"):
+        await log.append("late", "test", [imported(unnamed)])
+    await log.append("late", "test", [imported(await log.put(b"read once"))])
 
 
 async def is_relayed(log):
@@ -123,19 +139,12 @@ async def test_what_depends_on_a_session_is_named_and_goes_only_when_asked(log):
 
 
 async def test_memories_and_items_go_with_their_session_or_repository(log):
-    record = memory.TaskRecord(
-        task_id="a.T1", description="", task_type="", agent_id="", outcome="success", details={"steps": [MARKER]}
-    )
-    steps = [{"text": MARKER, "count": 1}]
-    numbers = {"matching_tasks": 1, "samples_used": 1, "confidence_score": 1}
-    draft = {"pattern_type": "", "common_steps": steps, "common_tools": [], "success_indicators": [], **numbers}
-    task = memory.TaskRemembered(memory_id="m2", project="p", record=record)
-    await log.append("a", "test", [START, lesson("m1"), task])
+    await log.append("a", "test", [START, lesson("m1"), remembered("a", "p", MARKER)])
     shown = memory.MemoryPreloaded(agent_id="x", task_id=None, shown={"memory_ids": ["m1"]})
     await log.append("b", "test", [started(), shown])
     by_people = [
         memory.MemoryRevised(memory_id="m1", by="me", content=MARKER),
-        memory.PatternExtracted(pattern_id="p1", project="p", name="", task_type_regex="", draft=draft, by="me"),
+        pattern("p", MARKER),
         memory.PatternRated(pattern_id="p1", helpful=True, comments=MARKER, by="me"),
     ]
     await log.append(SYSTEM_SESSION, "test", by_people)
@@ -153,6 +162,45 @@ async def test_memories_and_items_go_with_their_session_or_repository(log):
     assert [*done.sessions] == ["b"]
     assert [each.event.memory_id async for each in log.read(types=["MEMORY_SAVED"])] == ["m4"]
     assert (await log.ask(Verify())).fault is None
+
+
+async def test_other_sessions_keep_their_memory_at_a_shared_path_and_patterns_of_shared_steps(log):
+    for name, root, project in (("a", "/reused", "old"), ("b", "/moved", "old"), ("c", "/reused", "new")):
+        repository = START.repository.model_copy(update={"root": root, "identity": project})
+        events = [START.model_copy(update={"repository": repository}), remembered(name, project, "Run the tests")]
+        await log.append(SYSTEM_SESSION, "test", [memory.MemoryOpened(session=name, project=project, root=root)])
+        await log.append(name, "test", events)
+    await log.append(
+        SYSTEM_SESSION, "test", [lesson("m1", "old"), lesson("m2", "new"), pattern("old", "Run the tests")]
+    )
+
+    done = await forget(log, root="/reused", identity="new")
+
+    assert [*done.sessions] == ["a", "c"]
+    left = [each.data async for each in log.read(session_id=SYSTEM_SESSION) if "project" in each.data]
+    assert [each.get("session") or each.get("memory_id") or each["pattern_id"] for each in left] == [
+        "a",
+        "b",
+        "m1",
+        "p1",
+    ]
+
+
+@pytest.mark.parametrize("has_consumer", [False, True])
+async def test_jetstream_is_refilled_after_a_large_erasure_unless_it_has_consumers(log, monkeypatch, has_consumer):
+    monkeypatch.setattr(relay, "MAX_OVERWRITTEN", 1)
+    jetstream = log.bus.jetstream
+    await log.append("a", "test", [START, note(MARKER)])
+    if has_consumer:
+        await jetstream.add_consumer(JETSTREAM, durable_name="theirs")
+
+    await forget(log, "a")
+
+    await eventually(lambda: is_relayed(log))
+    state = (await jetstream.stream_info(JETSTREAM)).state
+    assert (state.consumer_count, state.messages) == ((1, 2) if has_consumer else (0, 4))
+    for seq in range(state.first_seq, state.last_seq + 1):
+        assert MARKER.encode() not in (await jetstream.get_msg(JETSTREAM, seq)).data
 
 
 async def test_tampering_does_not_pass_for_forgetting(log, store_place):

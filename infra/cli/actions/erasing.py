@@ -4,6 +4,7 @@ import codecs
 import getpass
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from wakeline.cli import stdin
@@ -13,7 +14,8 @@ from wakeline.cli.connection import Connection, connect, person
 from wakeline.cli.terminal import gates
 from wakeline.cli.terminal.screen import Screen, one_line
 from wakeline.contracts.base import Refused
-from wakeline.contracts.integrity import MAX_SECRET_CHARS, Forget, Forgetting, Purge
+from wakeline.contracts.github import is_url
+from wakeline.contracts.integrity import MAX_SECRET_CHARS, ContentForgotten, Forget, Forgetting, Purge
 from wakeline.gateway.views.wording import counted
 from wakeline.launcher import this_machine
 from wakeline.launcher.home import Home
@@ -60,43 +62,69 @@ async def purge(reason: str, *, as_json: bool) -> None:
 
 
 async def forget(
-    session: str | None, repo: Path | None, reason: str, *, with_forks: bool, yes: bool, as_json: bool
+    session: str | None, repo: str | None, reason: str, *, with_forks: bool, yes: bool, as_json: bool
 ) -> int:
-    if (session is None) == (repo is None):
-        raise Refused("invalid", "name one thing to forget: a session, or --repo DIR")
+    if bool(session) == bool(repo):
+        raise Refused("invalid", "name one thing to forget: a session, or --repo with a folder or an address")
     screen = Screen()
     async with connect() as connection:
         home, address, secrets = connection.home, _own_host(connection), connection.secrets
-        target = checkout_names(repo) if repo else {"session_id": await _session_id(connection, session or "")}
+        target = _repository(home, repo) if repo else {"session_id": await _session_id(connection, session or "")}
         request = Forget.model_validate(
             {**target, "with_forks": with_forks, "by": person(), "reason": secrets.mask(reason)}
         )
-        preview = await this_machine.erase(home, address, secrets, request)  # With no `as_of`, it only looks.
+        done = preview = await this_machine.erase(home, address, secrets, request)  # With no `as_of`, it only looks.
         await _require_nothing_running(connection)
-        if not (preview.is_empty or await _is_agreed(screen, home, preview, yes=yes)):
+        is_new, was_cut_off = bool(request.clones) or not preview.is_empty, home.forgetting.exists()
+        if is_new and not await _is_agreed(screen, home, preview, request.clones, yes=yes):
             screen.note("Nothing was erased.")
             return DECLINED
-        done = preview
-        # With nothing left to erase, this still finishes an earlier `forget` that was cut off.
-        if not preview.is_empty or await connection.forgotten():
-            done = await this_machine.erase(home, address, secrets, request.model_copy(update={"as_of": preview.head}))
-            for envelope in await connection.forgotten():
-                this_machine.remove_folder(home.edits / envelope.session_id)
-            await _erase_copies(connection)
-    _report(screen, done, as_json=as_json)
+        # A session that is forgotten already may have copies here, if another home of its database forgot it.
+        if is_new or was_cut_off or session:
+            done = await _forget_everywhere(connection, request.model_copy(update={"as_of": preview.head}))
+    _report(screen, done, request.clones, was_cut_off=was_cut_off, as_json=as_json)
     return 0
+
+
+async def _forget_everywhere(connection: Connection, request: Forget) -> Forgetting:
+    home = connection.home
+    was_cut_off = home.forgetting.exists()
+    home.forgetting.touch()
+    try:
+        done = await this_machine.erase(home, connection.host, connection.secrets, request)
+    except Refused:
+        erasures = connection.client.events(after=request.as_of or 0, types=[ContentForgotten.WIRE])
+        if not (was_cut_off or [each async for each in erasures]):
+            home.forgetting.unlink(missing_ok=True)
+        raise
+    edits = [home.edits / each.session_id for each in await connection.forgotten()]
+    for folder in (*edits, *map(Path, request.clones)):
+        this_machine.remove_folder(folder)
+    await _erase_copies(connection)
+    home.forgetting.unlink(missing_ok=True)
+    return done
+
+
+def _repository(home: Home, repo: str) -> dict[str, object]:
+    if is_url(repo):
+        folder = this_machine.clone_folder(home.path, repo)
+        names = {"root": str(folder), "identity": this_machine.hosted_identity(repo) or ""}
+    else:
+        names = checkout_names(Path(repo).resolve())
+    clones = this_machine.clones_of(home.path, identity) if (identity := names.get("identity")) else []
+    return {**names, "clones": [str(each) for each in clones]}
 
 
 async def _session_id(connection: Connection, prefix: str) -> str:
     try:
         return (await connection.find(prefix)).session_id
     except Refused as refused:
-        if refused.code == "not_found" and (earlier := await connection.forgotten(prefix)) and prefix:
+        if refused.code == "not_found" and (earlier := await connection.forgotten(prefix)):
             return earlier[0].session_id
         raise
 
 
-async def _is_agreed(screen: Screen, home: Home, preview: Forgetting, *, yes: bool) -> bool:
+async def _is_agreed(screen: Screen, home: Home, preview: Forgetting, clones: Sequence[str], *, yes: bool) -> bool:
     screen.note("This erases, for good:", "bold")
     for session_id, goal in preview.sessions.items():
         edits = ", and the files that you took over from it" if any(home.edits.glob(f"{session_id}/*")) else ""
@@ -105,6 +133,8 @@ async def _is_agreed(screen: Screen, home: Home, preview: Forgetting, *, yes: bo
         screen.note(f"  What was learnt: {learnt}")
     if preview.items:
         screen.note(f"  The goals of the queue's items {', '.join(preview.items)}")
+    for clone in clones:
+        screen.note(f"  Wakeline's clone at {clone}, with any branch or change that is only there")
     if preview.quoted_in:
         others = ", ".join(preview.quoted_in)
         screen.note(f"Other sessions were given what was learnt, and their transcripts keep it: {others}", "yellow")
@@ -122,14 +152,18 @@ def _learnt(forgetting: Forgetting) -> str:
     return ", ".join(counted(*each) for each in counts if each[0])
 
 
-def _report(screen: Screen, done: Forgetting, *, as_json: bool) -> None:
+def _report(screen: Screen, done: Forgetting, clones: Sequence[str], *, was_cut_off: bool, as_json: bool) -> None:
     if as_json:
-        screen.json({**done.model_dump(mode="json", exclude={"head"}), "sessions": list(done.sessions)})
+        screen.json(
+            {**done.model_dump(mode="json", exclude={"head"}), "sessions": list(done.sessions), "clones": clones}
+        )
     elif done.seq is None:
-        screen.result("Nothing of that is in the log.")
+        rest = " The copies that were left are erased." if was_cut_off or clones else ""
+        screen.result(f"Nothing of that is in the log.{rest}")
     else:
         what = filter(None, (counted(len(done.sessions), "session"), _learnt(done)))
         screen.result(f"Forgot {', '.join(what)}. Event {done.seq} records it.")
+        screen.note("The log keeps each event's type, time and stream, with the ids that the planner gave its tasks.")
         screen.note("Delivered branches, providers, exports, backups and consumers may still have copies.")
 
 

@@ -88,7 +88,7 @@ def purge(
 def forget(
     session: Annotated[str | None, typer.Argument(help="A session's id, or its start.", show_default=False)] = None,
     repo: Annotated[
-        Path | None, typer.Option(metavar="DIR", resolve_path=True, help="Every session and memory of a repository.")
+        str | None, typer.Option(metavar="DIR|URL", help="Every session and memory of a repository.")
     ] = None,
     with_forks: Annotated[bool, typer.Option("--with-forks", help="Also its forks, follow-ups and eval.")] = False,
     reason: Annotated[str, typer.Option("--reason", "-m", metavar="TEXT", help="Recorded, with your name.")] = "",

@@ -122,23 +122,29 @@ def _identity(git: Git, commit: str | None) -> str:
     """A digest of the repository's origin. Commits would not do: a template gives unrelated projects the same ones."""
     origin = _origin(git, visited=set())
     if isinstance(origin, str):
-        return digest_of(os.fsencode(origin))[:32]
+        return origin
     # A path can be used again for another project, so its first commit counts too. A shallow clone has to ask for it.
     source, tip = (origin, origin.resolve("HEAD")) if git.path_of("shallow").exists() else (git, commit)
     first = source.text("rev-list", "--first-parent", "--max-parents=0", tip) if tip else ""
     return digest_of(os.fsencode(f"{origin.common_folder().resolve()}\0{first}"))[:32]
 
 
+def hosted_identity(url: str) -> str | None:
+    """The identity of the repository at an address. None for a path."""
+    hosted = _HOSTED.fullmatch(url) if ":" in url else None
+    return digest_of(os.fsencode(f"{hosted['host']}/{hosted['name']}".lower()))[:32] if hosted else None
+
+
 def _origin(git: Git, visited: set[Path]) -> Git | str:
-    """Follow remotes through local clones, to a host's address or to the repository that has no remote."""
+    """Follow remotes through local clones, to a hosted one's identity or to the repository that has no remote."""
     own = git.common_folder().resolve()
     remotes = git.text("remote").split()
     remote = "origin" if "origin" in remotes else next(iter(remotes), None)
     url = git.text("config", "--get", f"remote.{remote}.url", ok=(0, 1)) if remote else ""
     if not url or own in visited:
         return git
-    if ":" in url and (hosted := _HOSTED.fullmatch(url)):
-        return f"{hosted['host']}/{hosted['name']}".lower()
+    if identity := hosted_identity(url):
+        return identity
     try:
         return _origin(Git.of_user(git.folder / url.removeprefix("file://")), visited | {own})
     except GitFailed:

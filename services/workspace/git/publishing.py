@@ -17,9 +17,10 @@ from wakeline.contracts.repository import Repository
 from wakeline.event_store.bus import Bus
 from wakeline.services.kit.ci_files import is_ci_file
 from wakeline.services.kit.git import Git, GitFailed, printable
-from wakeline.services.workspace.git.checkout import inspect_repository
+from wakeline.services.workspace.git.checkout import hosted_identity, inspect_repository
 from wakeline.services.workspace.git.signing import Signer, current_commit
 
+CLONES = "clones"
 ORIGIN = "refs/remotes/origin/"
 _TRANSPORT_VARIABLES = ("GIT_SSH", "GIT_SSL_", "GIT_PROXY_", "GIT_HTTP_", "GIT_ASKPASS")
 _URL = re.compile(r"(https?://|ssh://(\w[\w.-]*@)?|\w[\w.-]*@)(?P<place>\w[\w.-]*(:\d+)?[:/][\w./~-]+?)(\.git)?/?")
@@ -36,13 +37,28 @@ async def serve_publishing(bus: Bus) -> AsyncIterator[None]:
         yield
 
 
-def clone(home: Path, access: GitHubAccess, url: str, base: str | None) -> tuple[Path, str | None]:
-    """Clone, or bring the clone up to date. Returns its folder, and the name that the base has there."""
+def clone_folder(home: Path, url: str) -> Path:
     found = _URL.fullmatch(url)
     parts = re.split("[:/]+", found["place"]) if found else []
     if not parts or {".", "..", ".git"}.intersection(parts):
         raise Refused("invalid", "--repo must be a folder, or an https or ssh address with no user's password in it")
-    folder = home.joinpath("clones", *parts)
+    return home.joinpath(CLONES, *parts)
+
+
+def clones_of(home: Path, identity: str) -> list[Path]:
+    """The clones of a repository that `clone` has made."""
+    found = []
+    for folder, inner, _ in os.walk(home / CLONES):
+        if ".git" in inner:
+            inner.clear()
+            origin = Git.of_user(Path(folder)).text("config", "--get", "remote.origin.url", ok=(0, 1, 128))
+            found += [Path(folder)] if hosted_identity(origin) == identity else []
+    return sorted(found)
+
+
+def clone(home: Path, access: GitHubAccess, url: str, base: str | None) -> tuple[Path, str | None]:
+    """Clone, or bring the clone up to date. Returns its folder, and the name that the base has there."""
+    folder = clone_folder(home, url)
     git = _authenticated(folder, access)
     try:
         if (folder / ".git").exists():
