@@ -61,6 +61,7 @@ def test_a_forgotten_repository_is_in_no_byte_of_the_home_and_another_is_whole(w
     (world.home / "edits" / session).mkdir(parents=True)
     (world.home / "edits" / session / "T1").write_text(MARKER)
     assert MARKER in world.cli("diff", session).stdout + world.cli("query", "FROM events", "--json").stdout
+    assert world.cli("token", "create", "ada", "--scope", "read").code == 0
     anchor = "{seq}:{chain}".format(**world.cli("verify", "--json").final["anchor"])
     checkout = {path: path.read_bytes() for path in world.repo.rglob("*") if path.is_file()}
     assert {"events", "blobs", ("cache", "jetstream")} <= places_with(MARKER, world.home)
@@ -84,6 +85,10 @@ def test_a_forgotten_repository_is_in_no_byte_of_the_home_and_another_is_whole(w
     for command in (["queue", "list"], ["queue", "report"], ["export", "--all"], ["memory", "list", "--all"]):
         shown = world.cli(*command)
         assert shown.code == 0 and MARKER not in shown.stdout, command
+    assert "ada" in world.cli("token", "list").stdout
+    views = ("hosts", "delivered_commits", "inherited_approvals", "check_commands")
+    audited = " UNION ".join(f"SELECT session_id FROM {view}" for view in views)
+    assert world.cli("query", audited, "--json").lines == [{"session_id": kept}]
     other.rename(world.folder / "gone")
     assert "+more" in world.cli("diff", kept).stdout
 
