@@ -130,6 +130,8 @@ def test_own_clones_go_with_their_repository_and_a_cut_off_forget_is_not_kept_qu
 
     shop, other = (clone(world.home / "clones/forge.example/acme" / name, name) for name in ("shop", "other"))
     own = clone(world.folder / "own", "shop")
+    (own / "part").mkdir()
+    assert "is only a part of" in world.cli("forget", "--repo", own / "part", "--yes").stderr and shop.exists()
 
     async def fail(_):
         raise Refused("storage", "cut off")

@@ -110,7 +110,9 @@ def _repository(home: Home, repo: str) -> dict[str, object]:
         folder = this_machine.clone_folder(home.path, repo)
         names = {"root": str(folder), "identity": this_machine.hosted_identity(repo) or ""}
     else:
-        names = checkout_names(Path(repo).resolve())
+        names = checkout_names(folder := Path(repo).resolve())
+        if not (folder == Path(names["root"]) or folder.samefile(names["root"])):
+            raise Refused("invalid", f"{folder} is only a part of {names['root']}; to forget all of that, name it")
     clones = this_machine.clones_of(home.path, identity) if (identity := names.get("identity")) else []
     return {**names, "clones": [str(each) for each in clones]}
 
