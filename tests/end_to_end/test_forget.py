@@ -66,6 +66,7 @@ def test_a_forgotten_repository_is_in_no_byte_of_the_home_and_another_is_whole(w
     checkout = {path: path.read_bytes() for path in world.repo.rglob("*") if path.is_file()}
     assert {"events", "blobs", ("cache", "jetstream")} <= places_with(MARKER, world.home)
 
+    assert [each["session_id"] for each in world.cli("sessions", "--repo", other, "--json").lines] == [kept]
     refused = world.cli("forget", session, "--yes")
     assert refused.code == 2 and fork in refused.stderr
     unasked = world.cli("forget", "--repo", world.repo)
