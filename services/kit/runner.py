@@ -175,12 +175,7 @@ class _SessionLog:
     async def record(self, source: str, events: Sequence[Event], *, if_unchanged: bool = False) -> None:
         """Store events, and wait until they are folded in. After a conflict, wait for the event that caused it."""
         seen = self.seq
-        streams = {
-            f"{self.id}/{name}"
-            for event in events
-            for name in (event.stream, *event.depends_on_streams)
-            if if_unchanged
-        }
+        streams = {f"{self.id}/{name}" for event in events for name in self._relied_on(event) if if_unchanged}
         try:
             appended = await self.log.append(
                 self.id,
@@ -199,6 +194,11 @@ class _SessionLog:
             awaited = seen + 1
         while self.seq < awaited or self.stopped:
             await self.next_event()
+
+    def _relied_on(self, event: Event) -> tuple[str, ...]:
+        """A stop relies on the open gates, or an answer that came just before it would leave the session stranded."""
+        gates = self.model.gates.values() if isinstance(event, SessionSuspended) else ()
+        return (event.stream, *event.depends_on_streams, *(gate.stream for gate in gates))
 
 
 class _Runner(Generic[State, Effect]):

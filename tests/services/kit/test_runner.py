@@ -1,8 +1,10 @@
 import asyncio
 from contextlib import nullcontext
 
+from tests.gateway.story import gate, started
 from tests.support.waiting import eventually
-from wakeline.contracts.session import MessageSent, PauseLifted, SessionResumed, SessionSuspended
+from wakeline.contracts.conductor import GateAnswered
+from wakeline.contracts.session import MessageSent, PauseLifted, SessionEnded, SessionResumed, SessionSuspended
 from wakeline.contracts.settings import Models, Settings
 from wakeline.contracts.store import Lease
 from wakeline.services.kit import runner
@@ -72,6 +74,25 @@ async def test_no_decision_sees_half_of_an_append(log):
     assert set(seen) == {1, 201}
 
 
+async def test_a_stop_at_a_gate_gives_way_to_an_answer_that_is_stored_just_before_it(log, monkeypatch):
+    def decide(is_open):
+        return [SessionSuspended(cause="gate", reason="") if is_open else SessionEnded(outcome="failed", reasons=())]
+
+    async def answering_first(*arguments, **options):
+        monkeypatch.setattr(log, "append", append)
+        await append("s", "test", [GateAnswered(gate_id="g", approved=True, by="me")])
+        return await append(*arguments, **options)
+
+    decider = Decider(False, lambda _, __, session: bool(session.gates), decide, lambda _: [])
+    await log.append("s", "test", [started(), gate("g")])
+    lease, append = await claim(log, 2), log.append
+    monkeypatch.setattr(log, "append", answering_first)
+
+    await runner.run_session(log, lease, [Service("waiter", decider, lambda _: nullcontext())])
+
+    assert (await types(log))[-2:] == ["GATE_ANSWERED", "SESSION_ENDED"]
+
+
 async def test_work_that_keeps_failing_becomes_a_recorded_failure(log, monkeypatch):
     monkeypatch.setattr(runner, "RETRY_DELAYS", (0, 0))
     tries = []
@@ -91,15 +112,15 @@ async def test_work_that_keeps_failing_becomes_a_recorded_failure(log, monkeypat
 
 
 async def test_a_worker_stops_when_another_claims_its_session(log):
-    started = []
+    begun = []
 
     async def perform(text):
-        started.append(text)
+        begun.append(text)
         await asyncio.Event().wait()
 
     await ask(log, "slow")
     old = asyncio.create_task(runner.run_session(log, await claim(log, 1), [echo_service(perform)]))
-    await eventually(lambda: started)
+    await eventually(lambda: begun)
 
     await claim(log, 2)
 
