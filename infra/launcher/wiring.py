@@ -113,6 +113,7 @@ async def check_for_later(home: Home, secrets: Secrets, start: StartRequest) -> 
 
 async def download_repository(log: Log, home: Home, access: GitHubAccess, url: str, base: str | None) -> Sent:
     """Stores a base of the repository at an address, as if it had been sent."""
+    url = download.as_pasted(url)
 
     def pack() -> tuple[Sent, bytes]:
         root = download.root_for(url, load_config(home).repository_hosts)

@@ -89,10 +89,17 @@ def target_checkout(repository: Repository, began: datetime, folder: Path | None
     except GitFailed as error:
         raise Refused("bad_request", f"{folder} is not in a git checkout; name one with --repo") from error
     is_recorded = git.folder == root and is_older(git, began)
-    if base and not (git.has(base) or is_recorded or has_identity(repository.at(str(git.folder)))):
+    # A clone that is merely behind would get a branch on a made-up base, from which no pull request can be opened.
+    is_behind = repository.url is not None and not _has_fetched_since(git, began)
+    if base and not git.has(base) and (is_behind or not (is_recorded or has_identity(repository.at(str(git.folder))))):
         lacks = f"{git.folder} lacks the session's base commit {base[:12]}"
         raise Refused("conflict", f"{lacks}; `git fetch` it, or name another checkout with --repo")
     return git
+
+
+def _has_fetched_since(git: Git, time: datetime) -> bool:
+    mark = git.path_of("FETCH_HEAD")
+    return mark.exists() and mark.stat().st_mtime > time.timestamp()
 
 
 def added_commits(root: Path, ending: SessionEnded, onto: str) -> list[str]:

@@ -80,7 +80,7 @@ def _unpack_checked(
 
 def _branch_on_base(user: Git, repository: Repository, tip: str, delivery: BranchDelivered) -> BranchDelivered:
     base = repository.users_commit
-    start = NewStart(commit=base, kind="restored") if base and is_rewritten(user, base, repository.base_name) else None
+    start = NewStart(commit=base, kind="restored") if base and is_rewritten(user, base, repository) else None
     return _make_branch(user, base, tip, delivery).model_copy(update={"new_start": start})
 
 
@@ -225,8 +225,9 @@ def new_start(user: Git, lost: Commit) -> NewStart:
     return NewStart(commit=alone, kind="no_history")
 
 
-def is_rewritten(user: Git, base: str, base_name: str) -> bool:
+def is_rewritten(user: Git, base: str, repository: Repository) -> bool:
     """Whether the base is no longer on its branch. git keeps an amended commit for weeks, so it may still exist."""
-    branch = user.commit_of(f"refs/heads/{base_name}")
+    base_name, place = repository.base_name, "remotes/origin" if repository.url else "heads"
+    branch = user.commit_of(f"refs/{place}/{base_name}")
     others = (*filter(None, [user.commit_of(base_name)]), "--branches", "--remotes", "--tags", "HEAD")
     return bool(user.text("rev-list", "-1", "--ignore-missing", base, "--not", *([branch] if branch else others), "--"))

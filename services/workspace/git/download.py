@@ -31,6 +31,11 @@ _CLONE = (
 )
 
 
+def as_pasted(url: str) -> str:
+    """Without what comes along from a browser's address bar: spaces, a query and a fragment."""
+    return re.sub(r"[?#][^@]*$", "", url.strip())
+
+
 def root_for(url: str, hosts: Collection[str]) -> str:
     """Where sandboxes have the files. Refuses an address that may not be downloaded, without repeating it."""
     if re.match(r"https?://[^/]*@", url, re.I):
@@ -56,7 +61,7 @@ def downloaded(url: str, base: str | None, access: GitHubAccess, parent: Path) -
             _clone(with_token(git, access), *([f"--branch={base}"] if base else []), "--", url, str(folder))
             _require_room(Git.private(folder / ".git"))
         except GitFailed as error:
-            raise Refused("invalid", f"{url} cannot be downloaded: {_cause(error, access)}") from error
+            raise Refused("invalid", f"the repository {url} cannot be downloaded: {_cause(error, access)}") from error
         yield inspect_repository(folder, base).model_copy(update={"uncommitted": ()})
 
 
@@ -107,6 +112,8 @@ def _too_large() -> Refused:
 def _cause(error: GitFailed, access: GitHubAccess) -> str:
     if re.search(r"returned error: 30\d", str(error)):
         return "it has moved, and no redirect is followed. Give its present address"
+    if re.match("repository '.*' not found", str(error)):
+        return "there is none at that address. Give the repository's own, and not that of a page or a branch in it"
     if "could not read Username" in str(error):
         return f"it is private or does not exist. A private one must be on {access.web}, and open to the server's token"
     return str(error)

@@ -1,13 +1,19 @@
 import threading
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from tests.support.github import TOKEN, serving_github
+from tests.support.repositories import git
 from tests.support.stand_ins import standing_in
 from tests.support.tls import loopback_tls
 from wakeline.contracts.base import Refused
 from wakeline.contracts.github import GitHubAccess
+from wakeline.services.kit.git import Git
 from wakeline.services.workspace.git import download
+from wakeline.services.workspace.git.branches import target_checkout
+from wakeline.services.workspace.git.checkout import inspect_repository
+from wakeline.services.workspace.git.delivery import is_rewritten
 
 
 @pytest.mark.parametrize(
@@ -33,6 +39,23 @@ def test_an_address_is_https_on_a_listed_host_with_no_credentials(url, why):
 def test_the_spellings_of_an_address_give_one_root():
     spellings = ("https://git.test/a/b.js", "https://GIT.test:443/a/b.js.git", "https://git.test/a/b.js/")
     assert {download.root_for(url, ["git.test"]) for url in spellings} == {"/repositories/git.test/a/b.js"}
+
+
+def test_a_clone_that_is_behind_the_downloaded_base_is_told_to_fetch_first(world):
+    clone, began = world.folder / "clone", datetime.now(UTC) - timedelta(seconds=5)
+    git(world.project(), "clone", "--quiet", ".", clone)
+    world.branch({"NOTES.md": "x\n"}, "Write notes")
+    downloaded = inspect_repository(world.repo, None).model_copy(update={"url": "https://git.test/a/b"})
+
+    with pytest.raises(Refused, match="`git fetch` it"):
+        target_checkout(downloaded, began, clone)
+    git(clone, "fetch", "--quiet", "origin", "main")  # As if the base had been rewritten away.
+    assert target_checkout(downloaded, began, clone).folder == clone
+
+    git(world.repo, "branch", "--force", "main", "work")
+    git(clone, "fetch", "--quiet")
+    on_main = downloaded.model_copy(update={"base_name": "main"})
+    assert not is_rewritten(Git.of_user(clone), downloaded.base_commit, on_main)
 
 
 class Replying:
@@ -66,6 +89,7 @@ def test_a_download_is_bounded_follows_no_redirect_and_shows_the_token_to_no_oth
         assert "took more than" in refusal(f"{silent.url}/acme/calc", MAX_SECONDS=0)
         released.set()
         assert (get(url).base_commit, get(url, "main").base_name) == (world.git("rev-parse", "HEAD"), "main")
+        assert "none at that address" in refusal(f"{url}/tree/main")
         assert "nope not found" in refusal(url, "nope")
         for limit in ({"MAX_PACK_BYTES": 10}, {"MAX_PACK_BYTES": 400_000}, {"MAX_ENTRIES": 2}):
             assert "over the limit" in refusal(url, **limit)
