@@ -70,6 +70,11 @@ class Repository(Message):
         """The commit that the session needs from the user's repository."""
         return self.included.parent if self.included else self.base_commit
 
+    @property
+    def location(self) -> str:
+        """Its address or its path, as a person gave it."""
+        return self.url or self.root
+
     def at(self, root: str | None) -> "Repository":
         return self if root in (None, self.root) else self.model_copy(update={"root": root})
 

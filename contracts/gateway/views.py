@@ -318,6 +318,13 @@ class SessionSummary(Message):
         return self.status not in ("ended", "imported")
 
 
+class NextStep(Message):
+    """A shell command that a person can run. Words in capitals are theirs to fill in."""
+
+    command: str
+    purpose: str
+
+
 class SessionView(SessionSummary):
     seq: int
     """The last event that this view includes."""
@@ -366,13 +373,8 @@ class SessionView(SessionSummary):
     """The settings of its commands that have been corrected since it was last started, resumed or forked."""
     is_closing: bool = False
     """It is cancelled, or its branch is being delivered, so it takes on no more work."""
-
-
-class NextStep(Message):
-    """A shell command that a person can run. Words in capitals are theirs to fill in."""
-
-    command: str
-    purpose: str
+    left_to_batch: NextStep | None = None
+    """How it goes on, if it has stopped and that is up to its batch. Only `GET sessions/ID` gives this."""
 
 
 class SessionPage(Message):

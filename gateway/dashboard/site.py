@@ -88,6 +88,7 @@ TEMPLATES.filters.update(
     also_drops=awaited.also_drops,
     awaited=awaited.awaited,
     paused_tasks=awaited.paused_tasks,
+    why_stopped=awaited.why_stopped,
     as_sentence=refusals.as_sentence,
     by_whom=wording.by_whom,
     cached_share=wording.cached_share,

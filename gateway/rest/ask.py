@@ -112,7 +112,7 @@ async def _resume(gateway: Gateway, body: Ask, unfinished: list[api.SessionSumma
 
 def _is_in(session: api.SessionSummary, folder: str | None) -> bool:
     found = session.repository
-    return folder is None or bool(found and f"{folder}/".startswith(f"{found.url or found.root}/"))
+    return folder is None or bool(found and f"{folder}/".startswith(f"{found.location}/"))
 
 
 def _status_text(session: api.SessionView) -> str:

@@ -17,7 +17,6 @@ from wakeline.gateway.views.sessions import STATUS_CHANGES
 
 Said = tuple[api.Effect, str]
 RUNNING: Said = ("running", "")
-RESUMED: Said = ("resumed", "The session goes on.")
 NOT_RUNNING = "The session is not running."
 
 
@@ -38,7 +37,7 @@ async def repeated(gateway: Gateway, first: Envelope) -> api.Recorded:
     if session.status == "running" and (now.status == "interrupted" or now.epoch > session.epoch):
         session = interrupted(session) if await _stopped_unrecorded(gateway, name, seq) else session
     if (said := await _without_resuming(gateway, before, session, event)) is None:
-        said = RESUMED if now.epoch > session.epoch else _still_waits(session)
+        said = _resumed(session) if now.epoch > session.epoch else _still_waits(session)
     return _reply(before, session, event, seq, said)
 
 
@@ -56,8 +55,9 @@ async def _without_resuming(
         return RUNNING
     # A cancelled session only ends, so it waits for nothing, and needs no share of a batch's money.
     if not (isinstance(event, CancelRequested) and event.task_id is None):
-        if in_batch := await _left_to_its_batch(gateway, session):
-            return in_batch
+        if found := await _open_item(gateway, session.session_id):
+            step = _way_on(gateway, *found)
+            return ("queued", step.purpose) if step else _still_waits(session)
         if not awaited.is_released(before, session):
             return _still_waits(session)
     return None if gateway.worker else ("waiting", f"{NOT_RUNNING} No server is here to carry it on.")
@@ -71,17 +71,29 @@ async def _resume(gateway: Gateway, session: api.SessionView, by: str) -> Said:
     except (Refused, Unavailable) as error:
         if (await gateway.sessions.view(name)).epoch == session.epoch:  # Or else another request got there first.
             why = error.detail if isinstance(error, Refused) else "the server's worker does not answer"
-            return "waiting", f"That is kept, but the session cannot go on: {why.rstrip('.')}."
-    return RESUMED
+            return "waiting", f"That is kept, but the session cannot go on: {why.removesuffix('.')}."
+    return _resumed(session)
+
+
+def _resumed(session: api.SessionView) -> Said:
+    return "resumed", "It delivers its finished tasks, and ends." if session.is_closing else "The session goes on."
 
 
 def _still_waits(session: api.SessionView) -> Said:
     return "waiting", " ".join([NOT_RUNNING, *awaited.awaited(session)[:1]])
 
 
-async def _left_to_its_batch(gateway: Gateway, session: api.SessionView) -> Said | None:
+async def with_its_batch(gateway: Gateway, session: api.SessionView) -> api.SessionView:
+    """Fills in `left_to_batch`, so that nobody is advised to resume what a batch is to carry on."""
+    if not awaited.is_stopped(session) or session.is_closing:
+        return session
+    found = await _open_item(gateway, session.session_id)
+    return session.model_copy(update={"left_to_batch": found and _way_on(gateway, *found)})
+
+
+async def _open_item(gateway: Gateway, session_id: str) -> tuple[api.BatchView, api.ItemView] | None:
     """Only a batch's runner carries on the session of an open item, since it shares out the budget."""
-    (first,) = (await gateway.log.page(ReadEvents(session_id=session.session_id, limit=1))).envelopes
+    (first,) = (await gateway.log.page(ReadEvents(session_id=session_id, limit=1))).envelopes
     batch_id, _, item_id = (first.causation_id or "").partition("/")
     if not is_batch_id(batch_id):
         return None
@@ -89,22 +101,27 @@ async def _left_to_its_batch(gateway: Gateway, session: api.SessionView) -> Said
         batch = await gateway.batches.view(batch_id)
     except Refused:  # The session was imported without its batch.
         return None
-    item = next((each for each in batch.items if each.item_id == item_id), None)
-    if item is None or item.state == "ended":
-        return None
+    return next(((batch, item) for item in batch.items if item.item_id == item_id and item.state != "ended"), None)
+
+
+def _way_on(gateway: Gateway, batch: api.BatchView, item: api.ItemView) -> api.NextStep | None:
+    """None while the item waits for a person."""
     if item.needs_person:
-        return _still_waits(session)
-    is_barred = batch.stop in ("budget", "deadline")
-    if not is_barred and (batch.status == "running" or (gateway.worker and batch.kind == "queue")):
-        return "queued", f"It is {item_id} of the {batch.kind}, which carries it on."
+        return None
+    is_queue, is_barred = batch.kind == "queue", batch.stop in ("budget", "deadline")
+    place = f"It is {item.item_id} of the {batch.kind}"
+    if not is_barred and (batch.status == "running" or (gateway.worker and is_queue)):
+        command = "wakeline queue list" if is_queue else f"wakeline eval {batch.batch_id}"
+        return api.NextStep(command=command, purpose=f"{place}, which carries it on.")
+    command = "wakeline queue run" if is_queue else f"wakeline eval {batch.batch_id} --resume"
     why = batch.reason if is_barred else ""
-    how = "with `wakeline queue run`" if batch.kind == "queue" else "when that is resumed"
-    return "queued", f"It is {item_id} of the {batch.kind}, and goes on {how}. {why}".strip()
+    return api.NextStep(command=command, purpose=f"{place}, and goes on with `{command}`. {why}".strip())
 
 
 def _reply(before: api.SessionView, session: api.SessionView, event: Event, seq: int, said: Said) -> api.Recorded:
     (effect, words), dropped = said, _dropped_task(before, event)
-    paused = ", ".join(awaited.paused_tasks(session)) if effect == "resumed" or isinstance(event, PauseLifted) else ""
+    goes_on = effect == "resumed" or isinstance(event, PauseLifted)
+    paused = ", ".join(awaited.paused_tasks(session)) if goes_on and not session.is_closing else ""
     notes = [awaited.also_drops(before, dropped), _lifted(before, event), words, paused and f"Still paused: {paused}."]
     return api.Recorded(
         seq=seq,

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from wakeline.contracts import gateway as api
 from wakeline.contracts.gateway import DiscoveryPage
 from wakeline.contracts.health import Health, HealthQuery
+from wakeline.gateway.rest.carrying_on import with_its_batch
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.views import listings, sessions, supervision
 from wakeline.gateway.views.cache import CachedSession
@@ -18,7 +19,7 @@ async def list_sessions(gateway: Gateway, query: api.SessionQuery) -> api.Sessio
 
 async def get_session(gateway: Gateway, _: api.NoInput, session_id: str) -> api.SessionView:
     """Show a session's tasks, agents, open gates, pauses and spend."""
-    return await gateway.sessions.view(session_id)
+    return await with_its_batch(gateway, await gateway.sessions.view(session_id))
 
 
 async def list_tasks(gateway: Gateway, query: api.TaskQuery) -> api.TaskPage:

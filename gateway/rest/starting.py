@@ -116,6 +116,9 @@ async def _join(gateway: Gateway, request: ResumeSession) -> Claimed | None:
                 await asyncio.sleep(POLL_SECONDS)
                 session = await gateway.sessions.view(name)
         if session.status in ("running", "ended") and session.epoch == claim.epoch:
+            if request.options.test is not None:
+                why = f"an answer has already taken session {name} past its checks, so its tests cannot change"
+                raise Refused("conflict", f"{why}; `wakeline fork` and `wakeline check` take --test")
             return Claimed(session_id=name, seq=envelope.append_end)
     return None
 

@@ -1,5 +1,6 @@
 """What a stopped session waits for, whether an action has taken that away, and which tasks go with a dropped one."""
 
+from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.gateway import SessionView, TaskView
 from wakeline.contracts.model.task import SETTLED
 
@@ -16,11 +17,15 @@ def paused_tasks(session: SessionView) -> list[str]:
     return [task.task_id for task in _wanted(session) if task.task_id in paused]
 
 
+def wanted_gates(session: SessionView) -> list[GateOpened]:
+    """A cancelled task's gate stays open until the session runs again, but needs no answer."""
+    return [gate for gate in session.gates if gate.task_id in _scopes(session)]
+
+
 def awaited(session: SessionView) -> list[str]:
     """A sentence for each thing that only a person can settle. A task's own pause counts if it holds all the work."""
-    wanted, stop = _wanted(session), session.suspension
-    scopes = {None, *(task.task_id for task in wanted)}
-    gates = [f"It waits for an answer: {gate.title}" for gate in session.gates if gate.task_id in scopes]
+    wanted, stop, scopes = _wanted(session), session.suspension, _scopes(session)
+    gates = [f"It waits for an answer: {gate.title}" for gate in wanted_gates(session)]
     pauses = [p.reason for p in session.pauses if p.task_id in scopes and not (p.task_id and p.cause == "pause")]
     is_in_review = any(task.phase in _REVIEWS for task in wanted)
     has_fault = stop and (stop.cause in ("failure", "checks") or (stop.cause == "review" and is_in_review))
@@ -34,6 +39,18 @@ def all_paused(session: SessionView) -> str | None:
         return None
     which = f"{paused[0]} is" if len(paused) == 1 else f"{', '.join(paused)} are"
     return f"{which} paused, and no other task can run. Resume a paused task to go on."
+
+
+def why_stopped(session: SessionView) -> str | None:
+    """The reason as it stands now, since the one that was recorded may have been settled. None if there was none."""
+    if (stop := session.suspension) is None:
+        return None
+    left = awaited(session)
+    if left == [all_paused(session)]:
+        return left[0]
+    if not left and stop.cause in ("gate", "question", "pause"):
+        return "It has what it waited for, but is not running yet."
+    return stop.reason
 
 
 def is_released(before: SessionView, after: SessionView) -> bool:
@@ -58,6 +75,10 @@ def also_drops(session: SessionView, task_id: str | None) -> str:
     """A sentence that names those tasks. Empty if there are none."""
     names = [f"{task.task_id} ({task.title})" for task in dropped_with(session, task_id)]
     return f"That also drops {', '.join(names)}, which cannot be merged without {task_id}." if names else ""
+
+
+def _scopes(session: SessionView) -> set[str | None]:
+    return {None, *(task.task_id for task in _wanted(session))}
 
 
 def _wanted(session: SessionView) -> list[TaskView]:

@@ -85,7 +85,7 @@ def _session(event: Event) -> Entry | None:
     match event:
         case session.SessionStarted():
             goal = with_image_names(event.goal, event.images)
-            return DETAIL, "busy", f"Session started on {event.repository.root}{by_whom(event.by)}", goal
+            return DETAIL, "busy", f"Session started on {event.repository.location}{by_whom(event.by)}", goal
         case session.SessionForked():
             return DETAIL, "busy", f"Forked from {event.parent_id}{by_whom(event.by)}", ""
         case tokens.TokenCreated():

@@ -4,7 +4,7 @@ import math
 import shlex
 
 from wakeline.contracts.gateway import NextStep, SessionSummary, SessionView
-from wakeline.gateway.views.awaited import all_paused, also_drops, awaited, paused_tasks
+from wakeline.gateway.views.awaited import all_paused, also_drops, awaited, paused_tasks, wanted_gates
 from wakeline.gateway.views.wording import branch_command, way_on
 
 
@@ -58,9 +58,9 @@ def _after_ending(session: SessionView) -> list[NextStep]:
 
 def answers(session: SessionView) -> list[NextStep]:
     """The ways to answer its open gates."""
-    name = session.session_id
-    steps = [_step(f"wakeline status {name}", "read what is asked")] if session.gates else []
-    for gate in session.gates:
+    name, gates = session.session_id, wanted_gates(session)
+    steps = [_step(f"wakeline status {name}", "read what is asked")] if gates else []
+    for gate in gates:
         gate_id = shlex.quote(gate.gate_id)
         if gate.kind == "question":
             steps.append(_step(f'wakeline message {name} "ANSWER" --gate {gate_id}', gate.text or gate.title))
@@ -77,6 +77,8 @@ def resumptions(session: SessionView, spent_usd: float) -> list[NextStep]:
     """The ways to continue a session that has stopped."""
     if session.status == "running":
         return []
+    if session.left_to_batch:
+        return [session.left_to_batch]
     command = f"wakeline resume {session.session_id}"
     of_tasks = [_step(f"{command} --task {shlex.quote(n)}", f"lift the pause of {n}") for n in paused_tasks(session)]
     if of_tasks and awaited(session) == [all_paused(session)]:

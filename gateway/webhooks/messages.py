@@ -87,7 +87,7 @@ def is_news(event: Event, run: Run) -> bool:
 
 def of_session(envelope: Envelope, run: Run, spend: Spend) -> Body:
     name, goal = run.session_id, run.first.goal
-    data = {"session_id": name, "goal": goal, "repository": run.first.repository.root, "cost_usd": spend.cost_usd}
+    data = {"session_id": name, "goal": goal, "repository": run.first.repository.location, "cost_usd": spend.cost_usd}
     data |= {"batch_id": run.batch_id, "item_id": run.item_id}
     subject = f"Session {name} ({as_text(title_of(goal))})"
     if isinstance(event := envelope.event, SessionEnded):

@@ -165,7 +165,7 @@ def works_from_an_address_on_answers_alone(world, hub):
     hub.host(world.repo)
     world.script(Crew({"T1": [write("NOTES.md", "x\n"), finish()]}))
     options = {"attended": False, "gates": ["plan"], "budget_usd": 7}
-    session = post("sessions", goal="Write notes", repo=f"{hub.url}/acme/calc", **options)["session_id"]
+    session = post("sessions", goal="Write notes", repo=f"{hub.url}/acme/calc?tab=readme#top ", **options)["session_id"]
     stops(world, session, 1)
     assert world.cli("approve", session, "--json").final["effect"] == "resumed"
     until(lambda: world.data(session, "SESSION_ENDED"), 120)
@@ -244,6 +244,7 @@ def test_a_script_that_answers_and_then_resumes_through_up_gets_its_options_and_
     (ending,) = until(lambda: world.data(session, "SESSION_ENDED"), 120)
     assert ending["evidence"]["green"]["sentence"].startswith("`test -f calc.py` passes")
     assert world.data(session, "SESSION_RESUMED")[-1]["settings"]["budget_usd"] == 9
+    assert post(f"sessions/{session}/resume", test="false")["code"] == "conflict"
     monkeypatch.chdir(world.repo)
     result = world.cli("resume", "--json")
     assert (result.ending, world.delivered(result, "NOTES.md")) == ((0, "verified"), "x\n")

@@ -7,9 +7,11 @@ import pytest
 
 from tests.gateway.batch_story import added, begun
 from tests.gateway.story import SETTINGS, TOKEN, created, gate, started
+from wakeline.cli.terminal import outcome
 from wakeline.contracts.base import Refused
 from wakeline.contracts.batches import BatchOpened, BatchStopped
 from wakeline.contracts.conductor import TaskCreated
+from wakeline.contracts.gateway import SessionView
 from wakeline.contracts.model import fold
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.session import PauseRequested, SessionResumed, SessionSuspended
@@ -72,7 +74,7 @@ async def server(log):
         ([AT_GATE], APPROVE, "resumed", "goes on"),
         ([AT_GATE, stop("gate")], FAIL_T1, "resumed", "goes on"),
         ([AT_GATE, paused("T2"), stop("gate")], APPROVE, "resumed", "Still paused: T2"),
-        ([AT_GATE, paused(), stop("pause")], CANCEL, "resumed", "goes on"),
+        ([AT_GATE, paused(), stop("pause")], CANCEL, "resumed", "and ends"),
         ([paused(), paused("T2"), stop("pause")], UNPAUSE, "resumed", "Still paused: T2"),
         ([paused("T1"), paused("T2"), stop("pause")], UNPAUSE, "resumed", "No longer paused: T1, T2"),
         ([paused("T1", "budget"), stop("budget")], FAIL_T1, "resumed", "goes on"),
@@ -121,6 +123,11 @@ async def test_a_session_of_the_queue_is_left_to_its_runner(log, server, story, 
     await log.append("s1", "test", [started(), created("T1"), *story], causation_id="queue-1/Q1")
 
     assert ((await server.post(*action))["effect"], server.claims) == (effect, 0)
+    shown = outcome.result(SessionView(**(await server.http.get("/api/v1/sessions/s1")).json()))
+    way_on = "resume s1" if effect == "waiting" else "queue run" if of_queue else "queue list"
+    assert shown["next"] == [f"wakeline {way_on}"]
+    assert ("has what it waited for" in shown["reasons"][0]) == (effect == "queued")
+    assert ('id="resume"' in (await server.http.get("/sessions/s1")).text) == (effect == "waiting")
 
 
 async def test_dropping_a_task_names_those_that_go_with_it_before_and_after(log, server):

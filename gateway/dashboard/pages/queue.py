@@ -24,12 +24,13 @@ async def queue(context: PageContext, batch_id: str = QUEUE) -> Response:
     batches = (await context.gateway.batches.page()).batches
     newest = (await context.gateway.batches.newest_queue()).id
     report = await read_report(context.gateway, batch_id, COMPARING_SECONDS) if newest or batch_id != QUEUE else None
+    used = (each.repository for each in sessions[:50])
     return await context.page(
         "queue.html",
         report=report,
         is_current=report is None or report.batch_id == newest,
         others=[each for each in batches if report is None or each.batch_id != report.batch_id],
-        repositories=list(dict.fromkeys(each.repository.root for each in sessions[:50] if each.repository)),
+        repositories=list(dict.fromkeys(each.root for each in used if each and not each.url)),
         priorities=get_args(Priority),
         max_parallel=MAX_PARALLEL,
         cost_against_budget=cost_against_budget,

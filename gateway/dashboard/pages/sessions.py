@@ -15,6 +15,7 @@ from wakeline.contracts.workspace import CommandResult, Diff
 from wakeline.gateway.dashboard.details import SessionDetails, TaskDetails
 from wakeline.gateway.dashboard.markup import visible
 from wakeline.gateway.dashboard.site import PageContext, PageRoute
+from wakeline.gateway.rest.carrying_on import with_its_batch
 from wakeline.gateway.rest.history import get_diff
 from wakeline.gateway.rest.log import get_patch
 from wakeline.gateway.views import listings
@@ -29,7 +30,7 @@ async def command(context: PageContext) -> Response:
     recent = await context.gateway.sessions.page(context.query(SessionQuery))
     index = await context.gateway.sessions.index()
     waiting = listings.gates(index, Listing(limit=200), get_args(GateKind))
-    names = [each.repository.url or each.repository.root for each in recent.sessions if each.repository]
+    names = [each.repository.location for each in recent.sessions if each.repository]
     is_cluster, queue = context.gateway.worker == CLUSTER, await context.gateway.batches.newest_queue()
     queued = {item.session_id for item in queue.items.values() if not item.is_over}
     return await context.page(
@@ -63,6 +64,7 @@ class Review:
 
 async def session_page(context: PageContext, session_id: str) -> Response:
     session, details = await context.session(session_id)
+    session = await with_its_batch(context.gateway, session)
     subject = context.request.query_params.get("review")
     review = await _review(context, session, details, subject) if subject else None
     return await context.page(

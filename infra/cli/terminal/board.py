@@ -38,7 +38,7 @@ def heading(session: SessionSummary) -> Text:
     repository = session.repository
     return Text.assemble(
         styled(f"Session {session.session_id}", "bold"),
-        styled(f" on {repository.root} ({repository.base_name})\n" if repository else " (imported)\n"),
+        styled(f" on {repository.location} ({repository.base_name})\n" if repository else " (imported)\n"),
         f"Goal: {one_line(session.title, 300)}",
     )
 

@@ -7,6 +7,7 @@ from wakeline.cli.terminal import board
 from wakeline.cli.terminal.gates import show_concerns, show_expectations
 from wakeline.cli.terminal.screen import Screen, complain, one_line
 from wakeline.contracts.gateway import NextStep, SessionSummary, SessionView
+from wakeline.gateway.views.awaited import why_stopped
 from wakeline.gateway.views.next_steps import is_uploaded, next_steps
 from wakeline.gateway.views.session import interrupted
 from wakeline.gateway.views.wording import (
@@ -138,8 +139,8 @@ def show_review_notes(screen: Screen, session: SessionView) -> None:
 def _reasons(session: SessionView) -> list[str]:
     if session.ending:
         return list(session.ending.reasons)
-    if session.suspension:
-        return [session.suspension.reason]
+    if why := why_stopped(session):
+        return [why]
     return ["Its worker stopped without a word."] if session.status == "interrupted" else []
 
 

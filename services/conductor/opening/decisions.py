@@ -12,7 +12,7 @@ from wakeline.contracts.model.session import Session
 from wakeline.contracts.planner import PlanSubmitted
 from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.session import CommandsCorrected, FollowUpRequested, MessageSent
-from wakeline.contracts.worker import Continuation, FollowUp, Fork, ResumeSession
+from wakeline.contracts.worker import CLUSTER, Continuation, FollowUp, Fork, ResumeSession
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.corrections import with_withdrawals
 from wakeline.services.conductor.decisions import DECIDER
@@ -43,7 +43,7 @@ def options_of(request: ResumeSession, session: Session) -> Continuation:
     if (session.claim or session.start).epoch != request.carries_on:
         raise Refused("conflict", f"session {session.id} has been resumed meanwhile")
     recorded = session.settings
-    sandbox = None if recorded.sandbox in ("none", "remote") else recorded.sandbox
+    sandbox = None if recorded.sandbox in ("none", "remote") or request.worker == CLUSTER else recorded.sandbox
     kept = {"auto_approve": recorded.auto_approve, "attended": recorded.attended, "sandbox": sandbox}
     return request.options.model_copy(update=kept)
 
