@@ -54,8 +54,10 @@ def why_stopped(session: SessionView) -> str | None:
 
 
 def is_released(before: SessionView, after: SessionView) -> bool:
-    """Whether an action took away the last thing that the session waited for."""
-    return not awaited(after) and bool(awaited(before) or set(paused_tasks(before)) - set(paused_tasks(after)))
+    """Whether an action settled something, and nothing but other tasks' gates is left. Those hold only their tasks."""
+    left, is_unpaused = awaited(after), bool(set(paused_tasks(before)) - set(paused_tasks(after)))
+    is_free = len(left) == sum(gate.task_id is not None for gate in wanted_gates(after))
+    return is_free and (len(left) < len(awaited(before)) or is_unpaused)
 
 
 def is_stranded(session: SessionView) -> bool:
