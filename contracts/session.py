@@ -228,6 +228,7 @@ class CancelRequested(Event, wire="CANCEL_REQUESTED"):
 
     task_id: str | None = None
     by: str
+    reason: str = ""
 
 
 class ServiceFailed(Event, wire="SERVICE_FAILED"):

@@ -88,7 +88,7 @@ class Client(Transport):
     async def message(self, session_id: str, message: api.NewMessage) -> api.Recorded:
         return await self.post(_path(session_id, "messages"), message, api.Recorded)
 
-    async def cancel(self, session_id: str, steering: api.Steering) -> api.Recorded:
+    async def cancel(self, session_id: str, steering: api.Cancellation | api.Steering) -> api.Recorded:
         return await self.post(_path(session_id, "cancel"), steering, api.Recorded)
 
     async def pause(self, session_id: str, steering: api.Steering) -> api.Recorded:

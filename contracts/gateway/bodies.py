@@ -75,6 +75,15 @@ class Steering(Signed):
     """None means the whole session."""
 
 
+class SandboxCancellation(Signed):
+    reason: Words = ""
+    """Kept for people to read. No model is told it."""
+
+
+class Cancellation(SandboxCancellation, Steering):
+    pass
+
+
 class SandboxMessage(Signed):
     text: Words = Field(min_length=1)
     may_answer: bool = True
@@ -125,6 +134,6 @@ class NewComment(Signed):
 class Move(Signed):
     to: Phase
     comment: Words = ""
-    """Needed to send a task back."""
+    """Needed to send a task back. For a cancellation, it is the reason."""
     gate_id: str | None = Field(default=None, min_length=1, max_length=200)
     """Needed to approve, so that the approval cannot apply to a newer change."""

@@ -155,7 +155,7 @@ def move(command: MoveTask, session: Session) -> list[Event]:
     meant = meaning(session, task, command.to)
     gate = next((gate for gate in session.gates_of(task.id) if gate.kind == "task"), None)
     if meant == "cancel":
-        return [CancelRequested(task_id=task.id, by=by)]
+        return [CancelRequested(task_id=task.id, by=by, reason=command.comment)]
     if meant == "start":
         return [TaskPromoted(task_id=task.id, by=by)]
     if meant == "send_back" and not command.comment:

@@ -44,7 +44,7 @@ class Unpause(api.Steering):
     """Lift one task's pause, or the session's. With no `task_id`, tasks' own pauses go only if there is no other."""
 
 
-class Cancel(api.Steering):
+class Cancel(api.Cancellation):
     """Give up on a session or a task."""
 
 
@@ -79,7 +79,7 @@ def decide(command: Command, session: Session) -> list[Event]:
             return [_unpause(command, session)]
         case Cancel():
             session.check_open(command.task_id)
-            return [CancelRequested(task_id=command.task_id, by=command.by)]
+            return [CancelRequested(**dict(command))]
         case Intervene():
             return [_intervene(command, session)]
         case AcceptDiscovery():

@@ -13,7 +13,6 @@ from wakeline.contracts.model.session import UNOPENED, Session
 from wakeline.contracts.model.spend import NO_SPEND, add_charge
 from wakeline.gateway.views.narration import Narration, narrate
 from wakeline.gateway.views.session import SessionState
-from wakeline.gateway.views.standing import session_label
 
 ACTIVITY_LINES = 14
 
@@ -103,7 +102,8 @@ class SessionDetails:
     def add(self, envelope: Envelope, state: SessionState) -> None:
         self.model = state.model
         if (line := narrate(envelope)) and line.topic != "steps":
-            self.activity = (line.in_session(session_label(state.model)), *self.activity[: ACTIVITY_LINES - 1])
+            cancelled = [envelope.session_id] if state.model.cancelled_by else []
+            self.activity = (line.knowing(cancelled), *self.activity[: ACTIVITY_LINES - 1])
         if envelope.is_newer_version:
             return
         if task_id := envelope.data.get("task_id"):

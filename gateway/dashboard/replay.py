@@ -17,6 +17,7 @@ from wakeline.contracts.workspace import Diff
 from wakeline.gateway.dashboard.cards import Card, cards
 from wakeline.gateway.views import session as view
 from wakeline.gateway.views.narration import Narration, narrate
+from wakeline.gateway.views.standing import cancelled_sessions
 from wakeline.gateway.views.wording import TRACE
 
 Mark = Literal["step", "edit", "gate", "passed", "review", "approved", "intervention", "failed", "rework"]
@@ -58,6 +59,8 @@ class ReplayIndex:
         """The position of the session's own first event."""
         self.changes: defaultdict[str | None, list[int]] = defaultdict(list)
         """By task: where its files were edited or judged. None is the merged work."""
+        self.cancelled: set[str] = set()
+        """Which of this session and its ancestors were cancelled."""
         self._state = view.SessionState()
         self._keyframes: list[view.SessionState] = []
 
@@ -77,6 +80,7 @@ class ReplayIndex:
         position = len(self.envelopes)
         self.envelopes.append(envelope)
         self._state = state
+        self.cancelled |= cancelled_sessions([envelope])
         if position % KEYFRAME_EVERY == 0:
             self._keyframes.append(state)
         self.costs.append(state.model.spend.known_cost_usd)
@@ -232,12 +236,12 @@ def frame(index: ReplayIndex, position: int, lane_id: str | None) -> Frame:
         position=position,
         last=index.last,
         envelope=envelope,
-        line=line.in_session(session.label) if line else None,
+        line=line.knowing(index.cancelled) if line else None,
         elapsed=session.elapsed.at(envelope.time) if session.repository else since_first,
         session=session,
         lane=lane.id,
         task_id=task_id,
-        cards=[replace(card, line=card.line and card.line.in_session(session.label)) for card in shown],
+        cards=[replace(card, line=card.line and card.line.knowing(index.cancelled)) for card in shown],
         is_clipped=len(positions) > CONVERSATION_EVENTS,
         changes=_changes(index, task_id, position),
         costs=_costs(index, position),

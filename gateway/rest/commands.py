@@ -81,7 +81,7 @@ async def message_sandbox(gateway: Gateway, body: api.SandboxMessage, sandbox: s
     return await _submit_for_task(gateway, sandbox, commands.SendMessage, body)
 
 
-async def fail_sandbox(gateway: Gateway, body: api.Signed, sandbox: str) -> api.Recorded:
+async def fail_sandbox(gateway: Gateway, body: api.SandboxCancellation, sandbox: str) -> api.Recorded:
     """Mark a sandbox as failed, which cancels its task."""
     return await _submit_for_task(gateway, sandbox, commands.Cancel, body)
 

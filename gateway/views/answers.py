@@ -22,6 +22,12 @@ def decision_in(envelope: Envelope, before: Session) -> Decision | None:
             )
         case CancelRequested(task_id=task_id):
             task = before.tasks.get(task_id or "")
-            subject = task.spec.title if task else "The session"
-            return Decision(time=envelope.time, by=event.by, verdict="cancelled", subject=subject, task_id=task_id)
+            return Decision(
+                time=envelope.time,
+                by=event.by,
+                verdict="cancelled",
+                subject=task.spec.title if task else "The session",
+                comment=event.reason,
+                task_id=task_id,
+            )
     return None

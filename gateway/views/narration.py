@@ -3,13 +3,12 @@
 They hold text that people, models and commands wrote, so whoever shows them must escape them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Literal, NamedTuple
 
 from wakeline.contracts import agent, board, coder, conductor, integrity, planner, reviewer, session, tokens, workspace
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.gateway import SessionLabel
 from wakeline.contracts.settings import ceiling_notice
 from wakeline.contracts.workspace import failure_lines
 from wakeline.gateway.views import agent_narration
@@ -48,10 +47,10 @@ class Narration(NamedTuple):
     def task_id(self) -> str | None:
         return self.envelope.data.get("task_id")
 
-    def in_session(self, label: SessionLabel) -> "Narration":
-        """The event that ends a session does not say that it was cancelled."""
-        if label == "cancelled" and self.envelope.type == session.SessionEnded.WIRE:
-            return self._replace(tone=tone_of(label), words=f"Session ended as {label}")
+    def knowing(self, cancelled: Container[str]) -> "Narration":
+        """The event that ends a session does not say that it was cancelled, so this takes the ids of such sessions."""
+        if self.envelope.type == session.SessionEnded.WIRE and self.envelope.session_id in cancelled:
+            return self._replace(tone=tone_of("cancelled"), words="Session ended as cancelled")
         return self
 
     def about(self, subject: str | None) -> str:
@@ -297,7 +296,7 @@ def _people(event: Event) -> Entry | None:
         case session.PauseLifted():
             return DETAIL, "busy", f"Pause lifted by {event.by}", ""
         case session.CancelRequested():
-            return PROGRESS, "warn", f"Cancelled by {event.by}", ""
+            return PROGRESS, "warn", f"Cancelled by {event.by}", event.reason
     return None
 
 

@@ -3,7 +3,7 @@
 Whatever shows a status takes it from here, by way of the API's `label`, `progress` and `elapsed`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import get_args
@@ -14,7 +14,7 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import Elapsed, Progress, SessionLabel, TaskLabel, Waiting
 from wakeline.contracts.model.session import Session
 from wakeline.contracts.model.task import SETTLED, Task
-from wakeline.contracts.session import Claim, SessionEnded, SessionForked, StopCause
+from wakeline.contracts.session import CancelRequested, Claim, SessionEnded, SessionForked, StopCause
 
 WAITING: tuple[Waiting, ...] = get_args(Waiting)
 STOPPED = (*WAITING, "interrupted")
@@ -41,6 +41,11 @@ def session_label(session: Session) -> SessionLabel:
 
 def ending_label(ending: SessionEnded, *, is_cancelled: bool) -> SessionLabel:
     return "cancelled" if is_cancelled else ending.outcome
+
+
+def cancelled_sessions(history: Iterable[Envelope]) -> set[str]:
+    """A fork's history has its ancestors' events too, and each session is cancelled or not by itself."""
+    return {each.session_id for each in history if each.type == CancelRequested.WIRE and not each.data.get("task_id")}
 
 
 def task_label(session: Session, task: Task) -> TaskLabel:

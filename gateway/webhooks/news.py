@@ -22,6 +22,7 @@ from wakeline.contracts.session import (
 )
 from wakeline.contracts.store import FindNames, ReadEvents
 from wakeline.event_store.client import Log
+from wakeline.gateway.views.standing import cancelled_sessions
 from wakeline.gateway.webhooks import messages
 from wakeline.gateway.webhooks.messages import Body, Run
 
@@ -71,7 +72,7 @@ async def _run(log: Log, session_id: str, until: int) -> Run | None:
     stops = ((each.seq, each.event) for each in since if isinstance(each.event, SessionSuspended))
     stopped, suspension = next(stops, (until, None))
     item = await _item_of(log, session_id, claim.epoch, seq, stopped)
-    is_cancelled = any(isinstance(each.event, CancelRequested) and not each.event.task_id for each in history)
+    is_cancelled = bool(cancelled_sessions(history))
     return Run(session_id, first, claim, gates, suspension, *item, is_cancelled)
 
 

@@ -3,6 +3,14 @@ WITH beginnings AS (
     FROM facts.milestones WHERE type IN ('SESSION_STARTED', 'SESSION_FORKED', 'RUN_IMPORTED')
 ), endings AS (
     FROM facts.milestones WHERE type = 'SESSION_ENDED'
+), cancellations AS (
+    SELECT
+        session_id,
+        arg_max(data ->> 'by', seq) AS cancelled_by,
+        arg_max(nullif(data ->> 'reason', ''), seq) AS reason
+    FROM facts.milestones
+    WHERE type = 'CANCEL_REQUESTED' AND task_id IS NULL
+    GROUP BY session_id
 ), lives AS (
     SELECT
         session_id,
@@ -52,9 +60,12 @@ SELECT
     if(spend.model_calls IS NULL AND beginnings.type <> 'RUN_IMPORTED', 0, spend.cost_usd) AS cost_usd,
     coalesce(spend.known_cost_usd, 0) AS known_cost_usd,
     beginnings.data ->> 'by' AS started_by,
-    lives.resumed_by
+    lives.resumed_by,
+    cancellations.cancelled_by,
+    cancellations.reason AS cancel_reason
 FROM beginnings
 LEFT JOIN endings USING (session_id)
+LEFT JOIN cancellations USING (session_id)
 LEFT JOIN lives USING (session_id)
 LEFT JOIN spend USING (session_id)
 LEFT JOIN facts.forks USING (session_id);

@@ -13,22 +13,23 @@ from wakeline.contracts.gateway import HistoryQuery, SessionView, TaskView
 from wakeline.contracts.memory_api import ContextQuery
 from wakeline.contracts.model import board as moves
 from wakeline.contracts.model.session import Session
-from wakeline.contracts.model.task import SETTLED
 from wakeline.contracts.planner import Priority
 from wakeline.gateway.dashboard import graph
 from wakeline.gateway.dashboard.site import PageContext, PageRoute
 from wakeline.gateway.memory.endpoints import task_context
 from wakeline.gateway.views.listings import task_history, task_of
 from wakeline.gateway.views.narration import narrate
+from wakeline.gateway.views.standing import STOPPED, WORKING
 
 Tab = Literal["details", "tasks", "commits", "graph", "comments", "context", "audit"]
-Status = Literal["active", "blocked", "completed"]
+Status = Literal["active", "waiting_for_you", "blocked", "completed"]
 CHOICES = {
     "tabs": get_args(Tab),
     "statuses": get_args(Status),
     "kinds": get_args(CommitKind),
     "priorities": get_args(Priority),
 }
+ACTIVE = (*WORKING, "ordered", "queued")
 SESSIONS_LISTED = 50
 AUDIT_EVENTS = 300
 
@@ -50,7 +51,8 @@ class BoardFilters(BaseModel):
         is_blocked = bool(task.blocked_by)
         statuses = {
             None: True,
-            "active": task.phase not in ("pending", *SETTLED) and not is_blocked,
+            "active": task.label in ACTIVE and not is_blocked,
+            "waiting_for_you": task.label in STOPPED,
             "blocked": is_blocked,
             "completed": task.phase == "done",
         }

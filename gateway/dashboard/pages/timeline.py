@@ -47,12 +47,12 @@ async def timeline(context: PageContext) -> Response:
     search = TextSearch(context.gateway.log, filters.search.strip())
     lines, cursor = await _lines(context.gateway.log, filters, search)
     sessions = await context.all_sessions()
-    labels = {each.session_id: each.label for each in sessions}
+    cancelled = {each.session_id for each in sessions if each.label == "cancelled"}
     return await context.page(
         "timeline.html",
         filters=filters,
-        lines=[line.in_session(labels.get(line.envelope.session_id, "running")) for line in lines],
         excerpts=search.excerpts,
+        lines=[line.knowing(cancelled) for line in lines],
         cursor=cursor,
         topics=get_args(Topic),
         sessions=sessions,

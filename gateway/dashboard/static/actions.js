@@ -1,5 +1,6 @@
 // Sends a form that has `data-post` to the API, as JSON. Empty fields are left out.
 //   data-confirm  a question to ask first       data-done  words to show afterwards (a button's own come first)
+//                 With a field named `reason`, it asks for that too.
 //   data-then     a URL to open afterwards, with {names} from the reply
 //   data-once     sending the same again records nothing, even after it succeeded
 //   data-needs    on a button: the name of a field that must not be blank, and `data-lacking` is what to say if it is
@@ -97,7 +98,7 @@ export function submit(form, submitter) {
     form.elements[needs].focus();
     return refuse(form, lacking);
   }
-  if (question && !confirmed(question)) return;
+  if (question && !confirmed(question, form.elements.reason)) return;
   const clear = clearing(form);
   return attempt(form, async () => {
     const body = { ...bodyOf(form, submitter), ...(await extraFields.get(form)?.()) };

@@ -14,9 +14,13 @@ export function withCode(words) {
   return words.split(CODE).map((part, place) => (place % 2 ? element("code", { textContent: part }) : part));
 }
 
-// The browser's own dialog shows only plain text.
-export function confirmed(question) {
-  return confirm(question.replace(CODE, "“$1”"));
+// The browser's own dialog shows only plain text. If there is a field `reason`, the dialog also fills that in.
+export function confirmed(question, reason) {
+  const words = question.replace(CODE, "“$1”");
+  if (!reason) return confirm(words);
+  const given = prompt(`${words}\n\nWhy? You can leave this empty.`, reason.value);
+  if (given !== null) reason.value = given;
+  return given !== null;
 }
 
 function notice(words, tone) {

@@ -17,6 +17,7 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateAnswered, GateOpened
 from wakeline.contracts.gateway import (
     Answer,
+    Cancellation,
     NewIntervention,
     NewMessage,
     Recorded,
@@ -199,10 +200,11 @@ def _require_own_pause(session: SessionView, task_id: str | None, paused: set[st
         raise Refused("conflict", f"the session has stopped, and {trouble}; leave out --task to resume it")
 
 
-async def cancel(prefix: str | None, task_id: str | None, *, as_json: bool) -> int:
+async def cancel(prefix: str | None, task_id: str | None, reason: str, *, as_json: bool) -> int:
     async with connect() as connection:
         session_id = (await connection.find(prefix, unfinished=True)).session_id
-        recorded = await connection.client.cancel(session_id, Steering(task_id=task_id, by=person()))
+        cancellation = Cancellation(task_id=task_id, reason=connection.secrets.mask(reason), by=person())
+        recorded = await connection.client.cancel(session_id, cancellation)
         for edit in this_machine.manual_edits(connection.home, session_id):
             if task_id in (None, edit.task_id):
                 Screen().note(f"Your copy of the files of {edit.task_id} stays in {edit.folder}", "yellow")

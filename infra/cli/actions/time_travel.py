@@ -18,6 +18,7 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.history import ArchiveQuery, FilesAtEvent, ReadFilesAtEvent
 from wakeline.contracts.settings import SandboxKind
 from wakeline.contracts.workspace import CommandResult
+from wakeline.gateway.views.standing import cancelled_sessions
 from wakeline.launcher import this_machine
 
 INCOMPLETE = 1
@@ -27,7 +28,7 @@ async def replay(prefix: str, until: int | None, task_id: str | None, agent_id: 
     screen = Screen()
     async with connect() as connection:
         history = await connection.client.history((await connection.find(prefix)).session_id)
-    events = list(record.with_tasks(history))
+    events, cancelled = list(record.with_tasks(history)), cancelled_sessions(history)
     record.require("task", task_id, [task for _, task in events])
     record.require("agent", agent_id, [envelope.data.get("agent_id") for envelope in history])
     for envelope, task in events:
@@ -38,7 +39,7 @@ async def replay(prefix: str, until: int | None, task_id: str | None, agent_id: 
         if as_json:
             screen.json(envelope.model_dump(mode="json"))
         else:
-            timeline.show(screen, envelope, task)
+            timeline.show(screen, envelope, task, cancelled)
 
 
 async def request(prefix: str, seq: int, *, as_json: bool) -> None:

@@ -21,14 +21,14 @@ from wakeline.cli.terminal.timeline import progress_line
 from wakeline.contracts.ask import Ask, NewFollowUp, NewProfile, plain_intent
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateOpened
-from wakeline.contracts.gateway import Answer, NewMessage, Recorded, Resumption, SessionView, Steering
+from wakeline.contracts.gateway import Answer, Cancellation, NewMessage, Recorded, Resumption, SessionView, Steering
 from wakeline.contracts.live import LiveFrame
 from wakeline.contracts.worker import RunOptions
 from wakeline.gateway.client import Unreachable
 from wakeline.gateway.problems import reason_of
 from wakeline.gateway.views.wording import closing_lines, spaced
 
-COMMANDS = "/approve [GATE], /reject [GATE] WHY, /pause, /resume, /cancel, /profile NAME, /plan TEXT"
+COMMANDS = "/approve [GATE], /reject [GATE] WHY, /pause, /resume, /cancel [WHY], /profile NAME, /plan TEXT"
 GATE_ID = re.compile(r"(plan|final|host)\d+|\S+\.\S*\d")
 
 
@@ -115,7 +115,7 @@ class ChatTab:
             case "/pause":
                 await self._client.pause(name, Steering(by=person()))
             case "/cancel":
-                await self._tell(name, await self._client.cancel(name, Steering(by=person())))
+                await self._tell(name, await self._client.cancel(name, Cancellation(reason=rest, by=person())))
             case "/profile":
                 await self._client.change_profile(name, NewProfile(profile=rest.strip(), by=person()))
             case "/resume":

@@ -80,9 +80,14 @@ def pause(
 
 
 @commands.command()
-def cancel(session: OpenSession = None, task: Task = None, as_json: Json = False) -> None:
+def cancel(
+    session: OpenSession = None,
+    task: Task = None,
+    reason: Annotated[str, typer.Option("--reason", "-m", metavar="TEXT", help="Why, for the record.")] = "",
+    as_json: Json = False,
+) -> None:
     """Give up on a session or a task. Finished tasks are still delivered, and `branch` gives the rest."""
-    execute(actions.sessions.cancel(session, task, as_json=as_json))
+    execute(actions.sessions.cancel(session, task, reason, as_json=as_json))
 
 
 @commands.command()

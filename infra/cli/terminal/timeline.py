@@ -1,6 +1,6 @@
 """Events on the terminal: a line of progress, an entry of `wakeline replay`, or the step that blame or bisect found."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from wakeline.cli.terminal.screen import TONE_STYLES, Line, Screen, one_line
 from wakeline.contracts import agent, session, workspace
@@ -26,10 +26,10 @@ def progress_line(envelope: Envelope, repository: Repository | None) -> Line | N
     return one_line(line.about(line.task_id) + reason, 240), TONE_STYLES.get(line.tone, "")
 
 
-def show(screen: Screen, envelope: Envelope, task_id: str | None) -> None:
+def show(screen: Screen, envelope: Envelope, task_id: str | None, cancelled: Container[str]) -> None:
     if (line := narrate(envelope, TRACE)) is None:
         return
-    event = envelope.event
+    line, event = line.knowing(cancelled), envelope.event
     words = one_line(line.about(event.agent_id if isinstance(event, agent.AgentEvent) else task_id), 300)
     if isinstance(event, session.Claim | session.RunImported):
         words += f" ({envelope.session_id}, {envelope.time:%Y-%m-%d}, times are UTC)"
