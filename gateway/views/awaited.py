@@ -3,6 +3,7 @@
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.gateway import SessionView, TaskView
 from wakeline.contracts.model.task import SETTLED
+from wakeline.gateway.views.standing import STOPPED
 
 _REVIEWS = ("peer_review", "planner_review")
 
@@ -61,8 +62,10 @@ def is_released(before: SessionView, after: SessionView) -> bool:
 
 
 def is_stranded(session: SessionView) -> bool:
-    """It has stopped short of its end, and waits for nothing but a resume."""
-    return session.status == "waiting" and (session.is_closing or not awaited(session))
+    """It does not move until a person acts, and has no open gate to say so."""
+    if session.is_closing:
+        return is_stopped(session)
+    return session.label in STOPPED and not session.gates
 
 
 def dropped_with(session: SessionView, task_id: str | None) -> list[TaskView]:

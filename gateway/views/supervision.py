@@ -110,7 +110,7 @@ def measure(
     relevant = present or [each for each in sessions if each.view.status != "interrupted"]
     guardian, conductor = (_service(name, relevant, heartbeats, now) for name in ("guardian", "conductor"))
     trajectories = [_trajectory(each, task) for each in present for task in each.view.tasks if _is_coding(each, task)]
-    agents, coherence = _agents(present, trajectories), _coherence(present)
+    agents, coherence = _agents(sessions, present, trajectories), _coherence(present)
     interventions = [one for each in sessions for one in each.findings.interventions.values()]
     interventions.sort(key=lambda one: -one.seq)
     points = sorted((point for each in sessions for point in each.findings.assessments), key=lambda point: point.time)
@@ -176,13 +176,18 @@ def _trajectory(session: SupervisedSession, task: TaskView) -> health.Trajectory
     return health.Trajectory.model_validate(dict(task) | {"is_stuck": is_stopped or is_silent})
 
 
-def _agents(present: Sequence[SupervisedSession], trajectories: Sequence[health.Trajectory]) -> health.AgentCounts:
+def _agents(
+    sessions: Sequence[SupervisedSession],
+    present: Sequence[SupervisedSession],
+    trajectories: Sequence[health.Trajectory],
+) -> health.AgentCounts:
     tasks = [task for each in present for task in each.view.tasks if task.agent_id]
     stuck = {(each.session_id, each.task_id) for each in trajectories if each.is_stuck}
+    started = (task for each in sessions for task in each.view.tasks if task.agent_id)
     others = [task for task in tasks if (task.session_id, task.task_id) not in stuck]
     return health.AgentCounts(
         ok=sum(task.label not in ("failed", "cancelled", *WAITING) for task in others),
-        waiting=sum(task.label in WAITING for task in others),
+        waiting=sum(task.label in WAITING and (task.session_id, task.task_id) not in stuck for task in started),
         stuck=len(stuck),
         failed=sum(len(task.takeovers) + (task.phase == "failed") for task in tasks),
     )

@@ -93,7 +93,9 @@ def test_cancel_delivers_the_finished_tasks_keeps_the_rest_for_a_branch_and_call
     session = world.run(crew, "--test", "true").session
     spent = len(world.model.requests)
 
-    assert f"wakeline branch {session}" in world.cli("cancel", session).stdout
+    assert f"wakeline branch {session}" in world.cli("cancel", session, "-m", "Out of time.").stdout
+    assert "): Out of time." in world.cli("status", session).stdout
+    assert "Session ended as cancelled" in world.cli("replay", session).stdout
     unfinished = world.cli("branch", session).stdout.strip()
 
     (ended,) = world.data(session, "SESSION_ENDED")

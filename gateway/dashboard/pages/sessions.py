@@ -36,7 +36,7 @@ async def command(context: PageContext) -> Response:
     return await context.page(
         "command.html",
         is_cluster=is_cluster,
-        stranded=[each.view for name, each in index.items() if is_stranded(each.view) and name not in queued],
+        stranded=[each for each in await context.all_sessions() if is_stranded(each) and each.session_id not in queued],
         recent=recent,
         filterable=await context.repositories(),
         max_images=MAX_GOAL_IMAGES,

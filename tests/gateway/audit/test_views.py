@@ -5,7 +5,7 @@ from tests.gateway.story import AGENT, SETTINGS, created, gate, replied, reposit
 from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.conductor import GateAnswered, GateWithdrawn, TaskCompleted, TaskFailed, TaskMoved
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.session import RunImported, SessionEnded, SessionForked, SessionSuspended
+from wakeline.contracts.session import CancelRequested, RunImported, SessionEnded, SessionForked, SessionSuspended
 from wakeline.contracts.workspace import FilesEdited, Snapshot
 
 DOC = Path(__file__).parents[3] / "docs" / "audit.md"
@@ -54,6 +54,16 @@ def test_an_unknown_price_makes_each_total_unknown(views):
         totals = views.rows(f"SELECT session_id, model_calls, cost_usd, known_cost_usd FROM {view} ORDER BY seq")
         assert totals == expected
     assert views.rows("SELECT total_cost(cost_usd) FROM model_calls") == [(None,)]
+
+
+def test_a_session_is_cancelled_only_by_a_cancellation_of_the_whole(views):
+    views.add("a", started(), CancelRequested(task_id="T1", by="ana", reason="Not this"))
+    views.add("b", started(), CancelRequested(by="bo", reason="Too late"), CancelRequested(by="bo"))
+
+    assert views.rows("SELECT cancelled_by, cancel_reason FROM sessions ORDER BY seq") == [
+        (None, None),
+        ("bo", "Too late"),
+    ]
 
 
 def test_a_resumed_session_stays_one_row(views):

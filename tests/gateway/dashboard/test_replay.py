@@ -1,6 +1,9 @@
+import pytest
+
 from tests.gateway.dashboard.transcripts import OPENING, completed, edited, said, used
-from tests.gateway.story import envelopes, forked, replied
+from tests.gateway.story import ENDED, envelopes, forked, replied, started
 from wakeline.contracts.conductor import TaskMoved
+from wakeline.contracts.session import CancelRequested
 from wakeline.gateway.dashboard import replay
 from wakeline.gateway.dashboard.comparison import compare
 from wakeline.gateway.dashboard.replay import KEYFRAME_EVERY, ReplayIndex
@@ -42,6 +45,23 @@ def test_a_frame_holds_nothing_from_later_and_stays_small_in_a_long_session():
     assert len(late.cards) <= replay.CONVERSATION_EVENTS
     assert len(late.changes.edits) + late.changes.earlier_edits == 1200
     assert len(replay.tracks(index)[1].marks["edit"]) <= replay.SLOTS + 1
+
+
+@pytest.mark.parametrize("cancelled", ["s1", "s2"])
+def test_each_ending_in_a_fork_says_whether_its_own_session_was_cancelled(cancelled):
+    events = {"s1": [started()], "s2": [forked()]}
+    events[cancelled].append(CancelRequested(by="ana"))
+    owned = [(name, event) for name, own in events.items() for event in (*own, ENDED)]
+    history = envelopes(*(event for _, event in owned))
+    index = indexed(
+        each.model_copy(update={"session_id": name}) for each, (name, _) in zip(history, owned, strict=True)
+    )
+
+    cards = replay.frame(index, index.last, None).cards
+
+    assert {card.envelope.session_id: card.line.words for card in cards if card.envelope.event == ENDED} == {
+        name: f"Session ended as {'cancelled' if name == cancelled else 'failed'}" for name in events
+    }
 
 
 def test_a_fork_is_compared_from_the_last_shared_event_and_parts_at_the_first_call_that_differs():

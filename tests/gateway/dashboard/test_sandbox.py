@@ -117,7 +117,7 @@ def test_sandboxes_are_searched_filtered_and_failed_and_the_theme_is_kept(served
 
     page.once("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Mark as failed").click()
-    page.get_by_role("link", name="Failed 1").click()
+    page.get_by_role("link", name="Failed or cancelled 1").click()
     page.get_by_label("Switch between light and dark").click()
     page.reload()
 

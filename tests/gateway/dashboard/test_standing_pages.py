@@ -13,9 +13,10 @@ from tests.gateway.views.test_standing import (
     answer,
     dropped,
     merged,
+    stopped,
 )
 from wakeline.contracts.reviewer import ReviewSubmitted
-from wakeline.contracts.session import SessionEnded
+from wakeline.contracts.session import PauseRequested, SessionEnded
 from wakeline.gateway.github import issues
 
 TASK_BADGES = {
@@ -31,6 +32,8 @@ def test_a_session_that_waits_or_has_lost_its_worker_says_so_on_every_page(serve
     for path, part in TASK_BADGES.items():
         visit(page, path)
         expect(page.locator(f"{part} .badge")).to_have_text("Interrupted")
+    visit(page, "/")
+    expect(page.locator("#stranded-s1").get_by_role("button", name="Resume")).to_be_visible()
 
     served.enter(hosted(served.log))
     served.append(QUESTION)
@@ -40,10 +43,18 @@ def test_a_session_that_waits_or_has_lost_its_worker_says_so_on_every_page(serve
         expect(page.locator(f"{part} .badge")).to_have_text("Waiting for answer")
         expect(page.locator("#overall")).to_have_text("1 waiting")
 
+    for status, cards in {"waiting_for_you": 1, "active": 0}.items():
+        visit(page, f"/board?session_id=s1&status={status}")
+        expect(page.locator("#task-T1")).to_have_count(cards)
     visit(page, "/sandboxes")
     expect(page.locator("#statuses a")).to_contain_text(["Waiting for you 1", "Running 0"])
     visit(page, "/sessions/s1")
     expect(page.locator("h1")).to_have_text("Issue #7: Totals: off by one")
+
+    served.append(answer(comment="Yes"), PauseRequested(cause="budget", reason="It has spent $1."), stopped("budget"))
+    visit(page, "/")
+    expect(page.locator("#stranded-s1")).to_contain_text("It has spent $1.")
+    expect(page.locator("#stranded-s1 .badge")).to_have_text("Waiting for budget")
 
 
 def test_a_cancelled_session_leads_with_its_result_and_keeps_the_reasons(served, page):

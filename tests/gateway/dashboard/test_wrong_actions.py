@@ -138,12 +138,13 @@ def test_a_rejection_needs_a_reason_and_giving_up_is_confirmed_and_says_where_th
     page.get_by_role("button", name="Give up").click()  # With no listener, the confirmation is declined.
     assert recorded(served) == []
 
-    page.once("dialog", lambda confirmation: confirmation.accept())
+    page.once("dialog", lambda confirmation: confirmation.accept("Wrong repository"))
     page.get_by_role("button", name="Give up").click()
 
     expect(page.locator(".gate")).to_have_count(0)
     assert recorded(served, "task_id") == [("CANCEL_REQUESTED", None)]
     served.append(ENDED)
+    expect(page.locator("#decisions .verbatim")).to_have_text("Wrong repository")
     expect(page.locator("#next code")).to_have_text("wakeline branch s1")
 
 

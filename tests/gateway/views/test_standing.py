@@ -145,7 +145,12 @@ def test_an_interrupted_session_holds_its_clocks_at_its_last_step():
 
 @pytest.mark.parametrize(
     ("events", "expected"),
-    [([], (100, 0, 1, 0)), ([QUESTION], (None, 1, 0, 1)), ([assigned("T2"), QUESTION], (100, 1, 1, 1))],
+    [
+        ([], (100, 0, 1, 0)),
+        ([QUESTION], (None, 1, 0, 1)),
+        ([QUESTION, stopped("question")], (None, 1, 0, 1)),
+        ([assigned("T2"), QUESTION], (100, 1, 1, 1)),
+    ],
 )
 def test_what_waits_is_not_counted_as_healthy(events, expected):
     session = supervision.SupervisedSession(view_of(*CODING, *events), supervision.SessionFindings())
