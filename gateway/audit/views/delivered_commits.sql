@@ -35,6 +35,15 @@ WITH deliveries AS (
     LEFT JOIN (FROM facts.history WHERE type IN ('TASK_CREATED', 'TASK_ASSIGNED', 'TASK_RETURNED')) AS turns
         ON turns.session_id = merges.session_id AND turns.task_id = merges.task_id AND turns.seq < merges.seq
     GROUP BY ALL
+), unshown AS (
+    -- The final gate of a follow-up shows only what was not delivered before it.
+    SELECT work.session_id, position, opened.seq
+    FROM work
+    JOIN deliveries USING (session_id, position)
+    JOIN (FROM facts.history WHERE type = 'FOLLOW_UP_REQUESTED') AS asked USING (session_id)
+    JOIN facts.milestones AS own ON own.seq = asked.seq
+    JOIN facts.milestones AS opened ON opened.session_id = own.session_id AND opened.type = 'GATE_OPENED'
+    WHERE deliveries.seq BETWEEN work.seq AND asked.seq
 ), approvers AS (
     SELECT
         session_id, position,
@@ -43,6 +52,8 @@ WITH deliveries AS (
         list(closed_seq ORDER BY closed_seq) AS seqs
     FROM work
     JOIN (FROM facts.gates WHERE status = 'approved') AS gates USING (session_id)
+    ANTI JOIN unshown
+        ON unshown.session_id = work.session_id AND unshown.position = work.position AND unshown.seq = gates.seq
     WHERE CASE kind
         WHEN 'final' THEN gates.seq > work.seq
         WHEN 'task' THEN gates.task_id = work.task_id AND gates.seq BETWEEN coded_seq AND work.seq

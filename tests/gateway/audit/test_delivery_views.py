@@ -56,6 +56,19 @@ def test_a_commit_has_the_approvals_that_cover_it_and_no_others(family):
     ]
 
 
+def test_a_follow_ups_approver_is_not_named_for_an_earlier_commit_that_was_signed_since(views):
+    views.add("first", started(), merged("T1"), *answered("f1", "final", "ann"), delivered("a"))
+    views.add("more", forked("first", str(views.projection.last_seq())), FollowUpRequested(text="More", by="cy"))
+    views.add("more", merged("T2"))
+    before_the_gate = str(views.projection.last_seq())
+    views.add("more", *answered("f2", "final", "cy"), delivered("bc"))
+    views.add("fork", forked("more", before_the_gate), *answered("f2", "final", "dee"), delivered("de"))
+
+    rows = views.rows("SELECT commit_id[1], task_id, approved_by FROM delivered_commits ORDER BY 1")
+    assert rows[:3] == [("a", "T1", ["ann"]), ("b", "T1", ["ann"]), ("c", "T2", ["cy"])]
+    assert rows[3:] == [("d", "T1", ["ann", "dee"]), ("e", "T2", ["dee"])], "a fork's gate shows everything"
+
+
 def test_answers_are_inherited_through_every_kind_of_fork_up_to_where_it_branched(family):
     first = ["first plan", "first t1", "first t2", "first f1"]
 
