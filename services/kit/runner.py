@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic
 
 from wakeline.contracts.base import Event, Refused, Unavailable, UpgradeNeeded
@@ -174,6 +175,12 @@ class _SessionLog:
 
     async def record(self, source: str, events: Sequence[Event], *, if_unchanged: bool = False) -> None:
         """Store events, and wait until they are folded in. After a conflict, wait for the event that caused it."""
+        awaited = await self.append(source, events, if_unchanged=if_unchanged)
+        while self.seq < awaited or self.stopped:
+            await self.next_event()
+
+    async def append(self, source: str, events: Sequence[Event], *, if_unchanged: bool = False) -> int:
+        """Gives the `seq` by which the fold has the events, or else what kept them out."""
         seen = self.seq
         streams = {f"{self.id}/{name}" for event in events for name in self._relied_on(event) if if_unchanged}
         try:
@@ -185,15 +192,13 @@ class _SessionLog:
                 expected={stream: self.versions.get(stream, 0) for stream in streams},
                 holding=[self.lease, *([seat_lease(self.id, self.seat.taken)] if self.seat else [])],
             )
-            awaited = appended.last_seq
         except Refused as refused:
             if refused.code == "storage":
                 raise LogLost(refused.detail) from refused
             if refused.code not in ("conflict", "fenced"):
                 raise
-            awaited = seen + 1
-        while self.seq < awaited or self.stopped:
-            await self.next_event()
+            return seen + 1
+        return appended.last_seq
 
     def _relied_on(self, event: Event) -> tuple[str, ...]:
         """A stop relies on the open gates, or an answer that came just before it would leave the session stranded."""
@@ -207,7 +212,13 @@ class _Runner(Generic[State, Effect]):
     def __init__(self, session: _SessionLog, service: Service[State, Effect], parameters: Parameters) -> None:
         self.service = service
         self.context = Context(
-            session.id, session.log, lambda: self._state, self._record, parameters, next_event=session.next_event
+            session.id,
+            session.log,
+            lambda: self._state,
+            self._record,
+            partial(session.append, service.name),
+            parameters,
+            next_event=session.next_event,
         )
         self._session = session
         self._state = service.decider.initial

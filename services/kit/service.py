@@ -27,6 +27,8 @@ class Context(Generic[State]):
     """The fold so far."""
     record: Callable[[Sequence[Event]], Awaitable[None]]
     """Stores events, such as progress, from an effect that is still running."""
+    append: Callable[[Sequence[Event]], Awaitable[object]]
+    """Stores events that no decision needs. It does not wait for the fold, so it works while the session stops."""
     parameters: Parameters = field(default_factory=dict)
     """How this process reaches each model."""
     live_agents: list[Callable[[], Sequence[str]]] = field(default_factory=list)

@@ -40,7 +40,7 @@ class SessionResources:
         own_clone = self.folder / ".clone.git" if repository.hidden_future else None
         self.clone = Clone(cache, repository, state.earlier, own_clone)
         self.permissions = HostPermissions(context, self.folder / ".gates")
-        self.traffic = Traffic(context.record, self._log.secrets)
+        self.traffic = Traffic(context.append, self._log.secrets)
         asked = self.settings
         chosen = own
         if asked.sandbox != "remote":
@@ -112,6 +112,7 @@ class SessionResources:
 
     async def close(self) -> None:
         await asyncio.gather(*(workspace.stop() for workspace in self._workspaces.values()))
+        await self.traffic.record_the_rest()
         if self._environments:
             await asyncio.to_thread(self._environments.close)
         if self._context.state().session.ending:

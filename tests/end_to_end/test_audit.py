@@ -98,7 +98,11 @@ def test_the_documented_queries_tell_the_story_of_a_session(world):
             {"host": "127.0.0.2", "port": site, "result": "reached", "use": "coder", "connections": 13},
             {"host": "127.0.0.2", "port": other, "result": "refused", "use": "web_fetch", "connections": 1},
         ],
-        "Which commands name a network tool or credentials?": [{"command": "cat .env", "exit_code": 1}],
+        "Did an agent reach for the network or for credentials?": [
+            {"command": "cat .env", "exit_code": 1},
+            {"port": site, "result": "reached", "connections": 13},
+            {"port": other, "result": "refused", "connections": 1},
+        ],
         "Whose work do reviewers send back?": [
             {"coder_model": "openai/a", "reviewer": "openai/b", "reviews": 2, "sent_back": 1},
             {"coder_model": "openai/a", "reviewer": "openai/lead", "reviews": 1, "sent_back": 0},

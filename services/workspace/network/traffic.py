@@ -22,6 +22,8 @@ MAX_HOSTS = 100
 MAX_NAME_CHARS = 253
 NEW_HOST_SECONDS = 1
 KNOWN_HOST_SECONDS = 10
+CLOSING_SECONDS = 3
+_LOST = "the hosts that sandboxes contacted could not be recorded"
 _SHARED: dict[str, NetworkUse] = {"checks": "check", "setup": "setup"}
 
 
@@ -45,7 +47,7 @@ def origin_of(sandbox: str, state: State) -> Origin:
 
 
 class Traffic:
-    def __init__(self, record: Callable[[Sequence[Event]], Awaitable[None]], secrets: Secrets) -> None:
+    def __init__(self, record: Callable[[Sequence[Event]], Awaitable[object]], secrets: Secrets) -> None:
         self._record = record
         self._secrets = secrets
         self._named: defaultdict[tuple[Origin, ConnectionResult], set[Host]] = defaultdict(set)
@@ -68,6 +70,13 @@ class Traffic:
             if time.monotonic() >= self._due:
                 await self.record()
 
+    async def record_the_rest(self) -> None:
+        """Once the sandboxes have stopped. A store that is away must not hold up the session's stop."""
+        try:
+            await asyncio.wait_for(self.record(), CLOSING_SECONDS)
+        except TimeoutError:
+            logger.exception(_LOST)
+
     async def record(self) -> None:
         """Never raises, or the runner would do the work again. Its own next append finds a store that has failed."""
         async with self._recording:
@@ -79,7 +88,7 @@ class Traffic:
             try:
                 await self._record([_event(origin, each, secrets) for origin, each in counts.items()])
             except (LogLost, Refused, Unavailable):
-                logger.exception("the hosts that sandboxes contacted could not be recorded")
+                logger.exception(_LOST)
 
 
 def _event(origin: Origin, counts: Counter[tuple[Host | None, ConnectionResult]], secrets: Secrets) -> HostsContacted:

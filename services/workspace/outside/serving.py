@@ -169,6 +169,7 @@ class OutsideAgents:
                     await self._close(process)
                     process = None
                 events = await self._step_events(request, process)
+                await self._resources.traffic.record()
 
                 async def record(stored: Sequence[Event]) -> None:
                     await self._context.record([*events, *stored])

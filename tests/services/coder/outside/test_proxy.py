@@ -54,7 +54,7 @@ class Proxied:
         settings.setdefault("prices", {each: Price(input=1, output=10) for each in (model, *side_models)})
         session = SimpleNamespace(settings=Settings(models=Models(default=model), **settings), meter=Meter())
         state = SimpleNamespace(session=session, agents={"a": SimpleNamespace(lost_calls=0)})
-        context = Context("s1", SimpleNamespace(secrets=Secrets()), lambda: state, self.record, parameters or {})
+        context = Context("s1", SimpleNamespace(secrets=Secrets()), lambda: state, self.record, None, parameters or {})
         start = AgentStarted.model_construct(agent_id="a", task_id="T1", role="coder", model=model, outside="x")
         agent = OutsideAgent(command=("x",), provider=model.partition("/")[0], side_models=side_models)
         self.proxy = ModelProxy(context, start, agent, os.environ, self.admit)

@@ -4,6 +4,7 @@ from tests.services.workspace.network.browsing import answer, contacts, fetch, s
 from tests.support.waiting import eventually
 from tests.support.web import serving
 from wakeline.contracts.conductor import CommandsAdopted, GateOpened
+from wakeline.contracts.network import HostsContacted
 from wakeline.contracts.session import SessionForked
 from wakeline.contracts.workspace import ChecksCompleted
 from wakeline.services.workspace.folders import remove_folder
@@ -45,6 +46,20 @@ async def test_set_ups_checks_and_a_command_that_is_still_running_have_their_hos
 
     await eventually(has_the_coders)
     assert await contacts(bench) == {(use, site.host, "reached"): 1 for use in ("setup", "check", "coder")}
+
+
+async def test_the_connections_of_a_command_that_a_stop_cuts_off_are_all_counted(bench, site):
+    await bench.start({"a": ""}, allowed=(site.host,))
+    await bench.say(bench.use("Bash", command=f"while :; do {fetch(site.host)}; sleep 0.05; done"))
+    (first,) = (await bench.first(HostsContacted)).hosts
+
+    async def has_gone_on():
+        return len(site.asked) > first.connections
+
+    await eventually(has_gone_on)
+    await bench.stop()
+
+    assert (await contacts(bench))["coder", site.host, "reached"] >= len(site.asked)
 
 
 async def test_an_allowed_name_is_no_way_to_loopback(bench, tmp_path):

@@ -44,7 +44,9 @@ class Coder:
             session.seq = await bench.log.head()
 
         self._catch_up = catch_up
-        self.context = Context(bench.id, bench.log, lambda: SimpleNamespace(session=session), None, next_event=catch_up)
+        self.context = Context(
+            bench.id, bench.log, lambda: SimpleNamespace(session=session), None, None, next_event=catch_up
+        )
 
     def configure(self, **fields):
         self.bench.agents["mine"] = OutsideAgent(**{"command": ("python3", str(self.script)), **fields})
