@@ -18,7 +18,7 @@ from wakeline.contracts.health import AlignmentPoint, Intervention
 from wakeline.contracts.model.task import SETTLED
 from wakeline.contracts.session import Claim, SessionEnded, SessionForked
 from wakeline.contracts.settings import Limits
-from wakeline.gateway.views.standing import WAITING
+from wakeline.gateway.views.standing import STOPPED, WAITING
 
 SUPERVISORS = ("guardian", "conductor")
 MISSED_BEATS = 2
@@ -120,7 +120,7 @@ def measure(
         time=now,
         session_id=session_id,
         overall=_overall(present, (guardian, conductor), parts),
-        sessions_waiting=sum(each.view.label in WAITING for each in sessions),
+        sessions_waiting=sum(each.view.label in STOPPED for each in sessions),
         guardian=guardian,
         conductor=conductor,
         agents=agents,

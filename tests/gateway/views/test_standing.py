@@ -158,6 +158,11 @@ def test_what_waits_is_not_counted_as_healthy(events, expected):
     assert (health.overall, health.sessions_waiting, health.agents.ok, health.agents.waiting) == expected
 
 
+def test_an_interrupted_session_counts_as_waiting_for_a_person():
+    session = supervision.SupervisedSession(interrupted(view_of(*CODING)), supervision.SessionFindings())
+    assert supervision.measure([session], supervision.Heartbeats(START), START).sessions_waiting == 1
+
+
 def test_peoples_decisions_are_kept_with_their_reasons():
     view = view_of(
         *(gate("a"), answer("a", automatic=True)),
