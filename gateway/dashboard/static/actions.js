@@ -6,9 +6,9 @@
 //   data-needs    on a button: the name of a field that must not be blank, and `data-lacking` is what to say if it is
 //   data-json     on a field: its value is JSON. A name such as `call.tool` makes a nested object,
 //                 and `items.0.goal` a list.
-// The form then hears `wakeline:posted`, with the reply, and is emptied unless that event is cancelled.
+// The form then hears `wakeline:posted`, with the reply and the `body` sent, and is emptied unless that is cancelled.
 
-import { clearing, fieldsOf, handBackLost, keep } from "./drafts.js";
+import { clearing, currentCopy, fieldsOf, handBackLost, keep } from "./drafts.js";
 import { mayLeave, refresh } from "./live.js";
 import { confirmed, refuse, toast, withCode } from "./notices.js";
 import { guardingClicks, rest } from "./stray-clicks.js";
@@ -85,7 +85,9 @@ async function attempt(form, work) {
   try {
     await work();
   } catch (error) {
-    showFailure(form, error);
+    // With no answer it may have arrived, so its draft stays marked as sent.
+    if (error.message !== NO_ANSWER) keep(currentCopy(form));
+    showFailure(currentCopy(form), error);
   } finally {
     form.ariaBusy = null;
   }
@@ -106,7 +108,7 @@ export function submit(form, submitter) {
     if (!("once" in form.dataset)) tickets.delete(form);
     if (submitter) rest(submitter, "acted");
     const posted = new CustomEvent("wakeline:posted", { bubbles: true, cancelable: true, detail: reply });
-    if (form.dispatchEvent(posted)) clear();
+    if (form.dispatchEvent(Object.assign(posted, { body }))) clear();
     guardingClicks(() => form.closest("dialog:not(.drawer)")?.close());
     const said = [done, reply.note].filter(Boolean).join(" ");
     if (said) toast(said, reply.effect === "waiting" || reply.also_dropped?.length ? "warn" : "good");
@@ -147,12 +149,12 @@ function valueOf(field) {
 }
 
 // The command box opens the session that it set going. Otherwise it shows the reply, and keeps the repository and the
-// options, and also the words if they were not understood.
+// options, and also the words if they were not understood or have been changed since.
 document.getElementById("ask")?.addEventListener("wakeline:posted", (event) => {
-  const { detail, target: form } = event;
+  const { detail, body, target: form } = event;
   if (detail.session) return location.assign(`/sessions/${encodeURIComponent(detail.session.session_id)}`);
   event.preventDefault();
-  if (detail.intent) form.elements.text.value = "";
+  if (detail.intent && form.elements.text.value === body.text) form.elements.text.value = "";
   keep(form);
   const words = detail.reply.replace(/or name the intent\.$/, "or press Start session.");
   Object.assign(document.getElementById("reply"), { hidden: false }).replaceChildren(...withCode(words));

@@ -119,6 +119,9 @@ async function render({ isAsked = false } = {}) {
   // The gateway's own page says what is wrong with the URL. With no gateway, loading would end on the browser's.
   if (!fresh && isAsked) return isRefused ? location.reload() : toast(CUT_OFF, "bad");
   if (!fresh || turn !== renderings) return;
+  // Someone else has signed in from another tab, and this one would act in their name.
+  const who = fresh.getElementById("who");
+  if (who && !who.isEqualNode(document.getElementById("who"))) return location.reload();
   const detail = { fresh, hasMoved: url !== shown };
   shown = url;
   const update = () => {

@@ -1,6 +1,7 @@
 from playwright.sync_api import expect
 
 from tests.gateway.dashboard.browsing import HOSTILE, up, visit
+from tests.gateway.dashboard.test_forms import HOLD_POSTS
 from tests.support.crew import Crew
 from tests.support.pictures import halves, phone_photo, saved
 from tests.support.scripted_model import call
@@ -19,6 +20,12 @@ def test_the_command_box_gives_the_status_and_opens_an_answer(world, live):
     expect(live.locator("#reply")).to_have_text("There are no sessions yet.")
     expect(live.get_by_label("Repository")).to_have_value(str(world.repo))
     expect(live.get_by_label("Goal")).to_have_value("")
+    live.evaluate(HOLD_POSTS)
+    ask("status")
+    live.get_by_label("Goal").fill("Typed meanwhile")
+    live.evaluate("held[0]()")
+    expect(live.get_by_label("Goal")).to_have_value("Typed meanwhile")
+    live.reload()
     ask("Where is add?")
 
     expect(live.locator("#answer")).to_contain_text(HOSTILE)
@@ -61,6 +68,7 @@ def test_images_are_attached_to_a_goal_and_shown_with_those_that_were_read(world
 
         expect(page.get_by_alt_text("photo.jpg")).to_have_js_property("naturalWidth", 80)
         expect(page.get_by_alt_text(HOSTILE)).to_have_js_property("naturalWidth", 60)
-        page.get_by_role("link", name="Live logs").click()
+        # The link reads "Live logs" only until the agent asks its question.
+        page.get_by_role("link", name="Transcript").click()
         expect(page.get_by_alt_text("chart.gif")).to_have_js_property("naturalWidth", 30)
         page.close()

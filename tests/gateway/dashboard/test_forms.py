@@ -8,6 +8,7 @@ from tests.gateway.dashboard.test_wrong_actions import with_lessons
 from tests.gateway.story import TOKEN, created, gate, started
 from wakeline.contracts.conductor import GateWithdrawn
 from wakeline.gateway.audit.service import serve_audit
+from wakeline.gateway.dashboard.site import NAVIGATION
 
 # Each POST waits until the test calls `held[N]()`, which settles once the page has read the reply.
 HOLD_POSTS = """() => {
@@ -37,6 +38,11 @@ TOAST_FAULTS = """(controls) => {
   }).map((control) => control.outerHTML);
 }"""
 TOAST = "async (words) => (await import('/static/notices.js')).toast(words)"
+RAW_BACKTICKS = """async (url) => {
+  const page = new DOMParser().parseFromString(await (await fetch(url)).text(), "text/html");
+  for (const verbatim of page.querySelectorAll("option, textarea, pre, code, svg")) verbatim.remove();
+  return page.body.textContent.match(/.*`.*/g);
+}"""
 PHONE = {"width": 390, "height": 760}
 
 
@@ -152,6 +158,14 @@ def test_other_pages_keep_drafts_too_and_refuse_in_their_own_words(served, tab, 
     visit(page, "/sandbox/s1.T1")
     page.evaluate(TOAST, "It is sent.")
     expect(button(page, "Send")).to_be_in_viewport(ratio=1)
+
+
+def test_no_page_shows_a_titles_backticks(served, page):
+    for name in ("s1", "s2"):
+        served.append(started("Fix `it`"), created("T1", "A `task`"), gate("p", title="A `gate`"), session_id=name)
+    of_one = ("/sessions/s1", "/sandbox/s1.T1", "/replay/s1", "/board?task=T1", "/board?view=list")
+    for path in (*(path for _, path in NAVIGATION), *of_one):
+        assert page.evaluate(RAW_BACKTICKS, path) is None, path
 
 
 def test_back_brings_the_filters_back_with_the_list(served, page):
