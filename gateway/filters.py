@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from pydantic import BaseModel
 
 from wakeline.contracts.base import Refused
+from wakeline.contracts.batches import MAX_PARALLEL, BatchItemStarted
 from wakeline.contracts.envelope import EVENTS
 from wakeline.contracts.gateway import Cursor
 from wakeline.contracts.integrity import SYSTEM_SESSION
@@ -24,7 +25,7 @@ async def check_filters(log: Log, query: BaseModel) -> None:
         if session_id in (None, SYSTEM_SESSION):  # That one can be followed before its first event.
             return
         # The store itself refuses a session that was forgotten, and says so.
-        if not await _finds(log, ReadEvents(session_id=session_id, limit=1)):
+        if not await _finds(log, ReadEvents(session_id=session_id, limit=1)) and session_id not in await _reserved(log):
             raise no_such_session(str(session_id))
     except Refused:
         if isinstance(query, Cursor):
@@ -34,6 +35,12 @@ async def check_filters(log: Log, query: BaseModel) -> None:
 
 async def _finds(log: Log, wanted: ReadEvents) -> bool:
     return bool((await log.page(wanted)).envelopes)
+
+
+async def _reserved(log: Log) -> set[str]:
+    """A queue announces a session's id before that session's first event, and a client may follow it at once."""
+    latest = await log.page(ReadEvents(types=(BatchItemStarted.WIRE,), newest_first=True, limit=2 * MAX_PARALLEL))
+    return {each.event.session_id for each in latest.envelopes if isinstance(each.event, BatchItemStarted)}
 
 
 def _no_such_type(name: str) -> Refused:

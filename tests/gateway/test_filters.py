@@ -6,7 +6,7 @@ from websockets.exceptions import InvalidStatus
 
 from tests.gateway.story import ENDED, TOKEN, created, forked, repository, started
 from wakeline.contracts.base import Event, Refused
-from wakeline.contracts.batches import BatchOpened
+from wakeline.contracts.batches import BatchItemStarted, BatchOpened
 from wakeline.contracts.gateway import API
 from wakeline.contracts.integrity import Forget
 from wakeline.gateway.rest.routes import ENDPOINTS
@@ -50,6 +50,15 @@ async def test_every_filter_refuses_a_session_that_is_unknown_or_forgotten(log, 
             reply = await http.get(f"{path}?session_id={name}")
             assert reply.status_code == 404 and words in reply.text, path
     assert (await http.get(f"{API}/events?session_id=s2&log_id=restored")).json()["code"] == "stale_cursor"
+
+
+async def test_a_session_that_a_queue_has_announced_can_be_followed_before_it_begins(log, url, http):
+    start = BatchItemStarted(item_id="Q1", session_id="reserved", allowance_usd=1)
+    await log.append("queue-1", "test", [BatchOpened(kind="queue", by="test"), start])
+
+    assert await refusal_of_feed(url, "session_id=reserved") is None
+    assert (await http.get(f"{API}/events?session_id=reserved")).json()["events"] == []
+    assert (await http.get(f"{API}/events?session_id=other")).status_code == 404
 
 
 async def test_a_type_must_be_of_this_release_or_in_the_log(log, url, http):
