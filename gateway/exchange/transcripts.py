@@ -2,12 +2,15 @@
 
 from typing import Any
 
-CONVERT = "convert it to ATIF first, as with `uvx atif-make FILE -o run.json`, and name run.json instead"
+NAMES = {"claude": "Claude Code", "codex": "Codex"}
 
 
 def conversion_advice(first: Any) -> str | None:
     agent = _writer_of(first)
-    return agent and f"this is a {agent} transcript; {CONVERT}"
+    return agent and (
+        f"this is a {NAMES[agent]} transcript; convert the session that it saved to ATIF, and name run.json instead. "
+        f"In a clone of Wakeline, this runs Harbor's converter: `uv run examples/to_atif.py {agent} FILE run.json`"
+    )
 
 
 def _writer_of(first: Any) -> str | None:
@@ -18,10 +21,10 @@ def _writer_of(first: Any) -> str | None:
             | {"type": "file-history-snapshot"}
             | {"type": "system" | "result", "subtype": str(), "session_id": str()}  # From `claude -p`.
         ):
-            return "Claude Code"
+            return "claude"
         case (
             {"type": "session_meta" | "response_item" | "turn_context" | "event_msg", "payload": dict()}
             | {"type": "thread.started"}  # From `codex exec --json`.
         ):
-            return "Codex"
+            return "codex"
     return None

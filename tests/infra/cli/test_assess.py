@@ -135,7 +135,7 @@ def test_each_trajectory_gets_a_line_with_its_subagents_flags(tmp_path):
         ("", "no trajectory"),
         ("{", "cut short"),
         ("3", "not an ATIF"),
-        ('{"type": "session_meta", "payload": {}}', "uvx atif-make"),
+        ('{"type": "session_meta", "payload": {}}', "to_atif.py codex"),
         ('{"steps": []}', "agent"),
     ],
 )
