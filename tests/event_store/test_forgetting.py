@@ -69,7 +69,7 @@ async def holders(log):
     return {each.session_id async for each in log.read() if MARKER in each.model_dump_json()}
 
 
-async def test_a_session_leaves_only_its_record_and_what_others_need(log, tmp_path, store_place, request):
+async def test_a_session_leaves_only_its_record_and_what_others_need(log, store_place, on_disk):
     own, shared, unnamed = [await log.put(text) for text in (b"own", b"shared", b"read once")]
     await log.ask(NameBlobs(names={"page/1": own}))
     await log.append("a", "test", [imported(own), imported(shared), note(MARKER)])
@@ -80,12 +80,6 @@ async def test_a_session_leaves_only_its_record_and_what_others_need(log, tmp_pa
     await eventually(lambda: is_relayed(log))
     with closing(open_database(store_place)) as database:
         packed = database.records_after(2, 1)[0].pack()
-
-    def on_disk():
-        files = [path for path in tmp_path.rglob("*") if path.is_file()]
-        if isinstance(store_place, str):
-            files += request.getfixturevalue("postgres").table_files(store_place)
-        return b"".join(path.read_bytes() for path in files)
 
     assert packed in on_disk()
 

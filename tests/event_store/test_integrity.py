@@ -87,17 +87,11 @@ async def test_an_anchor_shows_a_log_that_was_cut_short_or_rewritten(log, filled
     assert "anchor" in (await log.ask(Verify(anchor=anchor))).fault.problem
 
 
-async def test_a_purge_erases_every_copy_and_the_log_still_verifies(log, filled, tmp_path, store_place, request):
+async def test_a_purge_erases_every_copy_and_the_log_still_verifies(log, filled, store_place, on_disk):
     anchor = (await log.ask(Verify())).anchor
     await eventually(lambda: relayed(log, 5))
     with closing(open_database(store_place)) as database:
         packed = database.records_after(2, 1)[0].pack()
-
-    def on_disk():
-        files = [path for path in tmp_path.rglob("*") if path.is_file()]
-        if isinstance(store_place, str):
-            files += request.getfixturevalue("postgres").table_files(store_place)
-        return b"".join(path.read_bytes() for path in files)
 
     assert packed in on_disk()
 

@@ -1,6 +1,5 @@
 """The flags and help texts of the `queue` commands."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -11,6 +10,7 @@ from wakeline.cli.commands.shared import (
     Coder,
     EditMode,
     Gates,
+    Images,
     Json,
     Kind,
     Label,
@@ -18,6 +18,7 @@ from wakeline.cli.commands.shared import (
     Placement,
     Profile,
     Repeat,
+    RepoOrUrl,
     Test,
     Uncommitted,
     execute,
@@ -49,10 +50,8 @@ def add(
     after: Annotated[
         str | None, typer.Option(metavar="ITEM", help="Start once that item has delivered, and on its branch.")
     ] = None,
-    repo: Annotated[str, typer.Option(metavar="DIR", help="The git repository, a folder in it, or a URL.")] = ".",
-    image: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="Attach an image to the goal. Repeat it for more.")
-    ] = None,
+    repo: RepoOrUrl = ".",
+    image: Images = None,
     base: Annotated[
         str | None, typer.Option(metavar="REF", help="Where to start. Default: the branch that is checked out now.")
     ] = None,

@@ -12,6 +12,7 @@ from wakeline.cli.commands.shared import (
     Coder,
     EditMode,
     Gates,
+    Images,
     Json,
     Kind,
     Label,
@@ -25,6 +26,7 @@ from wakeline.cli.commands.shared import (
     Profile,
     Repeat,
     Repo,
+    RepoOrUrl,
     Sandbox,
     Session,
     Task,
@@ -41,11 +43,9 @@ commands = typer.Typer()
 @commands.command()
 def run(
     goal: Annotated[str | None, typer.Argument(help="What should change, or - to read that from stdin.")] = None,
-    repo: Annotated[str, typer.Option(metavar="DIR", help="The git repository, a folder in it, or a URL.")] = ".",
+    repo: RepoOrUrl = ".",
     issue: Annotated[str | None, typer.Option(metavar="URL", help="Take the goal from a GitHub issue.")] = None,
-    image: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="Attach an image to the goal. Repeat it for more.")
-    ] = None,
+    image: Images = None,
     pr: Pr = False,
     base: Annotated[str | None, typer.Option(metavar="REF", help="Where to start. Default: HEAD.")] = None,
     include_uncommitted: Uncommitted = False,

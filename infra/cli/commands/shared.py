@@ -20,6 +20,10 @@ OpenSession = Annotated[
 Task = Annotated[str | None, typer.Option("--task", metavar="ID", help="One task, and not the whole session.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 At = Annotated[int, typer.Option(min=1, metavar="SEQ", help="An event's seq, as `replay` shows it.")]
+RepoOrUrl = Annotated[str, typer.Option(metavar="DIR", help="The git repository, a folder in it, or a URL.")]
+Images = Annotated[
+    list[Path] | None, typer.Option(metavar="FILE", help="Attach an image to the goal. Repeat it for more.")
+]
 Repo = Annotated[Path, typer.Option(metavar="DIR", help="The git repository, or a folder in it.")]
 MovedRepo = Annotated[
     Path | None,
