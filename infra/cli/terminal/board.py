@@ -44,7 +44,9 @@ def heading(session: SessionSummary) -> Text:
 
 
 def people(session: SessionSummary) -> Text:
-    acts = (("Started", session.started_by), ("Last resumed", session.resumed_by))
+    # To deliver what it has finished, a stopped session is resumed by whoever cancels it.
+    resumed_by = None if session.label == "cancelled" else session.resumed_by
+    acts = (("Started", session.started_by), ("Last resumed", resumed_by))
     return styled(" ".join(f"{verb} by {one_line(by)}." for verb, by in acts if by), "dim")
 
 
