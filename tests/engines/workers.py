@@ -11,7 +11,8 @@ import asyncio, os, sys
 from pathlib import Path
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
-from wakeline.contracts.settings import Commands, Containers, Limits
+from wakeline.contracts.project_commands import Commands
+from wakeline.contracts.settings import Containers, Limits
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.containers import kubernetes_engine
