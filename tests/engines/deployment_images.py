@@ -8,7 +8,7 @@ from pathlib import Path
 from tests.engines import images
 from tests.engines.daemons import program
 
-_NOT_DEPENDENCIES = ("wakeline", "playwright", "mypy", "ruff")
+_NOT_DEPENDENCIES = ("wakeline", "playwright", "mypy")
 _POSTGRES = """
 FROM wakeline-test-postgres-programs
 ENV PATH={programs}:/usr/bin PGDATA=/var/lib/postgresql/data
