@@ -3,9 +3,9 @@
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks.contenders import CONFIG, FEW_MODULES, started, wakeline_program
+from tests.benchmarks.contenders import CONFIG, started, wakeline_program
 from tests.benchmarks.table import print_table
-from tests.benchmarks.workload import GOAL, Stopwatch, make_project, real_text
+from tests.benchmarks.workload import GOAL, Stopwatch, job_files, real_text
 from tests.support.repositories import git, make_repository
 
 FILE_BYTES = 2000
@@ -18,7 +18,7 @@ def sessions(files):
     pages = {f"pages/{n // 2500}/{n // 50}/{n}.txt": text[at : at + FILE_BYTES] for n, at in enumerate(starts)}
     with tempfile.TemporaryDirectory(prefix="wakeline-bench-") as scratch:
         folder, stored = Path(scratch), 0
-        repo = make_project(folder / "project", 1, FEW_MODULES)
+        repo = make_repository(folder / "project", job_files(1))
         git(repo, "config", "gc.auto", "0")
         git(make_repository(repo, pages), "gc", "--quiet")
         (folder / "home").mkdir()

@@ -1,8 +1,6 @@
 """Wakeline and its peers, each started as a process in a folder of its own."""
 
-import atexit
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,11 +13,12 @@ from pathlib import Path
 
 import psutil
 
-from tests.benchmarks.workload import GOAL, make_project
+from tests.benchmarks.projects import prepared_folder, three_modules
+from tests.benchmarks.workload import GOAL
+from tests.support.repositories import git
 from tests.support.waiting import until
 
 PEERS = Path(__file__).parent / "peers"
-FEW_MODULES, MANY_MODULES = 3, 50
 RECORD = "home/store"
 MARK = "BENCHMARK_RUN"
 NOT_INHERITED = ("WAKELINE_", "LANGCHAIN_", "LANGSMITH_", "LMNR_", "OTEL_", "MSWEA_")
@@ -100,9 +99,10 @@ def started(arguments, folder, name, environ):
 
 
 @contextmanager
-def project(model, modules=FEW_MODULES):
+def folder_for(project):
+    """A run's own folder, in which `project` is a link to the repository."""
     with tempfile.TemporaryDirectory(prefix="wakeline-bench-") as scratch:
-        make_project(Path(scratch) / "project", model.steps, modules)
+        (Path(scratch) / "project").symlink_to(project or three_modules())
         yield Path(scratch)
 
 
@@ -111,29 +111,31 @@ class Peer:
     name: str
     script: str
     python: Path | str
+    project: Path | None = None
 
     @classmethod
     def install(cls, name, script, packages, folder, python=sys.executable):
         home = folder / script.removesuffix(".py")
-        subprocess.run(["uv", "venv", "-q", "--python", python, home], check=True)
-        subprocess.run(["uv", "pip", "install", "-q", "--compile-bytecode", "-p", home, *packages], check=True)
+        if not home.exists():
+            subprocess.run(["uv", "venv", "-q", "--python", python, home], check=True)
+            subprocess.run(["uv", "pip", "install", "-q", "--compile-bytecode", "-p", home, *packages], check=True)
         asking = f"import importlib.metadata as m; print(m.version({packages[0]!r}))"
         version = subprocess.check_output([home / "bin/python", "-c", asking], text=True).strip()
         return cls(f"{name} {version}", script, home / "bin/python")
 
     @contextmanager
     def working(self, model):
-        with project(model) as folder:
+        with folder_for(self.project) as folder:
             (record := folder / RECORD).mkdir(parents=True)
             arguments = [self.python, "-I", PEERS / self.script, GOAL, record]
             with started(arguments, folder, "output", model.environ | {"HOME": str(folder)}) as run:
                 yield run
+            git(folder / "project", "clean", "--quiet", "--force", "notes")
 
 
 @cache
 def installed_peers():
-    """In environments that go when this process ends."""
-    atexit.register(shutil.rmtree, folder := Path(tempfile.mkdtemp(prefix="wakeline-peers-")))
+    folder = prepared_folder() / "peers"
     graph = ["langgraph", "langgraph-checkpoint-sqlite", "langchain-openai"]
     return [
         Peer.install("mini-swe-agent", "mini.py", ["mini-swe-agent"], folder),
@@ -149,23 +151,20 @@ class Wakeline:
 
     name: str = "Wakeline"
     window: int = 1_000_000
-    modules: int = FEW_MODULES
-    """The source files of the repository, which it indexes and embeds. No peer reads them."""
+    project: Path | None = None
+    """One of `projects`. By default, that of three modules."""
 
     def working(self, model):
         return self.command(model, "run", GOAL, "--yes")
 
     @contextmanager
     def command(self, model, *arguments):
-        with project(model, self.modules) as folder:
+        with folder_for(self.project) as folder:
             (folder / "home").mkdir()
             (folder / "home/config.toml").write_text(CONFIG.format(window=self.window, parallel=max(model.tasks, 8)))
             environ = model.environ | {"WAKELINE_HOME": str(folder / "home")}
             with started([wakeline_program(), *arguments], folder, "output", environ) as run:
                 yield run
-
-
-INDEXING = Wakeline(f"Wakeline, first indexing {MANY_MODULES} modules", modules=MANY_MODULES)
 
 
 def wakeline_program():

@@ -3,7 +3,8 @@
 import re
 from statistics import median
 
-from tests.benchmarks.contenders import INDEXING, Wakeline, installed_peers, started, wakeline_program
+from tests.benchmarks.contenders import Wakeline, installed_peers, started, wakeline_program
+from tests.benchmarks.projects import headline
 from tests.benchmarks.table import print_table
 from tests.benchmarks.workload import GOAL, Stopwatch
 from tests.support.waiting import until
@@ -32,7 +33,7 @@ def through_a_gateway(wakeline):
 
 
 def main():
-    ours = [Wakeline(), INDEXING]
+    ours = [Wakeline(project=headline())]
     contenders = [*ours, *installed_peers()]
     rounds = [[*map(cold, contenders), *map(through_a_gateway, ours)] for _ in range(ROUNDS)]
     names = [*(each.name for each in contenders), *(f"{each.name}, through a running gateway" for each in ours)]

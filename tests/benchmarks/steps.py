@@ -1,8 +1,10 @@
 """What each agent adds to a step, and what it stores: `python -m tests.benchmarks.steps`."""
 
+from dataclasses import replace
 from statistics import median
 
-from tests.benchmarks.contenders import INDEXING, Wakeline, installed_peers
+from tests.benchmarks.contenders import Wakeline, installed_peers
+from tests.benchmarks.projects import described, headline, three_modules
 from tests.benchmarks.table import print_table
 from tests.benchmarks.workload import Stopwatch
 
@@ -28,11 +30,12 @@ def row(name, rounds):
 
 
 def main():
-    contenders = [Wakeline(), *installed_peers()]
+    contenders = [replace(each, project=headline()) for each in (Wakeline(), *installed_peers())]
     rounds = [list(map(measure, contenders)) for _ in range(ROUNDS)]
     rows = [row(each.name, own) for each, *own in zip(contenders, *rounds, strict=True)]
-    rows.append(row(INDEXING.name, [measure(INDEXING)]))
-    rows.append(row(f"Wakeline, {LONG_STEPS:,} steps", [measure(Wakeline(window=USUAL_WINDOW), LONG_STEPS, 0)]))
+    long_run = Wakeline(window=USUAL_WINDOW, project=three_modules(LONG_STEPS))
+    rows.append(row(f"Wakeline, {LONG_STEPS:,} steps", [measure(long_run, LONG_STEPS, 0)]))
+    print(f"On {described(headline())}.\n")
     print_table(rows, ("Agent", "Reply to next request", "Last 25 against first 25", "Stored", "Repeated prefix"))
 
 

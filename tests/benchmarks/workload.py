@@ -10,7 +10,6 @@ from itertools import pairwise, takewhile
 from pathlib import Path
 
 from tests.support.crew import APPROVE, assessment, finish, part_of, plan, reflection, task
-from tests.support.repositories import make_repository
 from tests.support.scripted_model import ScriptedModel, call, say, tokens_in
 
 GOAL = "Go through reading.log, and note each page in the notes folder."
@@ -24,12 +23,10 @@ def real_text():
     return [file.read_bytes().decode("ascii", "ignore") for file in files]
 
 
-def make_project(folder, pages, modules):
+def job_files(pages):
     text = "".join(real_text())
     text *= pages * PAGE_BYTES // len(text) + 1
-    sources = {f"src/module_{number}.py": source for number, source in enumerate(real_text()[:modules])}
-    files = {"reading.log": text[: pages * PAGE_BYTES], "notes/README": "", "wakeline.toml": 'test = "true"\n'}
-    return make_repository(folder, sources | files)
+    return {"reading.log": text[: pages * PAGE_BYTES], "notes/README": "", "wakeline.toml": 'test = "true"\n'}
 
 
 def command(page, name):
