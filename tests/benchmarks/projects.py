@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 
 from tests.benchmarks.workload import job_files, real_text
-from tests.support.repositories import git, make_repository
+from tests.support.repositories import git, make_repository, plant
 
 FEW_MODULES = 3
 PAGES = 300
@@ -34,7 +34,9 @@ def _prepared(name, fill, pages=PAGES):
         fill(unfinished := repo.with_name(f"{name}.unfinished"))
         make_repository(unfinished, {})
         git(unfinished, "config", "gc.auto", "0")
-        make_repository(unfinished, job_files(pages))
+        plant(unfinished, files := job_files(pages))
+        git(unfinished, "add", "--force", *files)
+        git(unfinished, "commit", "--quiet", "--message", "Add the job")
         git(unfinished, "repack", "--quiet", "-d")
         unfinished.rename(repo)
     return repo
