@@ -2,7 +2,7 @@
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 BIN := .venv/bin
 
-.PHONY: demo test suite lint test-model test-engines test-recipes bench constraints setup test-setup agents-setup
+.PHONY: demo test suite lint docs test-model test-engines test-recipes bench constraints setup test-setup agents-setup
 
 demo: setup
 	@$(BIN)/wakeline demo
@@ -20,6 +20,11 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Writes the API's documents, the catalogue of events and the manual's tables from the code.
+docs: setup
+	$(BIN)/python -m wakeline.gateway.documents docs
+	$(BIN)/python -m tests.manual.generated
 
 # Needs a real model endpoint.
 test-model: setup

@@ -7,10 +7,10 @@ import argparse
 import inspect
 import json
 import re
-from collections.abc import Iterable, Iterator
+import textwrap
+from collections.abc import Iterable
 from functools import cache
 from http import HTTPStatus
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -62,13 +62,20 @@ SUBJECT_PARTS = {
 }
 OPENING = """# Events
 
-Generated from `contracts/` by `python -m wakeline.gateway.documents docs`. [asyncapi.json](asyncapi.json) has the same
-as JSON Schema. To receive events, use [the feed](api.md#the-feed) or
-[a durable consumer](api.md#a-durable-consumer).
+Everything that happens is recorded as an event. This page, which `make docs` generates, says what each type means. To
+receive events, use `wakeline events`, [the feed](api.md#the-feed) or [a durable consumer](api.md#a-durable-consumer).
 
-An envelope carries its event in `data`, at the version that was stored. In Python, `Envelope.event` gives today's
-model. A field marked `?` has a default. A `digest` names a blob in the store."""
-FORMATS = {"^[0-9a-f]{64}$": "digest", "^([0-9a-f]{40}|[0-9a-f]{64})$": "git id"}
+An event travels in an envelope, and its own fields are in `data`, at the version that was stored. A type is at version
+1 unless its entry says otherwise. In Python, `Envelope.event` gives today's model for any version.
+
+[asyncapi.json](asyncapi.json) has the type and the meaning of every field. Under `components.messages`, each type
+names its schema, such as `TaskCreated`. A `$ref` in a schema names another, and a SHA-256 digest names a blob in the
+store. To look fields up:
+
+```sh
+jq '.components.messages.TASK_CREATED.payload.allOf[1].properties.data' docs/asyncapi.json
+jq '.components.schemas.TaskCreated.properties' docs/asyncapi.json
+```"""
 
 
 class Schemas:
@@ -198,55 +205,23 @@ def _message(kind: type[Event], schemas: Schemas) -> Json:
 
 
 def catalogue() -> str:
-    schemas = Schemas([Envelope, *EVENTS.values()])
-    blocks = [OPENING, "## The envelope", *_describe(schemas.of(Envelope))]
-    for owner, kinds in groupby(EVENTS.values(), key=lambda kind: kind.__module__.rpartition(".")[2]):
-        blocks.append(f"## From `contracts/{owner}.py`")
-        for kind in kinds:
-            blocks += [f"### `{kind.WIRE}`, version {kind.VERSION}", *_describe(schemas.of(kind))]
-    blocks.append("## Values")
-    described = [schemas.of(Envelope), *map(schemas.of, EVENTS.values())]
-    for name, schema in schemas.components.items():
-        if schema not in described:
-            blocks += [f"### {name}", *_describe(schema)]
+    fields = Envelope.model_fields
+    explained = [f"- `{name}`: {field.description}" for name, field in fields.items() if field.description]
+    names = ", ".join(f"`{name}`" for name in fields)
+    blocks = [OPENING, "## The envelope", textwrap.fill(f"Its fields are {names}.", 120), "\n".join(explained)]
+    for owner in dict.fromkeys(map(_owner, EVENTS.values())):
+        entries = [_entry(kind) for kind in EVENTS.values() if _owner(kind) == owner]
+        blocks += [f"## From `contracts/{owner}.py`", "\n".join(entries)]
     return "\n\n".join(blocks) + "\n"
 
 
-def _describe(schema: Json) -> Iterator[str]:
-    if "description" in schema:
-        yield schema["description"]
-    rows = [
-        f"| `{name}`{'' if name in schema.get('required', ()) else '?'} | {_type(field)} | {_cell(field)} |"
-        for name, field in schema.get("properties", {}).items()
-    ]
-    if rows:
-        yield "\n".join(["| Field | Type | Notes |", "|---|---|---|", *rows])
+def _owner(kind: type[Event]) -> str:
+    return kind.__module__.rpartition(".")[2]
 
 
-def _cell(field: Json) -> str:
-    return " ".join(field.get("description", "").split()).replace("|", "\\|")
-
-
-def _type(schema: Json) -> str:
-    match schema:
-        case {"$ref": str(reference)}:
-            name = reference.rpartition("/")[2]
-            return "any" if name == "JsonValue" else f"[{name}](#{_anchor(name)})"
-        case {"anyOf": list(choices)}:
-            return " or ".join(map(_type, choices))
-        case {"enum": list(values)}:
-            return ", ".join(f"`{json.dumps(value)}`" for value in values)
-        case {"items": dict(items)}:
-            return f"list of {_type(items)}"
-        case {"additionalProperties": dict(values)}:
-            return f"map to {_type(values)}"
-    return str(FORMATS.get(schema.get("pattern", "")) or schema.get("format") or schema.get("type", "any"))
-
-
-def _anchor(model: str) -> str:
-    """An event can be a field of another, and its heading has its wire name."""
-    events = {kind.__name__: f"{kind.WIRE}-version-{kind.VERSION}" for kind in EVENTS.values()}
-    return events.get(model, model).replace(".", "").lower()
+def _entry(kind: type[Event]) -> str:
+    version = f" (version {kind.VERSION})" if kind.VERSION > 1 else ""
+    return textwrap.fill(f"- `{kind.WIRE}`{version}: {summary(kind)}", 120, subsequent_indent="  ")
 
 
 def files() -> dict[str, str]:

@@ -26,7 +26,7 @@ def conforms(document, schema, value):
 def test_the_committed_documents_are_current(name):
     is_current = (DOCS / name).read_text(encoding="utf-8") == documents.files()[name]
 
-    assert is_current, f"docs/{name} is stale: run `.venv/bin/python -m wakeline.gateway.documents docs`"
+    assert is_current, f"docs/{name} is stale: run `make docs`"
 
 
 def test_the_api_page_names_every_endpoint():

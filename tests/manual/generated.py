@@ -1,0 +1,25 @@
+"""`make docs`: fills each table that a page marks with `<!-- generated: NAME -->` and `<!-- end -->`."""
+
+import re
+from functools import partial
+
+from tests.manual import commands, config_keys
+from tests.manual.markdown import PAGES
+
+TABLES = {
+    "commands": commands.all_commands,
+    "run flags": partial(commands.flags, "run"),
+    "config keys": config_keys.of_the_user,
+    "repository keys": config_keys.of_a_repository,
+    "limits": config_keys.limits,
+}
+MARKED = re.compile(r"(?ms)^(<!-- generated: ([^\n]+) -->)$.*?^(<!-- end -->)$")
+
+
+def filled(text):
+    return MARKED.sub(lambda marked: f"{marked[1]}\n{TABLES[marked[2]]()}\n{marked[3]}", text)
+
+
+if __name__ == "__main__":
+    for page in PAGES:
+        page.write_text(filled(page.read_text(encoding="utf-8")), encoding="utf-8")
