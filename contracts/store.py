@@ -11,6 +11,8 @@ from wakeline.contracts.envelope import Envelope
 
 # NATS closes a connection that sends more than 1 MiB, headers included.
 MAX_APPEND_BYTES = 900_000
+MAX_APPENDED_BLOB_BYTES = 32_000
+"""For all the blobs of one append. Larger ones are stored before it."""
 CHUNK_BYTES = 512 * 1024
 STALE_CURSOR = "stale_cursor"
 """The code of a refusal to read on from an event that the log does not have."""
@@ -22,6 +24,12 @@ class NewEvent(Message):
     version: int
     stream: str
     data: dict[str, Any]
+
+
+class Blob(Message):
+    """Content that an event names by its digest, and that is stored in the same append. It is not masked."""
+
+    content: bytes
 
 
 class Lease(Message):
@@ -48,6 +56,7 @@ class Append(Request[Appended]):
     session_id: Token
     source: str
     events: tuple[NewEvent, ...] = Field(min_length=1)
+    blobs: tuple[Blob, ...] = ()
     causation_id: str | None = None
     expected: dict[str, int] = Field(default_factory=dict)
     """The version that each of these streams must be at; 0 for one with no events."""

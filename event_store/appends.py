@@ -29,13 +29,15 @@ LEFT_RUNNING = SessionSuspended(cause="interrupt", reason="It was running on a c
 
 
 def append(log: Transaction, request: Append, now: datetime) -> Appended:
-    """Check ids, leases and stream versions, then write. A repeat gets its first reply. `Refused` writes nothing."""
+    """Check ids, leases and versions, then write. A repeat gets its first reply. `Refused` writes no event."""
     if (stored_at := log.seq_of(request.events[0].id)) is not None:
         return Appended(first_seq=stored_at, last_seq=stored_at + len(request.events) - 1)
     _check(log, request)
     records = _chained_records(log, request, now)
     if (size := sum(len(record.body) for record in records)) > MAX_APPEND_BYTES:
         raise Refused("too_large", f"an append of {size:,} bytes is over the limit of {MAX_APPEND_BYTES:,}")
+    for blob in request.blobs:
+        log.blobs.put(blob.content)
     if log.has_event(ContentForgotten.WIRE):
         _require_blobs(log, [record.envelope for record in records])
     log.write(records, request.granting)

@@ -12,6 +12,7 @@ from wakeline.contracts.store import (
     STALE_CURSOR,
     Append,
     Appended,
+    Blob,
     Chunk,
     GetChunk,
     ImportEvents,
@@ -45,7 +46,7 @@ class Log:
         self,
         session_id: str,
         source: str,
-        events: Sequence[Event],
+        items: Sequence[Event | Blob],
         *,
         causation_id: str | None = None,
         expected: Mapping[str, int] | None = None,
@@ -56,11 +57,13 @@ class Log:
 
         A `Claim` takes the session's lease. Each agent has a lease too, which is at epoch 0 until it is retired.
         """
+        events = [each for each in items if isinstance(each, Event)]
         authors = {event.author for event in events if event.author}
         request = Append(
             session_id=session_id,
             source=source,
             events=tuple(new_event(session_id, e, self.secrets, None if n else first_id) for n, e in enumerate(events)),
+            blobs=tuple(each for each in items if isinstance(each, Blob)),
             causation_id=causation_id,
             expected=dict(expected or {}),
             holding=(*holding, *(_agent_lease(session_id, agent, 0) for agent in authors)),

@@ -14,7 +14,7 @@ from wakeline.contracts.model.fold import evolve
 from wakeline.contracts.model.session import UNOPENED
 from wakeline.contracts.session import Claim, SeatTaken, ServiceFailed, SessionEnded, SessionSuspended
 from wakeline.contracts.settings import Limits
-from wakeline.contracts.store import Lease
+from wakeline.contracts.store import Blob, Lease
 from wakeline.event_store.client import Log, seat_lease
 from wakeline.event_store.retry import TryAgain, retry
 from wakeline.services.kit.decider import Effect, State
@@ -173,16 +173,17 @@ class _SessionLog:
     async def next_event(self) -> None:
         await self._folded.wait()
 
-    async def record(self, source: str, events: Sequence[Event], *, if_unchanged: bool = False) -> None:
+    async def record(self, source: str, events: Sequence[Event | Blob], *, if_unchanged: bool = False) -> None:
         """Store events, and wait until they are folded in. After a conflict, wait for the event that caused it."""
         awaited = await self.append(source, events, if_unchanged=if_unchanged)
         while self.seq < awaited or self.stopped:
             await self.next_event()
 
-    async def append(self, source: str, events: Sequence[Event], *, if_unchanged: bool = False) -> int:
+    async def append(self, source: str, events: Sequence[Event | Blob], *, if_unchanged: bool = False) -> int:
         """Gives the `seq` by which the fold has the events, or else what kept them out."""
         seen = self.seq
-        streams = {f"{self.id}/{name}" for event in events for name in self._relied_on(event) if if_unchanged}
+        decided = [each for each in events if if_unchanged and isinstance(each, Event)]
+        streams = {f"{self.id}/{name}" for event in decided for name in self._relied_on(event)}
         try:
             appended = await self.log.append(
                 self.id,
@@ -277,7 +278,7 @@ class _Runner(Generic[State, Effect]):
                 self.running[effect] = effects.create_task(self._perform(effect, perform))
 
     async def _perform(self, effect: Effect, perform: Perform[Effect]) -> None:
-        async def attempt() -> Sequence[Event]:
+        async def attempt() -> Sequence[Event | Blob]:
             try:
                 return await perform(effect)
             except LogLost:
@@ -296,7 +297,7 @@ class _Runner(Generic[State, Effect]):
         except (TryAgain, Refused, ValueError) as error:
             await self._record_failure(type(effect).__name__, error)
 
-    async def _record(self, events: Sequence[Event]) -> None:
+    async def _record(self, events: Sequence[Event | Blob]) -> None:
         if events:
             await self._session.record(self.service.name, events)
 

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from typing import Generic
 
 from wakeline.contracts.base import Event, Reply, Request
+from wakeline.contracts.store import Blob
 from wakeline.event_store.client import Log
 from wakeline.services.kit.decider import Decider, Effect, State
 from wakeline.services.kit.models.parameters import Parameters
 
 ASK_AGAIN_SECONDS = (3, 6, 12, 24, 48, None)
 
-Perform = Callable[[Effect], Awaitable[Sequence[Event]]]
+Perform = Callable[[Effect], Awaitable[Sequence[Event | Blob]]]
 """Does the work and returns its result, which is stored in one append and must end the effect being due."""
 
 
@@ -25,7 +26,7 @@ class Context(Generic[State]):
     log: Log
     state: Callable[[], State]
     """The fold so far."""
-    record: Callable[[Sequence[Event]], Awaitable[None]]
+    record: Callable[[Sequence[Event | Blob]], Awaitable[None]]
     """Stores events, such as progress, from an effect that is still running."""
     append: Callable[[Sequence[Event]], Awaitable[object]]
     """Stores events that no decision needs. It does not wait for the fold, so it works while the session stops."""

@@ -7,11 +7,11 @@ from contextlib import aclosing, closing
 import pytest
 
 from tests.support.waiting import eventually
-from wakeline.contracts.base import Refused
+from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.envelope import JETSTREAM, Envelope, event_subject
 from wakeline.contracts.session import MessageSent, SessionResumed
 from wakeline.contracts.settings import Models, Settings
-from wakeline.contracts.store import CHUNK_BYTES, Append, Lease, NewEvent, ReadEvents
+from wakeline.contracts.store import CHUNK_BYTES, Append, Blob, Lease, NewEvent, ReadEvents
 from wakeline.event_store import relay
 from wakeline.event_store.database import open_database
 from wakeline.event_store.record import GENESIS, chain_link
@@ -125,6 +125,16 @@ async def test_blobs_of_any_size_come_back_whole(log, size):
     content = os.urandom(size)
 
     assert await log.get(await log.put(content)) == content
+
+
+async def test_the_blobs_of_an_append_are_stored_only_with_its_events(log):
+    await log.append("a", "test", [note("one"), Blob(content=b"\xff kept")])
+    with pytest.raises(Refused, match="not 9"):
+        await log.append("a", "test", [note("two"), Blob(content=b"refused")], expected={"a/session": 9})
+
+    assert await log.get(digest_of(b"\xff kept")) == b"\xff kept"
+    with pytest.raises(Refused, match="no blob"):
+        await log.get(digest_of(b"refused"))
 
 
 async def test_a_missing_blob_is_named(log):
