@@ -120,7 +120,7 @@ class Preparation:
         for endpoint in endpoints:
             if problem := endpoint.problem():
                 raise Refused("setup", problem)
-        if any(endpoint.api != "ollama" for endpoint in endpoints):
+        if any(endpoint.needs_litellm for endpoint in endpoints):
             import_litellm_meanwhile()
         return with_traits(settings, defaults.parameters)
 

@@ -5,7 +5,6 @@ import json
 import pickle
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
 from typing import Any, Literal
 
 from wakeline.contracts.agent import MAX_REPLY_BYTES, Option, Usage
@@ -97,14 +96,22 @@ def data_url(image: Json) -> str:
 
 def with_images_after_results(messages: Sequence[ChatMessage]) -> Iterator[ChatMessage]:
     """For the formats in which only a user may show an image, and nothing may come between two results."""
-    for is_result, run in groupby(messages, lambda message: message["role"] == "tool"):
-        images: list[Json] = []
-        for message in run:
-            images += message.get("images", ()) if is_result else ()
-            yield {key: value for key, value in message.items() if not (is_result and key == "images")}
-        if images:
-            names = ", ".join(image["name"] for image in images)
-            yield {"role": "user", "content": f"The images from those results: {names}", "images": images}
+    images: list[Json] = []
+    for message in messages:
+        if images and message["role"] != "tool":
+            yield _showing(images)
+            images = []
+        if "images" in message and message["role"] == "tool":
+            images += message["images"]
+            message = {key: value for key, value in message.items() if key != "images"}
+        yield message
+    if images:
+        yield _showing(images)
+
+
+def _showing(images: list[Json]) -> ChatMessage:
+    names = ", ".join(image["name"] for image in images)
+    return {"role": "user", "content": f"The images from those results: {names}", "images": images}
 
 
 class TooLong(Exception):

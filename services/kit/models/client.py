@@ -25,12 +25,21 @@ from wakeline.services.kit.models.failures import (
     seconds_asked,
     words_of,
 )
-from wakeline.services.kit.models.litellm_import import import_litellm
+from wakeline.services.kit.models.litellm_import import import_litellm_meanwhile, litellm_imported
 from wakeline.services.kit.models.parameters import Api, Parameters
-from wakeline.services.kit.models.reply import REQUEST_FIELDS, bill, reply_of, separate_thinking, storable
+from wakeline.services.kit.models.reply import (
+    REQUEST_FIELDS,
+    bill,
+    has_listed_price,
+    reply_of,
+    separate_thinking,
+    storable,
+)
 
 AUXILIARY_SECONDS = 120
 AUXILIARY_OUTAGE_SECONDS = 2
+SENDING_SECONDS = 0.1
+"""litellm is imported for its prices while the model writes, once the first request has had this long to leave."""
 _APIS: dict[Api, Callable[[ModelCall, ReplyDraft], Awaitable[None]]] = {
     "messages": messages.ask,
     "responses": responses.ask,
@@ -69,18 +78,23 @@ class ModelClient:
         which = request.model_dump(include=REQUEST_FIELDS)
         if problem := config_problem(endpoint, settings):
             return CallResult(ModelFailed(**which, kind="setup", error=problem))
-        if not import_litellm.cache_info().currsize and endpoint.api != "ollama":
-            await asyncio.to_thread(import_litellm)
+        price = settings.prices.get(request.model)
+        if endpoint.needs_litellm:
+            await litellm_imported()
         limits, began = limits_for(request, settings.limits), time.monotonic()
         attempts = _Attempts(
             self._call(endpoint, request, prompt, settings), listener, _required(request, endpoint, settings)
         )
+        if is_priced_by_litellm := price is None and has_listed_price(endpoint):
+            asyncio.get_running_loop().call_later(SENDING_SECONDS, import_litellm_meanwhile)
         failure = await attempts.run(limits.outage_seconds)
-        call, draft, price = attempts.call, attempts.draft, settings.prices.get(request.model)
+        call, draft, seconds = attempts.call, attempts.draft, time.monotonic() - began
+        if is_priced_by_litellm:
+            await litellm_imported()
         self._declined[request.agent_id, request.model] = call.declined
         if failure is None:
             separate_thinking(draft)
-            reply = reply_of(request, call, draft, bill(call, draft, price), time.monotonic() - began)
+            reply = reply_of(request, call, draft, bill(call, draft, price), seconds)
             return CallResult(reply, storable(draft.thinking).strip())
         kind = kind_of(failure)
         billed: Any = bill(call, draft, price) if attempts.may_be_billed else {}

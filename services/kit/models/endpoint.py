@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 
+from wakeline.contracts.models import is_claude
 from wakeline.services.kit.models.litellm_import import import_litellm
 from wakeline.services.kit.models.parameters import Api, ModelParameters, Parameters
 from wakeline.services.kit.models.table import ModelListing, look_up
@@ -21,6 +22,11 @@ _BASE_URLS = {
     "openai": ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
     "vertex_ai": ("VERTEXAI_API_BASE",),
 }
+_LITELLMS_VARIABLES = (
+    *("SSL_VERIFY", "SSL_CERTIFICATE", "SSL_ECDH_CURVE", "SSL_SECURITY_LEVEL", "LITELLM_USER_AGENT"),
+    *("OPENAI_ORGANIZATION", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_CUSTOM_HEADERS"),
+)
+"""They change how litellm connects, or the headers that it sends."""
 NO_KEY = "no-key"
 _SUBSCRIPTION_PREFIX = "sk-ant-oat"
 
@@ -64,6 +70,22 @@ class ModelEndpoint:
         if self.provider == "gemini" or (self.provider == "vertex_ai" and "gemini-" in self.model):
             return "gemini"
         return "responses" if self._takes_responses else "chat"
+
+    @property
+    def needs_litellm(self) -> bool:
+        """Whether litellm would do more with a request than pass it on."""
+        if self.api == "ollama":
+            return False
+        if self.parameters.extra or any(map(os.environ.get, _LITELLMS_VARIABLES)):
+            return True
+        match self.provider, self.api:
+            case "anthropic", "messages":
+                return False
+            case "openai", "responses":
+                return self.listing.facts.get("supports_native_streaming") is False
+            case "openai", "chat":  # It has rules for the models that it knows.
+                return bool(self.listing.facts) or is_claude(self.base_model)
+        return True
 
     @property
     def _is_hosted_claude(self) -> bool:

@@ -18,13 +18,17 @@ _BY_WORDING: dict[FailureKind, re.Pattern[str]] = {
     "context": re.compile(
         r"(?i)maximum context length|exceeds? (the )?(available )?context|context_length_exceeded"
         r"|request[ _]too[ _]large|reduce the length of the messages|(prompt|input) is too long"
-        r"|ContextWindowExceededError|input token count .*exceeds the maximum|longer than the context length"
+        r"|ContextWindowExceededError|input token count .*exceeds the maximum|longer than the (model.s )?context"
+        r"|maximum (context limit|input length)|exceed the configured limit|`max_new_tokens` must be|input too long"
+        r"|current length is .*while limit is"
     ),
     "garbled": re.compile(
         r"(?i)tool_use_failed|failed_generation|error parsing tool call|failed to call a function"
         r"|MALFORMED_FUNCTION_CALL|(?s:validation errors? for \w*(Function|ToolCall))"
     ),
-    "refused": re.compile(r"(?i)invalid_prompt|content_policy_violation|ContentPolicyViolationError|cyber_policy"),
+    "refused": re.compile(
+        r"(?i)invalid_prompt|content_policy_violation|ContentPolicyViolationError|cyber_policy|content filtering policy"
+    ),
     # Gemini's passing rate limit has the same words as OpenAI's empty account, and a status of its own.
     "setup": re.compile(
         r"(?s)^(?!.*RESOURCE_EXHAUSTED).*(insufficient_quota|exceeded your current quota)|limit: 0\b(?!\.\d)"
@@ -55,11 +59,17 @@ _MESSAGE = re.compile(r'"(?:message|error)":\s*("(?:[^"\\]|\\.)+")')
 
 
 class ProviderError(Exception):
-    """An error that did not come through litellm, such as one in the middle of a stream."""
+    """An error that did not come through litellm."""
 
-    def __init__(self, message: str, status_code: int | None = None, kind: FailureKind | None = None) -> None:
+    def __init__(
+        self,
+        message: str,
+        status_code: int | None = None,
+        kind: FailureKind | None = None,
+        headers: Mapping[str, str] = {},
+    ) -> None:
         super().__init__(message)
-        self.status_code, self.kind = status_code, kind
+        self.status_code, self.kind, self.headers = status_code, kind, headers
 
     @classmethod
     def from_body(cls, error: Any) -> "ProviderError":
@@ -103,7 +113,8 @@ def options_blamed(error: Exception) -> list[Option]:
 
 def seconds_asked(error: BaseException | None) -> float:
     """How long the provider asks us to wait. 0 if the error names no time that can be read."""
-    headers: Mapping[str, str] = getattr(error, "litellm_response_headers", None) or {}
+    from_litellm: Mapping[str, str] = getattr(error, "litellm_response_headers", None) or {}
+    headers = error.headers if isinstance(error, ProviderError) else from_litellm
     in_body = _RETRY_DELAY.search(str(error))
     asked = headers.get("retry-after", str(in_body[1]) if in_body else "")
     if "retry-after-ms" in headers:

@@ -1,5 +1,6 @@
 """The one place that imports litellm, which reads its settings as it is imported."""
 
+import asyncio
 import gc
 import importlib
 import logging
@@ -43,8 +44,13 @@ def import_litellm() -> Any:
 
 @cache
 def import_litellm_meanwhile() -> None:
-    """For a session that is about to start: its clone, sandbox and first checks need no model."""
+    """For a session that will need it, and has other things to wait for first."""
     threading.Thread(target=import_litellm).start()
+
+
+async def litellm_imported() -> None:
+    if not import_litellm.cache_info().currsize:
+        await asyncio.to_thread(import_litellm)
 
 
 @contextmanager

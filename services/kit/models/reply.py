@@ -62,12 +62,14 @@ def at_price(usage: Usage, price: Price) -> float:
     ) / 1e6
 
 
+def has_listed_price(endpoint: ModelEndpoint) -> bool:
+    return endpoint.api != "ollama" and endpoint.listing.is_priced
+
+
 def listed_cost(endpoint: ModelEndpoint, usage: Usage, long_cache_tokens: int = 0) -> float | None:
     listing = endpoint.listing
-    if endpoint.api == "ollama":
-        return 0
-    if not listing.is_priced:
-        return None
+    if not has_listed_price(endpoint):
+        return 0 if endpoint.api == "ollama" else None
     litellm, written = import_litellm(), usage.cache_write_tokens
     lives = {"ephemeral_5m_input_tokens": written - long_cache_tokens, "ephemeral_1h_input_tokens": long_cache_tokens}
     counts = litellm.Usage(

@@ -7,6 +7,7 @@ from typing import Any
 
 from wakeline.services.coder.outside.proxy.admission import Format
 from wakeline.services.kit.models.apis import chat, gemini, messages, responses
+from wakeline.services.kit.models.apis.streams import without_nulls
 from wakeline.services.kit.models.call import Json, Listener, Piece, ReplyDraft
 from wakeline.services.kit.models.endpoint import ModelEndpoint
 from wakeline.services.kit.models.failures import ProviderError
@@ -47,15 +48,15 @@ class Reading:
             try:
                 if data.get("error"):
                     raise ProviderError.from_body(data["error"])
-                self._read(_without_nulls(data))
+                self._read(without_nulls(data))
             except ProviderError as error:
                 self.error = self.error or error
 
     def whole(self, data: Any) -> None:
         """A reply that was not streamed."""
         for each in data if isinstance(data, list) else [data]:
-            if self._format == "responses" and isinstance(each, dict) and "output" in each:
-                each = {"type": "response.completed", "response": each}
+            if self._format == "responses" and isinstance(each, dict):
+                each = responses.as_event(each)
             elif self._format == "chat":
                 with suppress(TypeError, AttributeError):
                     each = chat.as_one_chunk(each)
@@ -64,13 +65,5 @@ class Reading:
             self.draft.chars = len(str(data))
 
     def _read_chunk(self, chunk: Json) -> None:
-        choices = [{"delta": {}} | each for each in chunk.get("choices", ())]
-        self._chat.read(chunk | {"choices": choices})
+        self._chat.read(chunk)
         self._chat.finish()
-
-
-def _without_nulls(data: Any) -> Any:
-    """A copy, since the readers take apart what they are given."""
-    if isinstance(data, dict):
-        return {name: _without_nulls(value) for name, value in data.items() if value is not None}
-    return [_without_nulls(item) for item in data] if isinstance(data, list) else data

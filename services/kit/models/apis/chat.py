@@ -6,7 +6,8 @@ from typing import Any
 
 from wakeline.contracts.agent import Usage
 from wakeline.services.kit.agents.conversation import NATIVE, ChatMessage
-from wakeline.services.kit.models.apis.streams import closing
+from wakeline.services.kit.models.apis import direct
+from wakeline.services.kit.models.apis.streams import closing, server_sent
 from wakeline.services.kit.models.call import (
     DraftCall,
     Json,
@@ -22,57 +23,73 @@ from wakeline.services.kit.models.litellm_import import BROKEN_OFF, import_litel
 
 NO_REASONING = "(not shown)"
 _REASONING_LISTS = ("reasoning_details", "thinking_blocks")
+_CACHED_TOKENS = ("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens")
+"""What some servers write in place of OpenAI's `prompt_tokens_details.cached_tokens`."""
 _JOINED = ("text", "summary", "thinking")
-_NEVER_SENT = (NATIVE, "images", "reasoning_items", "provider_specific_fields")
+_NEVER_SENT: tuple[str, ...] = (NATIVE, "images", "reasoning_items", "provider_specific_fields")
 
 
 async def ask(call: ModelCall, draft: ReplyDraft) -> None:
     reader = Reader(call.endpoint, draft)
-    response = await import_litellm().acompletion(**request(call))
-    if call.streams:
-        async with closing(response):
-            async for chunk in _chunks(response):
-                reader.read(chunk)
+    if call.endpoint.needs_litellm:
+        response = await import_litellm().acompletion(**call.arguments(**request(call) | _for_litellm(call)))
+        if call.streams:
+            async with closing(response):
+                async for chunk in _chunks(response):
+                    reader.read(chunk)
+        else:
+            reader.read(as_one_chunk(response.model_dump(warnings=False)))
     else:
-        reader.read(as_one_chunk(response.model_dump(warnings=False)))
+        async with direct.send(call, request(call)) as raw:
+            async for chunk in server_sent(raw):
+                is_whole = any("message" in each and "delta" not in each for each in chunk.get("choices") or ())
+                reader.read(as_one_chunk(chunk) if is_whole else chunk)
     reader.finish()
 
 
 def request(call: ModelCall) -> Json:
+    dropped = _NEVER_SENT if call.wants("reasoning") else (*_NEVER_SENT, *_REASONING_LISTS, "reasoning_content")
+    is_deepseek = "deepseek" in call.endpoint.base_model.partition("/")[0]
+    messages = [_message(each, dropped, is_deepseek) for each in with_images_after_results(call.messages)]
+    return present(
+        messages=[{"role": "system", "content": call.system}, *messages],
+        tools=list(call.tools) or None,
+        max_tokens=call.max_tokens,
+        reasoning_effort=call.effort,
+        stream=call.streams or None,
+        stream_options={"include_usage": True} if call.streams and call.wants("usage") else None,
+    )
+
+
+def _for_litellm(call: ModelCall) -> Json:
     endpoint, is_router = call.endpoint, call.endpoint.provider == "openrouter"
     control = present(type="ephemeral", ttl="1h" if call.cache == "long" else None)
     marks = [{"location": "message", "control": control} | place for place in ({"role": "system"}, {"index": -1})]
     router = present(provider={"data_collection": "deny"}, reasoning={"effort": call.effort} if call.effort else None)
-    messages = [_message(call, message) for message in with_images_after_results(call.messages)]
     # OpenAI's newer models take tools here only when they are told not to reason.
     is_openais = endpoint.provider in ("openai", "azure")
     effort = (
         "none" if is_openais and not call.wants("effort") and endpoint.listing.supports("reasoning") else call.effort
     )
-    return call.arguments(
-        messages=[{"role": "system", "content": call.system}, *messages],
-        tools=list(call.tools) or None,
-        max_tokens=call.max_tokens,
-        reasoning_effort=None if is_router else effort,
+    return {
+        "reasoning_effort": None if is_router else effort,
         # litellm drops an effort for a model that it does not list.
-        allowed_openai_params=["reasoning_effort"] if effort and endpoint.listing.key is None else None,
-        extra_body=router if is_router else None,
-        store=False if endpoint.provider == "openai" and endpoint.listing.key else None,
-        cache_control_injection_points=marks if call.marks_cache and call.wants("cache") else None,
-        stream=call.streams,
-        stream_options={"include_usage": True} if call.streams and call.wants("usage") else None,
-        drop_params=True,
-        _skip_responses_api_bridge=is_openais or None,
-    )
+        "allowed_openai_params": ["reasoning_effort"] if effort and endpoint.listing.key is None else None,
+        "extra_body": router if is_router else None,
+        "store": False if endpoint.provider == "openai" and endpoint.listing.key else None,
+        "cache_control_injection_points": marks if call.marks_cache and call.wants("cache") else None,
+        "drop_params": True,
+        "_skip_responses_api_bridge": is_openais or None,
+    }
 
 
-def _message(call: ModelCall, message: ChatMessage) -> ChatMessage:
-    dropped = _NEVER_SENT if call.wants("reasoning") else (*_NEVER_SENT, *_REASONING_LISTS, "reasoning_content")
+def _message(message: ChatMessage, dropped: tuple[str, ...], is_deepseek: bool) -> ChatMessage:
     sent = {key: value for key, value in message.items() if key not in dropped}
-    if images := [{"type": "image_url", "image_url": {"url": data_url(each)}} for each in message.get("images", ())]:
-        sent["content"] = [{"type": "text", "text": message["content"]}, *images]
+    if images := message.get("images"):
+        shown = ({"type": "image_url", "image_url": {"url": data_url(each)}} for each in images)
+        sent["content"] = [{"type": "text", "text": message["content"]}, *shown]
     # DeepSeek refuses a turn without its reasoning, even one that another model made.
-    if message["role"] == "assistant" and "deepseek" in call.endpoint.base_model.partition("/")[0]:
+    if is_deepseek and message["role"] == "assistant":
         sent["reasoning_content"] = message.get("reasoning_content") or NO_REASONING
     return sent
 
@@ -118,9 +135,10 @@ class Reader:
     def read(self, chunk: Json) -> None:
         if usage := chunk.get("usage"):
             self._count(usage)
-        for choice in chunk["choices"][:1]:
+        for choice in (chunk.get("choices") or ())[:1]:
             self._ending = self._ending or choice.get("finish_reason")
-            delta = present(**choice["delta"].get("provider_specific_fields") or {}) | present(**choice["delta"])
+            given = choice.get("delta") or {}
+            delta = present(**given.get("provider_specific_fields") or {}) | present(**given)
             self._refusal += delta.get("refusal", "")
             self._reason(delta)
             self._draft.add("text", delta.get("content"))
@@ -159,11 +177,11 @@ class Reader:
 
     def _count(self, usage: Json) -> None:
         details = usage.get("prompt_tokens_details") or {}
+        cached = next(filter(None, [details.get("cached_tokens"), *map(usage.get, _CACHED_TOKENS)]), 0)
         self._draft.usage = Usage(
             input_tokens=max(usage.get("prompt_tokens") or 0, 0),
             output_tokens=max(usage.get("completion_tokens") or 0, 0),
-            # litellm moves DeepSeek's and Anthropic's counts into the details, but not Moonshot's and Together's.
-            cache_read_tokens=max(details.get("cached_tokens") or usage.get("cached_tokens") or 0, 0),
+            cache_read_tokens=max(cached, 0),
             cache_write_tokens=details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens") or 0,
         )
         # For other providers, `cost` may be litellm's own sum.

@@ -6,6 +6,8 @@ from itertools import groupby
 from wakeline.contracts.agent import Usage
 from wakeline.contracts.models import Effort
 from wakeline.services.kit.agents.conversation import NATIVE, ChatMessage
+from wakeline.services.kit.models.address import ANTHROPIC_VERSION
+from wakeline.services.kit.models.apis import direct
 from wakeline.services.kit.models.apis.streams import closing, server_sent
 from wakeline.services.kit.models.call import DraftCall, Json, ModelCall, Piece, ReplyDraft, present
 from wakeline.services.kit.models.failures import ContentRefused
@@ -14,6 +16,7 @@ from wakeline.services.kit.models.litellm_import import import_litellm
 DEFAULT_MAX_TOKENS = 8192
 SMALLEST_BUDGET = 1024
 _BUDGETS: dict[Effort, int] = {"minimal": SMALLEST_BUDGET, "low": 2048, "medium": 8192, "high": 16_384}
+_BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _THINKING = ("thinking", "redacted_thinking")
 _DELTAS: dict[str, tuple[str, Piece]] = {
     "text_delta": ("text", "text"),
@@ -23,11 +26,17 @@ _DELTAS: dict[str, tuple[str, Piece]] = {
 
 
 async def ask(call: ModelCall, draft: ReplyDraft) -> None:
-    reader, response = Reader(draft), await import_litellm().anthropic_messages(**request(call))
-    if not call.streams:
-        reader.read(dict(response))
-        return
-    async with closing(response) as raw:
+    reader, body = Reader(draft), request(call)
+    if call.endpoint.needs_litellm:
+        response = await import_litellm().anthropic_messages(**call.arguments(**_profile(call), **body))
+        if not call.streams:
+            reader.read(dict(response))
+            return
+        reply = closing(response)
+    else:
+        beta = {"anthropic-beta": _BINDING_BETA} if "block_binding" in body.get("thinking", ()) else {}
+        reply = direct.send(call, body, ANTHROPIC_VERSION | beta)
+    async with reply as raw:
         async for event in server_sent(raw):
             reader.read(event)
 
@@ -47,8 +56,7 @@ def request(call: ModelCall) -> Json:
         for each in call.functions
     ]
     max_tokens = call.max_tokens or DEFAULT_MAX_TOKENS
-    return call.arguments(
-        **_profile(call),
+    return present(
         **_thinking(call, turns, max_tokens),
         system=system,
         messages=turns,

@@ -7,14 +7,13 @@ import json
 import os
 import re
 from collections.abc import AsyncIterator
-from functools import cache
-from ssl import SSLContext
 
-import httpx
+import httpx2
 
 from wakeline.contracts.agent import Usage
 from wakeline.contracts.models import ModelTraits
 from wakeline.services.kit.agents.conversation import ChatMessage
+from wakeline.services.kit.models.apis import direct
 from wakeline.services.kit.models.call import (
     DraftCall,
     Json,
@@ -41,12 +40,7 @@ async def ask(call: ModelCall, draft: ReplyDraft) -> None:
             f"the prompt has about {tokens:,} tokens, and the context {call.context_window:,}", kind="context"
         )
     url, headers = _url(call.endpoint, "chat"), _authorization(call.endpoint) | dict(call.headers)
-    async with (
-        httpx.AsyncClient(timeout=None, verify=_certificates()) as client,
-        client.stream("POST", url, json=request(call), headers=headers) as response,
-    ):
-        if response.is_error:
-            raise ProviderError((await response.aread()).decode(errors="replace"), response.status_code)
+    async with direct.post(url, request(call), headers) as response:
         async for line in _lines(response):
             _read(json.loads(line), draft)
 
@@ -76,8 +70,8 @@ def show(endpoint: ModelEndpoint) -> Json:
     headers = _authorization(endpoint) | endpoint.parameters.filled_headers(os.environ)
     asked = {"model": endpoint.model.partition("/")[2]}
     try:
-        shown: Json = httpx.post(_url(endpoint, "show"), json=asked, headers=headers, timeout=SHOW_SECONDS).json()
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+        shown: Json = httpx2.post(_url(endpoint, "show"), json=asked, headers=headers, timeout=SHOW_SECONDS).json()
+    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
         return {"error": f"no Ollama server answers: {error}"}
     return shown
 
@@ -102,11 +96,6 @@ def _authorization(endpoint: ModelEndpoint) -> dict[str, str]:
     return {"Authorization": f"Bearer {key}"} if key and key != NO_KEY else {}
 
 
-@cache
-def _certificates() -> SSLContext:
-    return httpx.create_ssl_context()
-
-
 def _message(message: ChatMessage, names: dict[str, str]) -> Json:
     calls = [
         {"id": each["id"], "function": each["function"] | {"arguments": json.loads(each["function"]["arguments"])}}
@@ -123,8 +112,8 @@ def _message(message: ChatMessage, names: dict[str, str]) -> Json:
     )
 
 
-async def _lines(response: httpx.Response) -> AsyncIterator[bytes]:
-    """httpx's own lines also end at characters that JSON leaves unescaped, such as U+0085."""
+async def _lines(response: httpx2.Response) -> AsyncIterator[bytes]:
+    """The library's own lines also end at characters that JSON leaves unescaped, such as U+0085."""
     rest = b""
     async for received in response.aiter_bytes():
         *lines, rest = (rest + received).split(b"\n")

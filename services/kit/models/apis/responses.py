@@ -2,7 +2,8 @@
 
 from wakeline.contracts.agent import Usage
 from wakeline.services.kit.agents.conversation import NATIVE, ChatMessage
-from wakeline.services.kit.models.apis.streams import closing
+from wakeline.services.kit.models.apis import direct
+from wakeline.services.kit.models.apis.streams import closing, server_sent, without_nulls
 from wakeline.services.kit.models.call import DraftCall, Json, ModelCall, Piece, ReplyDraft, data_url, present
 from wakeline.services.kit.models.failures import ContentRefused, ProviderError
 from wakeline.services.kit.models.litellm_import import import_litellm
@@ -23,13 +24,25 @@ _BEGINNINGS: dict[str, Piece] = {
 
 
 async def ask(call: ModelCall, draft: ReplyDraft) -> None:
-    reader, response = Reader(draft), await import_litellm().aresponses(**request(call))
+    reader = Reader(draft)
+    if not call.endpoint.needs_litellm:
+        async with direct.send(call, request(call)) as raw:
+            async for event in server_sent(raw):
+                reader.read(as_event(without_nulls(event)))
+        return
+    model = call.endpoint.model.replace("/responses/", "/")
+    response = await import_litellm().aresponses(**call.arguments(model=model, **request(call)))
     if not call.streams:
         _finish(draft, response.model_dump(mode="json", warnings=False, exclude_none=True), [])
         return
     async with closing(response) as stream:
         async for each in stream:
             reader.read(each.model_dump(mode="json", warnings=False, exclude_none=True))
+
+
+def as_event(data: Json) -> Json:
+    """A response that was not streamed counts as its own last event."""
+    return {"type": "response.completed", "response": data} if "output" in data else data
 
 
 def request(call: ModelCall) -> Json:
@@ -39,9 +52,8 @@ def request(call: ModelCall) -> Json:
     # Models that take a breakpoint keep their cache for half an hour unasked.
     needs_retention = call.cache == "long" and not listing.supports("prompt_cache_breakpoint")
     cache = {"prompt_cache_key": call.cache_key, "prompt_cache_retention": "24h" if needs_retention else None}
-    return call.arguments(
+    return present(
         **cache if call.wants("cache") else {},
-        model=call.endpoint.model.replace("/responses/", "/"),
         instructions=call.system,
         input=[item for message in call.messages for item in _items(call, message)],
         # A strict schema makes a model fill in every optional argument.

@@ -1,4 +1,4 @@
-"""Reads litellm's streams, and closes the connection to the provider when one is left early."""
+"""Reads a reply's stream of events, and closes the connection to the provider when one is left early."""
 
 import json
 from collections.abc import AsyncIterator
@@ -23,7 +23,10 @@ async def closing(stream: Any) -> AsyncIterator[Any]:
 
 async def server_sent(raw: AsyncIterator[bytes]) -> AsyncIterator[Json]:
     """Each event's JSON. A server that cannot stream sends one JSON, which is the only event. An error is raised."""
-    first = await anext(raw, b"")
+    first = b""
+    async for first in raw:  # Some servers send spaces until the reply is ready.
+        if not first.isspace():
+            break
 
     async def body() -> AsyncIterator[bytes]:
         yield first
@@ -32,12 +35,19 @@ async def server_sent(raw: AsyncIterator[bytes]) -> AsyncIterator[Json]:
 
     request = httpx2.Request("POST", "")
     response = httpx2.Response(200, headers={"content-type": "text/event-stream"}, content=body(), request=request)
-    if first.startswith(b"{"):
+    if first.lstrip().startswith(b"{"):
         yield _checked(await response.aread())
         return
     async for event in httpx2.EventSource(response, max_event_size=MAX_EVENT_BYTES):
         if event.data.startswith("{"):
             yield _checked(event.data)
+
+
+def without_nulls(data: Any) -> Any:
+    """A copy, in which a null is as good as a field that is left out."""
+    if isinstance(data, dict):
+        return {name: without_nulls(value) for name, value in data.items() if value is not None}
+    return [without_nulls(item) for item in data] if isinstance(data, list) else data
 
 
 def _checked(text: str | bytes) -> Json:

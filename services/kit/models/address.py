@@ -1,0 +1,48 @@
+"""The URL and the key of a call that does not go through litellm. They come from the variables that litellm reads."""
+
+from collections.abc import Mapping
+
+import httpx2
+
+from wakeline.services.kit.models.endpoint import ModelEndpoint
+
+PATHS = {"messages": "/v1/messages", "responses": "/responses", "chat": "/chat/completions"}
+ANTHROPIC_VERSION = {"anthropic-version": "2023-06-01"}
+_BASE_URLS = {
+    "anthropic": "https://api.anthropic.com",
+    "openai": "https://api.openai.com/v1",
+    "gemini": "https://generativelanguage.googleapis.com/v1beta",
+}
+_KEY_HEADERS = {
+    "anthropic": {"ANTHROPIC_API_KEY": "x-api-key", "ANTHROPIC_AUTH_TOKEN": "authorization"},
+    "openai": {"OPENAI_API_KEY": "authorization"},
+    "gemini": {"GOOGLE_API_KEY": "x-goog-api-key", "GEMINI_API_KEY": "x-goog-api-key"},
+}
+"""By variable, in the order in which litellm looks."""
+
+
+def base_url_of(endpoint: ModelEndpoint) -> str:
+    return endpoint.base_url or _BASE_URLS[endpoint.provider]
+
+
+def url_under(base_url: str, path: str) -> httpx2.URL:
+    """People give a base with the path or a part of it, as well as without."""
+    base = httpx2.URL(base_url)
+    start = base.path.rstrip("/").removesuffix(path)
+    return base.copy_with(path=(start.removesuffix("/v1") if path.startswith("/v1/") else start) + path)
+
+
+def key_of(endpoint: ModelEndpoint, environ: Mapping[str, str]) -> tuple[str, dict[str, str]]:
+    """The key, and the header that carries it. Both are empty if there is none."""
+    found = [(name, environ.get(variable, "").strip()) for variable, name in _KEY_HEADERS[endpoint.provider].items()]
+    name, key = (found[0][0], endpoint.api_key) if endpoint.api_key else max(found, key=lambda each: bool(each[1]))
+    return key, {name: f"Bearer {key}" if name == "authorization" else key} if key else {}
+
+
+def with_headers(headers: Mapping[str, str], own: Mapping[str, str]) -> dict[str, str]:
+    """The user's own headers win, but their beta features are added to those that the request needs."""
+    result = dict(headers)
+    for name, value in own.items():
+        name = name.lower()
+        result[name] = f"{result[name]},{value}" if name in result and "beta" in name else value
+    return result

@@ -1,0 +1,59 @@
+"""Sends a request straight to its server, for the models whose requests litellm would pass on unchanged.
+
+That spares a session's start the import of litellm, and each step its copies of the whole conversation.
+"""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from functools import cache
+from ssl import SSLContext
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import httpx2
+from pydantic_core import to_json
+
+from wakeline.services.kit.models.address import PATHS, base_url_of, key_of, url_under, with_headers
+from wakeline.services.kit.models.call import Json, ModelCall, present
+from wakeline.services.kit.models.failures import ProviderError
+
+IDLE_SECONDS = 60
+"""How long a connection is kept for the next call, while the agent's tools run."""
+_clients: WeakKeyDictionary[asyncio.AbstractEventLoop, httpx2.AsyncClient] = WeakKeyDictionary()
+
+
+@asynccontextmanager
+async def send(call: ModelCall, body: Json, headers: Mapping[str, str] = {}) -> AsyncIterator[AsyncIterator[bytes]]:
+    """Gives the reply's bytes. `body` lacks the model's name."""
+    endpoint = call.endpoint
+    name = endpoint.model.removeprefix(f"{endpoint.provider}/").removeprefix("responses/")
+    url = url_under(base_url_of(endpoint), PATHS[endpoint.api])
+    sent = with_headers({**headers, **key_of(endpoint, os.environ)[1]}, call.headers)
+    async with post(url, present(model=name, **body), sent) as response:
+        yield response.aiter_bytes()
+
+
+@asynccontextmanager
+async def post(url: httpx2.URL | str, body: Any, headers: Mapping[str, str]) -> AsyncIterator[httpx2.Response]:
+    """The response while it arrives. One that is no success is raised."""
+    sent = {"content-type": "application/json", **headers}
+    async with _client().stream("POST", url, content=to_json(body), headers=sent) as response:
+        if not response.is_success:
+            text = (await response.aread()).decode(errors="replace")
+            raise ProviderError(text, response.status_code, headers=response.headers)
+        yield response
+
+
+def _client() -> httpx2.AsyncClient:
+    """It has no timeout, since `ModelClient` times a silence itself."""
+    if (loop := asyncio.get_running_loop()) not in _clients:
+        limits = httpx2.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS)
+        _clients[loop] = httpx2.AsyncClient(timeout=None, limits=limits, verify=_certificates(), follow_redirects=True)
+    return _clients[loop]
+
+
+@cache
+def _certificates() -> SSLContext:
+    return httpx2.create_ssl_context()
