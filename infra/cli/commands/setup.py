@@ -44,11 +44,15 @@ def doctor(
 
 
 @commands.command()
-def demo() -> None:
+def demo(
+    shell: Annotated[
+        bool, typer.Option("--shell", help="Open a shell in the sample repository instead, for the tutorial.")
+    ] = False,
+) -> None:
     """Run a sample session with a scripted model. It needs no key."""
     from wakeline.cli.demo import command
 
-    command.demo()
+    (command.shell if shell else command.demo)()
 
 
 @commands.command()

@@ -43,6 +43,10 @@ Wakeline demo. The model is SCRIPTED: its replies are fixed, so this needs no ke
 The services, the sandbox, git and the tests are real.
 The sample repository prices goods for a shop, and one of its tests fails.
 """
+_IN_THE_SHELL = """\
+This shell is in that repository, with a home folder and a model of its own. The script knows only the steps of
+docs/tutorial.md. `exit` leaves the shell, and the files stay in {folder}.
+"""
 _CLOSING = """
 The delivered branch, {branch}:
 
@@ -87,6 +91,14 @@ class DemoFolder:
         self.git("add", "--force", ".")
         self.git("commit", "--message", "feat: read and show prices")
 
+    def add_quick_fix(self) -> None:
+        """A branch for `wakeline check`. It makes the suite pass by changing the test, and leaves the bug."""
+        test = self.repo / "tests/test_money.py"
+        self.git("switch", "--create", "quick-fix")
+        test.write_bytes(test.read_bytes().replace(b"1999", b"1998"))
+        self.git("commit", "--all", "--message", "fix: make the tests pass")
+        self.git("switch", "main")
+
     def git(self, *arguments: str) -> str:
         return this_machine.Git(self.repo, _environment()).run(*arguments).decode()
 
@@ -103,13 +115,30 @@ def _environment() -> dict[str, str]:
     return {**inherited, "PATH": path, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 
-def demo() -> None:
+def _open() -> DemoFolder:
     if problem := this_machine.git_problem():
         print(problem, file=sys.stderr)
         raise SystemExit(2)
     demo_folder = DemoFolder(Path(tempfile.mkdtemp(prefix="wakeline-demo-")))
     demo_folder.build()
     print(_OPENING, file=sys.stderr, flush=True)
+    return demo_folder
+
+
+def shell() -> None:
+    demo_folder = _open()
+    demo_folder.add_quick_fix()
+    print(_IN_THE_SHELL.format(folder=demo_folder.folder), file=sys.stderr, flush=True)
+    # The user's start-up files could bring back their keys and their home folder, and their history is not ours to cut.
+    command = ["bash", "--norc"] if shutil.which("bash") else ["sh"]
+    own = {"PS1": "(demo) $ ", "HISTFILE": str(demo_folder.folder / "history")}
+    signal.signal(signal.SIGINT, lambda *_: None)
+    with serving(story.reply) as model_url:
+        subprocess.run(command, cwd=demo_folder.repo, env=demo_folder.environment(model_url) | own)
+
+
+def demo() -> None:
+    demo_folder = _open()
     with serving(story.reply) as model_url:
         exit_code = _run_session(demo_folder, model_url)
         if exit_code != 0:

@@ -27,6 +27,13 @@ class ChatRequest:
         """How many replies the conversation already holds."""
         return sum(message["role"] == "assistant" for message in self.messages)
 
+    def turns_since(self, words: str) -> int | None:
+        """How many replies follow the first user's message that has these words. None if none has them."""
+        for index, message in enumerate(self.messages):
+            if message["role"] == "user" and words in str(message["content"]):
+                return sum(later["role"] == "assistant" for later in self.messages[index:])
+        return None
+
 
 def call(name: str, /, **arguments: Any) -> ChatMessage:
     function = {"name": name, "arguments": json.dumps(arguments)}

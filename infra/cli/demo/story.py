@@ -1,5 +1,9 @@
-"""What the scripted model says: two tasks side by side, one of them sent back, and a third that needs both."""
+"""What the scripted model says: two tasks side by side, one of them sent back, and a third that needs both.
 
+For any other goal, such as the tutorial's, it plans only the first task.
+"""
+
+import re
 from pathlib import Path
 
 from wakeline.cli.demo.endpoint import ChatMessage, ChatRequest, call
@@ -36,11 +40,11 @@ _PLAN = [
     },
 ]
 _REVIEWED = {
-    "cents": ("till/money.py", "Decimal(price)", "to_cents still goes through a float."),
+    "cents": ("till/money.py", r"Decimal\(price\)|round\(", "to_cents still truncates a float."),
     "discount": ("till/discount.py", "raise ValueError", "A discount of 150% gives a negative price. Refuse it."),
-    "receipt": ("till/receipt.py", "discounted(sum(", "The total is not discounted."),
+    "receipt": ("till/receipt.py", r"discounted\(sum\(", "The total is not discounted."),
 }
-"""For each task: the file that its reviewers read, what they look for, and what they say if it is not there."""
+"""For each task: the file that its reviewers read, a pattern to find there, and what they say if it is missing."""
 _INSIGHTS = [{"section": "coding_style", "text": "Refuse an argument that is out of range with ValueError."}]
 
 
@@ -52,24 +56,32 @@ def reply(asked: ChatRequest) -> ChatMessage:
     if "submit_reflection" in asked.tools:
         return call("submit_reflection", insights=_INSIGHTS)
     if asked.role == "coder" and asked.task in _CODERS:
-        steps = _CODERS[asked.task]()
-        return steps[min(asked.turn, len(steps) - 1)]
+        return _code(asked)
     return {"content": "The demo's script has no reply to this."}
 
 
 def _plan(asked: ChatRequest) -> ChatMessage:
     if asked.turn == 0:
         return call("Read", file_path="till/money.py")
+    if GOAL not in str(asked.messages):
+        return call("submit_plan", tasks=_PLAN[:1], summary="One small fix, which a failing test already covers.")
     return call(
         "submit_plan", tasks=_PLAN, summary="The fix and the discounts are independent. The receipt needs both."
     )
 
 
+def _code(asked: ChatRequest) -> ChatMessage:
+    steps, turn = _CODERS[str(asked.task)](), asked.turn
+    if asked.task == "cents" and (since := asked.turns_since("round()")) is not None:
+        steps, turn = _fix_cents_by_rounding(), since
+    return steps[min(turn, len(steps) - 1)]
+
+
 def _review(asked: ChatRequest, path: str, wanted: str, complaint: str) -> ChatMessage:
     if asked.messages[-1]["role"] != "tool":
         return call("Read", file_path=path)
-    met = wanted in str(asked.messages[-1]["content"])
-    evidence = f"{path} has {'' if met else 'no '}`{wanted}`"
+    found = re.search(wanted, str(asked.messages[-1]["content"]))
+    met, evidence = found is not None, f"{path} has `{found[0]}`" if found else f"{path} does not do it"
     (task,) = (task for task in _PLAN if task["id"] == asked.task)
     criteria = [{"criterion": criterion, "met": met, "evidence": evidence} for criterion in task["acceptance"]]
     verdict, comments = ("approve", "It does what the task asks.") if met else ("rework", complaint)
@@ -91,6 +103,15 @@ def _fix_cents() -> list[ChatMessage]:
         call("Edit", file_path="till/money.py", old_string=old, new_string=new),
         _RUN_TESTS,
         call("finish", summary="Read prices as decimals. As a float, 19.99 * 100 falls just short of 1999."),
+    ]
+
+
+def _fix_cents_by_rounding() -> list[ChatMessage]:
+    return [
+        call("Read", file_path="till/money.py"),
+        _write("till/money.py", "money_rounded"),
+        _RUN_TESTS,
+        call("finish", summary="Round to the nearest cent, as asked."),
     ]
 
 

@@ -44,7 +44,7 @@ def show(screen: Screen, envelope: Envelope, task_id: str | None, cancelled: Con
 
 
 def show_text(screen: Screen, text: str, limit: int = TEXT_LINES) -> None:
-    lines = text.strip().splitlines()
+    lines = text.rstrip().lstrip("\r\n").splitlines()
     if len(lines) > limit + 1:
         lines[limit // 2 : -limit // 2] = [f"… {len(lines) - limit:,} lines …"]
     for line in lines:
