@@ -106,7 +106,9 @@ class QueueDefaults(Section):
     """`[queue]` in the config."""
 
     budget_usd: Dollars = 50
+    """The most that one queue spends, unless `queue run --budget` is given."""
     parallel: int = Field(default=3, ge=1, le=MAX_PARALLEL)
+    """How many of its sessions run at once."""
 
 
 class BatchEvent(Event):

@@ -133,6 +133,7 @@ class Labelling(Message):
 
 class GitHubHost(Section):
     api_url: ServiceAddress = "https://api.github.com"
+    """The API of GitHub, or of your Enterprise Server."""
 
     @property
     def web(self) -> str:
@@ -198,7 +199,9 @@ class Watch(Section):
 
 class GitHubSettings(GitHubHost):
     watch: tuple[Watch, ...] = ()
+    """The labels whose issues `up` queues."""
     poll_seconds: float = Field(default=60, ge=0.1, le=86_400)
+    """How often it asks GitHub about them."""
 
 
 def is_url(repo: str) -> bool:

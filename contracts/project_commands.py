@@ -42,21 +42,24 @@ class Commands(Section):
     """What runs in the sandbox to check a tree. This is all that a repository's `wakeline.toml` may set."""
 
     test: str | None = None
-    """None: detect it. Empty: there is none."""
+    """The test command. It is detected if it is not set, and an empty one means that there is none."""
     lint: str | None = None
-    """None: detect it. Empty: there is none."""
+    """The lint command, by the same rules."""
     env: dict[str, str] = Field(default_factory=dict)
+    """Variables for every command in the sandbox."""
     setup: str | None = None
-    """Installs the dependencies. Its result is kept until the lock files change."""
+    """The command that installs the dependencies. Its result is kept until its inputs change."""
     image: str | None = Field(default=None, min_length=1)
     """For a container: an image's name, or the path of a Dockerfile, which starts with `./`."""
     services: dict[str, SandboxService] = Field(default_factory=dict)
+    """By name, programs that the tests need, such as a database. Each has `start`, `ready` and `env`."""
     test_fast: dict[str, str] = Field(default_factory=dict)
-    """By a pattern of paths, the command that serves a task which changes only such files."""
+    """By a pattern of paths, a quicker test command for a task that changes only such files."""
     test_report: str | None = Field(default=None, pattern=r"^[^/~]")
     """A path or a glob, from the working folder, of the JUnit XML that the test command writes."""
     test_paths: tuple[Annotated[str, Field(pattern=r"^!?[^!]")], ...] = ()
-    """Patterns for files that are on the test side, or with a leading `!` for files that are code."""
+    """Patterns for files that belong with the tests, or with a leading `!` for files that are code."""
     quarantine: tuple[str, ...] = ()
-    """Tests whose failures count against nobody."""
+    """Tests or test files whose failures fail no task."""
     analysers: dict[Token, Analyser] = Field(default_factory=dict)
+    """By name, extra checks, such as a type checker. Each has `command`, `format` and `advisory`."""

@@ -116,13 +116,17 @@ CEILING_PRICE = Price(input=20, output=100, cache_read=2, cache_write=25)
 
 class Limits(Section):
     usd_per_session: Dollars = 100
+    """In US dollars. `--budget` takes its place."""
     usd_per_task: Dollars = 25
+    """In US dollars."""
     tokens_per_session: PositiveInt = 500_000_000
-    """Read and written, cached or not."""
+    """Tokens read and written, cached or not."""
     tokens_per_task: PositiveInt = 100_000_000
+    """The same, for one task."""
     seconds_per_session: PositiveInt = 12 * 3600
-    """Time spent waiting for a person does not count."""
+    """Working time. Waiting for a person does not count."""
     seconds_per_task: PositiveInt = 4 * 3600
+    """The same, for one task."""
     steps_per_session: PositiveInt = 10_000
     """Model calls by every role."""
     steps_per_task: PositiveInt = 200
@@ -130,14 +134,15 @@ class Limits(Section):
     steps_per_review: PositiveInt = 40
     """Model calls for one plan or one review."""
     parallel_tasks: PositiveInt = 8
+    """Tasks in progress at once."""
     wip: dict[WipPhase, PositiveInt] = Field(default_factory=dict)
-    """The most tasks that may be in a phase at once, where that is less than `parallel_tasks`."""
+    """The most tasks in `coding`, `checking`, `peer_review` or `planner_review`, as in `{ coding = 4 }`."""
     parallel_checks: PositiveInt = 4
     """Runs of the test command at once."""
     merge_batch: PositiveInt = 8
     """How many approved tasks the merge queue tests together."""
     reworks: NonNegativeInt = 3
-    """How often a task may go back to its coder before it fails."""
+    """How often the checks or a model's review may send a task back before it fails."""
     whole_attempts: PositiveInt = 6
     """Tries at a task in the `whole` edit mode."""
     replans: NonNegativeInt = 1
@@ -147,26 +152,29 @@ class Limits(Section):
     discovery_depth: NonNegativeInt = 2
     """1 lets planned tasks start discoveries, and 2 lets those start their own."""
     assess_seconds: PositiveFloat = 60
-    """The least time from one of the guardian's assessments to the next, unless a signal fires."""
+    """The least time between two of the guardian's assessments, unless a signal fires."""
     assess_steps: PositiveInt = 15
     """How many new steps such an assessment also waits for."""
     heartbeat_seconds: PositiveFloat = 30
+    """The time between a coder's heartbeats."""
     command_seconds: PositiveInt = 120
-    """The timeout of an agent's command, when it asks for none."""
+    """The default timeout of an agent's command, and the time that a service has to get ready."""
     check_seconds: PositiveInt = 1800
-    """The timeout of the test and lint commands, and the longest that an agent may ask for."""
+    """The timeout of the set-up and of each group of checks, and the longest that an agent may ask for."""
     model_seconds: PositiveInt = 600
     """How long a model may write nothing before its reply is asked for again."""
     outage_seconds: NonNegativeInt = 300
     """How long a failing provider is retried before the session waits for `resume`."""
     retention_days: NonNegativeInt = 7
-    """How long the folders of an unfinished session stay in the cache."""
+    """How long the cache keeps an unfinished session's folders, or an unused set-up."""
     memory_mb: int = Field(default=8192, ge=64)
-    """For each sandbox, as are the next three."""
+    """For each sandbox. A remote workspace takes this and the next three from its own config."""
     disk_mb: int = Field(default=20480, ge=16)
+    """What each sandbox may write."""
     processes: int = Field(default=4096, ge=32)
+    """For each sandbox."""
     cpus: float = Field(default=4, ge=0.01, allow_inf_nan=False)
-    """Only a container is held to this."""
+    """For each sandbox that is a container."""
 
 
 class Containers(Section):
@@ -182,7 +190,7 @@ class Containers(Section):
 
 class MemorySettings(Section):
     preload_tokens: NonNegativeInt = Field(default=4000, le=20_000)
-    """The most that memory adds to an agent's first message."""
+    """The most that memory adds to an agent's first message, up to a sixteenth of the model's window."""
     preload_seconds: PositiveFloat = 5
     """How long an agent waits for that."""
     reflect: bool = True

@@ -7,10 +7,13 @@ from wakeline.contracts.settings import Section, ServiceAddress
 
 class Telegram(Section):
     allowed_users: tuple[PositiveInt, ...] = ()
+    """The ids of the users whom the bot hears. With none, it is off."""
     group_chats: tuple[NegativeInt, ...] = ()
+    """The groups in which it may also speak."""
     repo: str | None = Field(default=None, pattern=r"^/")
-    """Where new tasks run."""
+    """The absolute path of the repository for its tasks."""
     api_url: ServiceAddress = "https://api.telegram.org"
+    """The address of the Bot API."""
 
     @property
     def chats(self) -> tuple[int, ...]:

@@ -45,7 +45,9 @@ HostAndPort = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9.-]+(:[0-9]{
 
 class MemoryConfig(MemoryDefaults):
     embedder: str = Field(default="local", pattern=r"^(local|none|litellm/.+)$")
+    """What gives search its vectors: `local`, `litellm/MODEL` or `none`. `up` reads it once, at its start."""
     qdrant_url: str | None = Field(default=None, pattern=r"^https?://.")
+    """A Qdrant server, in place of its local mode. `up` reads it once too."""
 
 
 class Config(Defaults, Commands):
@@ -53,13 +55,18 @@ class Config(Defaults, Commands):
     agents: dict[AgentName, OutsideAgent] = Field(default_factory=dict, validate_default=True)
     sandbox: Placement = DEFAULT_KIND
     pass_env: tuple[config_secrets.VariableName, ...] = ()
+    """The names of your own variables that a sandbox gets too. Their values are masked."""
     repository_hosts: tuple[HostAndPort, ...] = ()
+    """The hosts from which a server may download a repository."""
     otel_enabled: bool = False
+    """Whether a trace of each task is exported."""
     mcp: dict[ServerName, McpServer] = Field(default_factory=dict)
+    """By name, MCP servers whose tools the coders get."""
     github: GitHubSettings = Field(default_factory=GitHubSettings)
     queue: QueueDefaults = Field(default_factory=QueueDefaults)
     telegram: Telegram = Field(default_factory=Telegram)
     webhooks: Webhooks = ()
+    """Who is told when a session needs you or ends. Each has `url`, `secret` and `events`."""
 
     @field_validator("agents", mode="before")
     @classmethod

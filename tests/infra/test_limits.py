@@ -87,7 +87,7 @@ LIMITS = {
 
 
 def test_the_manual_states_each_limit_as_the_code_has_it():
-    page = (Path(__file__).parents[2] / "docs/limits.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/configuration.md").read_text(encoding="utf-8")
     rows = re.findall(r"(?m)^\| (.+?) \| ([\d,]+) (\w+) \|", page)
 
     for (name, limit), (row, number, unit) in zip(LIMITS.items(), rows, strict=True):

@@ -1,4 +1,4 @@
-"""The tables of commands and flags, from their help texts."""
+"""The table of commands, from their help texts."""
 
 from typer.main import get_command
 
@@ -9,11 +9,6 @@ from wakeline.cli import app
 def all_commands():
     rows = [(_usage(name, command), command.help) for name, command in get_command(app).commands.items()]
     return table(("Command", "What it does"), rows)
-
-
-def flags(name):
-    options = [each for each in get_command(app).commands[name].params if each.param_type_name == "option"]
-    return table(("Flag", "What it does"), [(f"`{_with_value(each)}`", each.help) for each in options])
 
 
 def _usage(name, command):
@@ -27,4 +22,4 @@ def _with_value(parameter):
     value = parameter.metavar or parameter.name.upper()
     if parameter.param_type_name == "argument":
         return value if parameter.required or value.startswith("[") else f"[{value}]"
-    return parameter.opts[0] if parameter.is_flag else f"{parameter.opts[0]} {value}"
+    return f"{parameter.opts[0]} {value}"

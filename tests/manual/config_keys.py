@@ -29,6 +29,7 @@ def keys(model):
 
 
 def _rows(model, prefix="", leave_out=()):
+    schemas = model.model_json_schema()["properties"]
     for name, field in model.model_fields.items():
         if name in leave_out:
             continue
@@ -36,13 +37,8 @@ def _rows(model, prefix="", leave_out=()):
         if isinstance(default, BaseModel):
             yield from _rows(type(default), f"{prefix}{name}.")
         else:
-            yield f"`{prefix}{name}`", _as_toml(default), _meaning(model, name)
-
-
-def _meaning(model, name):
-    """A field that a subclass declares again keeps the meaning that it had."""
-    fields = (getattr(each, "model_fields", {}).get(name) for each in model.__mro__ if each is not BaseModel)
-    return next((field.description for field in fields if field and field.description), "")
+            assert "description" in schemas[name], f"{model.__name__}.{name} needs a docstring, for the manual"
+            yield f"`{prefix}{name}`", _as_toml(default), schemas[name]["description"]
 
 
 def _as_toml(default):

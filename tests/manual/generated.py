@@ -1,14 +1,12 @@
 """`make docs`: fills each table that a page marks with `<!-- generated: NAME -->` and `<!-- end -->`."""
 
 import re
-from functools import partial
 
 from tests.manual import commands, config_keys
 from tests.manual.markdown import PAGES
 
 TABLES = {
     "commands": commands.all_commands,
-    "run flags": partial(commands.flags, "run"),
     "config keys": config_keys.of_the_user,
     "repository keys": config_keys.of_a_repository,
     "limits": config_keys.limits,

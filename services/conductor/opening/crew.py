@@ -19,10 +19,15 @@ class ModelNames(Section):
     """The `[models]` table. Unlike `Models`, it may name no default."""
 
     default: str | None = None
+    """The model for every role that is not named. If it is not set, the first coder serves."""
     coders: tuple[str, ...] = ()
+    """Models or outside agents. They alternate over tasks, and review each other."""
     planner: str | None = None
+    """Plans, and gives the last verdict on a task."""
     guardian: str | None = None
+    """Assesses whether the coders are on course."""
     memory: str | None = None
+    """Draws insights from finished tasks."""
 
 
 def choose_crew(names: ModelNames, coder: str | None, known: Mapping[str, OutsideAgent]) -> Models:

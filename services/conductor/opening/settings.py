@@ -45,6 +45,7 @@ BUILT_IN_PROFILES = {
 
 class MemoryDefaults(MemorySettings):
     enabled: bool = True
+    """Whether sessions read and write memory."""
 
     def for_a_session(self) -> MemorySettings | None:
         return MemorySettings(**self.model_dump(include=set(MemorySettings.model_fields))) if self.enabled else None
@@ -55,22 +56,37 @@ class Defaults(Section):
 
     models: ModelNames = Field(default_factory=ModelNames)
     agents: dict[AgentName, OutsideAgent] = Field(default_factory=dict)
+    """By name, outside agents that can code, besides `claude` and `codex`."""
     prices: dict[str, Price] = Field(default_factory=dict)
+    """By model, US dollars per million tokens: `input`, `output`, `cache_read` and `cache_write`. The last two default
+    to `input`."""
     context_windows: dict[str, PositiveInt] = Field(default_factory=dict)
+    """By model, the size of its context in tokens."""
     parameters: dict[str, ModelParameters] = Field(default_factory=dict)
+    """By model, its effort, output limit, address, key and headers."""
     effort: dict[Role, Effort] = Field(default_factory=dict)
+    """How hard the model thinks for `planner`, `coder`, `reviewer`, `guardian` or `memory`."""
     limits: Limits = Field(default_factory=Limits)
     memory: MemoryDefaults = Field(default_factory=MemoryDefaults)
     profile: str = DEFAULT_PROFILE
+    """The profile of a session that names none."""
     profiles: dict[str, Profile] = Field(default_factory=dict)
+    """By name, your own profiles. Each has `model`, `prompt`, `tools`, `edit_mode` and `solo`."""
     edit_mode: EditMode = "tools"
+    """`whole` asks for whole files, for small models that cannot drive tools."""
     sandbox: Placement = "local"
+    """`local`, `docker` (the default on macOS), `kubernetes` or `remote`. Only the flag can choose `none`."""
     containers: Containers = Field(default_factory=Containers)
     label: Token | None = None
+    """Which remote workspaces may take a session. For a workspace service, it is its own label."""
     gates: tuple[GateChoice, ...] = DEFAULT_GATES
+    """Where a session waits for a person."""
     repeat: int = Field(default=1, ge=1, le=MAX_REPEAT)
+    """How many times in a row the tests must pass."""
     allowed_hosts: tuple[str, ...] = ()
+    """The hosts that a sandbox may reach."""
     visible_files: tuple[str, ...] = ()
+    """Files that git ignores and agents may see, such as `.env.test`."""
 
     def chosen_models(self, flag: str | None, coder: str | None = None) -> Models:
         return choose_crew(ModelNames(default=flag) if flag else self.models, coder, self.agents)
