@@ -36,7 +36,7 @@ test-engines: agents-setup test-setup
 	$(BIN)/pytest -m engines $(or $(ONLY),tests/engines)
 	$(if $(ONLY),,$(BIN)/pytest -p tests.engines.containers tests/event_store)
 
-# Installs Gemini CLI and opencode, and runs them as docs/agents.md configures them.
+# Installs Gemini CLI and opencode, and runs them as examples/agents.toml configures them.
 test-recipes: agents-setup test-setup
 	@sh tests/agents/setup.sh recipes
 	$(BIN)/pytest -m recipes tests/agents

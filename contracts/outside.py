@@ -36,29 +36,31 @@ class OutsideAgent(Section):
     """An `[agents.NAME]` table, or a built-in agent. No session records it, so a record can never start a command."""
 
     command: tuple[Text, ...] = Field(min_length=1)
+    """Starts the agent, which speaks ACP version 1 on stdin and stdout. Give a script by its full path."""
     reads: tuple[Text, ...] = ()
-    """Other files and folders of this machine that it needs, by their full paths. It sees them read-only."""
+    """Full paths that it needs to read, besides its program, packages and imports."""
     provider: Literal["anthropic", "openai", "gemini"] | None = None
-    """Whose API the proxy admits. With None, it reaches no model."""
+    """`anthropic`, `openai` or `gemini`: whose API the proxy admits. Without one, the agent reaches no model."""
     model: str | None = Field(default=None, min_length=1)
-    """As PROVIDER/NAME. With None, a session chooses one: `Settings.agents` has the model that it runs on."""
+    """Its model, as `PROVIDER/NAME`. Without one, the session chooses."""
     side_models: tuple[str, ...] = ()
     """Other models that it may call, as for a title."""
     env: dict[Variable, Text] = Field(default_factory=dict)
+    """More variables. A provider's real key is refused."""
     files: dict[str, str] = Field(default_factory=dict)
-    """Written before it starts, by their paths in its home folder."""
+    """Files to write before it starts, by their paths in its home folder."""
     conversation: tuple[str, ...] = ()
     """Patterns for the files in its home folder that hold its conversation. With none, all but caches are stored."""
     settle_seconds: float = Field(default=0, ge=0, le=30)
     """How long after a turn it may still be writing those files."""
     forgets_stopped_turns: bool = False
-    """It drops a cancelled or failed turn from its conversation, prompt and all, so it has to start afresh."""
+    """Whether it drops a cancelled or failed turn from its conversation, and so has to start afresh."""
     session_meta: dict[str, JsonValue] = Field(default_factory=dict)
     """The `_meta` of `session/new` and `session/load`."""
     offer_tools: bool = True
-    """False when `files` already name Wakeline's MCP server."""
+    """`false` when `files` already name Wakeline's MCP server."""
     helpers: tuple[str, ...] = ()
-    """The file names of programs that it starts during a turn and needs in the next, unlike its commands."""
+    """The file names of programs that it starts and needs in its next turn, so they are not killed."""
     install: str | None = None
     """The command that installs it. It is only shown, never run."""
     node: PositiveInt | None = None

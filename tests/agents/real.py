@@ -1,7 +1,6 @@
 """The real agents, as tests/agents/setup.sh installs them, and the calls by which a script drives each."""
 
 import json
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ from tests.support.scripted_model import Answer, call
 
 CHECKOUT = Path(__file__).parents[2]
 TOOLS = (CHECKOUT / ".tools").resolve()
-(RECIPES,) = re.findall(r"(?s)## Recipes.*?```toml\n(.*?)```", (CHECKOUT / "docs/agents.md").read_text())
+RECIPES = (CHECKOUT / "examples/agents.toml").read_text()
 
 
 @dataclass(frozen=True)

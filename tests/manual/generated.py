@@ -4,12 +4,16 @@ import re
 
 from tests.manual import commands, config_keys
 from tests.manual.markdown import PAGES
+from wakeline.contracts.outside import OutsideAgent
+from wakeline.services.kit.models.parameters import ModelParameters
 
 TABLES = {
     "commands": commands.all_commands,
     "config keys": config_keys.of_the_user,
     "repository keys": config_keys.of_a_repository,
     "limits": config_keys.limits,
+    "model parameters": partial(config_keys.keys, ModelParameters),
+    "agent keys": partial(config_keys.keys, OutsideAgent),
 }
 MARKED = re.compile(r"(?ms)^(<!-- generated: ([^\n]+) -->)$.*?^(<!-- end -->)$")
 

@@ -27,19 +27,27 @@ _OWN_ARGUMENTS = {
 
 class ModelParameters(Section):
     effort: Effort | None = None
+    """`none`, `minimal`, `low`, `medium`, `high`, `xhigh` or `max`, as far as the model has them."""
     max_output_tokens: PositiveInt | None = None
+    """The limit on a reply, with its reasoning."""
     cache: CacheLife | None = None
+    """`short` or `long`."""
     images: bool | None = None
-    """Whether it can see, where the table is silent or wrong."""
+    """Whether the model can see. One that litellm does not list is assumed not to."""
     base_model: str | None = Field(default=None, min_length=1)
     """The listed model behind a deployment's name or an ARN."""
     api: Literal["chat", "responses"] | None = None
+    """`chat` or `responses`, in place of the API that Wakeline would choose."""
     stream: bool = True
+    """`false` for a server that cannot stream. A whole reply must then come within `limits.model_seconds`."""
     base_url: str | None = Field(default=None, pattern=r"^https?://[^/\s]\S*$")
+    """The server's address. It gets the usual key only for a model that litellm lists, or on Azure, Bedrock or Vertex."""
     api_key_env: str | None = None
+    """The name of the variable that holds the key."""
     headers: dict[HeaderName, str] = Field(default_factory=dict)
-    """`${NAME}` in a value stands for that variable."""
+    """Sent with each request. `${NAME}` in a value stands for that variable."""
     extra: dict[str, JsonValue] = Field(default_factory=dict)
+    """More arguments for litellm, such as `{ temperature = 0.2 }`. They win over Wakeline's."""
 
     @field_validator("api_key_env")
     @classmethod
