@@ -1,6 +1,7 @@
 """`make docs`: fills each table that a page marks with `<!-- generated: NAME -->` and `<!-- end -->`."""
 
 import re
+from functools import partial
 
 from tests.manual import commands, config_keys
 from tests.manual.markdown import PAGES

@@ -41,7 +41,7 @@ class ModelParameters(Section):
     stream: bool = True
     """`false` for a server that cannot stream. A whole reply must then come within `limits.model_seconds`."""
     base_url: str | None = Field(default=None, pattern=r"^https?://[^/\s]\S*$")
-    """The server's address. It gets the usual key only for a model that litellm lists, or on Azure, Bedrock or Vertex."""
+    """The server's address. It gets the usual key only if litellm lists the model, or on Azure, Bedrock or Vertex."""
     api_key_env: str | None = None
     """The name of the variable that holds the key."""
     headers: dict[HeaderName, str] = Field(default_factory=dict)
