@@ -9,20 +9,23 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, context
 from functools import partial
 from typing import Any, TypeVar, cast
 
-import nats.errors
-from faststream.message import StreamMessage
-from faststream.nats import NatsBroker
-from faststream.security import BaseSecurity
-from nats.aio.client import Client
-from nats.aio.msg import Msg
-from nats.js import JetStreamContext
 from pydantic import ValidationError
 
 from wakeline.contracts.base import Message, Refusal, Refused, Reply, Request, Unavailable
 from wakeline.contracts.envelope import PREVIOUS_HEADER, Envelope, delivered_subject
 from wakeline.contracts.store import Append
 from wakeline.event_store.bus_options import BusOptions
+from wakeline.event_store.imports import without_module
 from wakeline.event_store.retry import retry
+
+with without_module("aiohttp"):  # It is slow to import, and nats-py needs it only for ws:// URLs, which we refuse.
+    import nats.errors
+    from faststream.message import StreamMessage
+    from faststream.nats import NatsBroker
+    from faststream.security import BaseSecurity
+    from nats.aio.client import Client
+    from nats.aio.msg import Msg
+    from nats.js import JetStreamContext
 
 logger = logging.getLogger(__name__)
 

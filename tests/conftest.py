@@ -15,11 +15,11 @@ from wakeline.event_store.bus import Bus
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
 from wakeline.event_store.service import serve_store
-from wakeline.launcher.garbage_collector import collect_less_often
+from wakeline.launcher.process import tune_process
 
 # A shell ignores SIGINT in what it starts in the background, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-collect_less_often()
+tune_process()
 steady_checks.share_steady_checks()
 skip_steady_toolchains()
 

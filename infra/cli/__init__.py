@@ -22,7 +22,7 @@ from wakeline.cli.commands import (
     time_travel,
     tokens,
 )
-from wakeline.launcher.garbage_collector import collect_less_often
+from wakeline.launcher.process import tune_process
 
 app = typer.Typer(
     name="wakeline",
@@ -38,5 +38,5 @@ for group in (run, queue, evaluation, sessions, hand_over, github, time_travel, 
 
 
 def main() -> None:
-    collect_less_often()
+    tune_process()
     app(prog_name="wakeline")

@@ -16,6 +16,7 @@ from wakeline.contracts.base import Reply, Request, Unavailable
 from wakeline.contracts.github import GitHubAccess, GitHubSettings
 from wakeline.contracts.history import HistoryRequest
 from wakeline.contracts.worker import StartRequest
+from wakeline.event_store.imports import import_large
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.client import Client, Unreachable
 from wakeline.launcher.home import Home
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from wakeline.gateway.exchange.client_secrets import ExportFilter, without_secrets
     from wakeline.gateway.github.publisher import Checkouts
     from wakeline.launcher.agents.installed import diagnose_agents
+    from wakeline.launcher.config import load_config, read_repository_file, read_users_file
     from wakeline.launcher.hosting.nats_setup import set_consumer, write_nats_config
     from wakeline.launcher.up import LocalServer
     from wakeline.launcher.wiring import (
@@ -142,7 +144,7 @@ async def publishing_items(
 
 
 def import_services() -> None:
-    import_module("wakeline.launcher.worker")
+    import_large("wakeline.launcher.worker")
 
 
 def project_of(folder: Path) -> str:

@@ -12,8 +12,6 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import PurePosixPath
 
-from markdown_it import MarkdownIt
-
 from wakeline.contracts.agent import ToolCall
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import FilesProposed
@@ -157,6 +155,8 @@ def _module_name(path: str) -> str:
 
 
 def _blocks(reply: str) -> Iterator[tuple[str | None, str]]:
+    from markdown_it import MarkdownIt  # Only this edit mode needs it.
+
     lines = reply.split("\n")
     for token in MarkdownIt().parse(reply):
         if token.type == "fence" and token.map and token.content.strip():

@@ -8,10 +8,10 @@ from tests.support.steady_checks import share_steady_checks
 from tests.support.steady_machine import skip_steady_toolchains
 from wakeline.cli import actions
 from wakeline.contracts.base import Message
-from wakeline.launcher.garbage_collector import collect_less_often
+from wakeline.launcher.process import tune_process
 from wakeline.services.kit.models.litellm_import import import_litellm
 
-collect_less_often()
+tune_process()
 for name in ("up", "hosting.nats_setup", "cluster", "hosting.hosted"):
     import_module(f"wakeline.launcher.{name}")
 for module in pkgutil.iter_modules(actions.__path__):

@@ -1,9 +1,10 @@
 """What each command does. A module here is imported when it is first used, as in `actions.run.resume(...)`."""
 
-from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
 from typing import TYPE_CHECKING
+
+from wakeline.event_store.imports import import_large
 
 if TYPE_CHECKING:
     from wakeline.cli.actions import (  # noqa: F401
@@ -30,4 +31,4 @@ if TYPE_CHECKING:
 def __getattr__(name: str) -> ModuleType:
     if find_spec(f"{__name__}.{name}") is None:
         raise AttributeError(name)
-    return import_module(f"{__name__}.{name}")
+    return import_large(f"{__name__}.{name}")

@@ -33,7 +33,6 @@ from wakeline.contracts.session import MAX_GOAL_CHARS, CancelRequested
 from wakeline.gateway.client import Client
 from wakeline.gateway.github.repository import GitHubRepository
 from wakeline.launcher import this_machine
-from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
 
 
@@ -192,7 +191,7 @@ async def _request(connection: Connection, session: api.SessionSummary) -> api.G
 
 
 def _own_access() -> GitHubAccess:
-    return load_config(Home.from_environment()).github.with_token(os.environ)
+    return this_machine.load_config(Home.from_environment()).github.with_token(os.environ)
 
 
 async def _access(connection: Connection, *, needs_token: bool = True) -> GitHubAccess:

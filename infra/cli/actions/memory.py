@@ -100,11 +100,11 @@ async def _open_memory() -> AsyncIterator[tuple[MemoryClient, Callable[[Any], An
 @asynccontextmanager
 async def _searcher(connection: Connection) -> AsyncIterator[str | None]:
     """The worker to search with. A hosted embedder or a Qdrant server needs this shell's keys, so one runs here."""
-    from wakeline.launcher.config import load_config
-
     if connection.address is None:
         yield None
-    elif (chosen := load_config(connection.home).memory).embedder in HOST_WORKERS and not chosen.qdrant_url:
+        return
+    chosen = this_machine.load_config(connection.home).memory
+    if chosen.embedder in HOST_WORKERS and not chosen.qdrant_url:
         yield HOST_WORKERS[chosen.embedder]
     else:
         async with connection.worker() as worker:

@@ -15,7 +15,6 @@ from wakeline.contracts.worker import Continuation, Sent
 from wakeline.contracts.workspace import BranchDelivered
 from wakeline.gateway.client import Unreachable, mark_of
 from wakeline.launcher import this_machine
-from wakeline.launcher.config import read_repository_file, read_users_file
 
 Options = TypeVar("Options", bound=Continuation)
 
@@ -28,7 +27,7 @@ async def for_a_server(connection: Connection, start: NewSession) -> NewSession:
         return start
     home = connection.home.path
     repository, packs = await asyncio.to_thread(this_machine.pack_for_upload, start, connection.secrets, home)
-    config = mask(read_repository_file(repository).text)
+    config = mask(this_machine.read_repository_file(repository).text)
     Screen().note(f"Sending {repository.root} at {repository.base_name}: {sum(map(len, packs)) / 1e6:.1f} MB", "dim")
     for pack in packs:
         await connection.client.put_pack(pack)
@@ -39,7 +38,7 @@ async def with_todays_checks(connection: Connection, session: SessionSummary, op
     """Adds today's `wakeline.toml` for an uploaded repository whose checkout is here, as a server cannot read it."""
     mask, repository, config = connection.secrets.mask, session.repository, None
     if repository and repository.pack and not repository.candidate and Path(repository.root, ".git").exists():
-        file = await asyncio.to_thread(read_users_file, repository)
+        file = await asyncio.to_thread(this_machine.read_users_file, repository)
         config = file and mask(file.text)
     return options.model_copy(update={"test": options.test and mask(options.test), "config": config})
 

@@ -8,7 +8,7 @@ import tty
 from collections.abc import Sequence
 
 from rich.console import Console
-from rich.syntax import Syntax
+from rich.text import Text
 
 from wakeline.cli.terminal.screen import one_line, styled
 from wakeline.contracts.concerns import Concern
@@ -31,13 +31,19 @@ async def show(console: Console, client: Client, gate: GateOpened) -> None:
         _show_task(console, task)
     if patch:
         small = len(patch) <= MAX_HIGHLIGHTED_CHARS
-        highlighted = Syntax("", "diff", theme="ansi_dark").highlight(patch) if small else styled(patch)
+        highlighted = _highlighted(patch) if small else styled(patch)
         console.print()
         console.print(highlighted, soft_wrap=True)
     show_expectations(console, gate.evidence)
     for flag in gate.flags:
         console.print(styled(f"Look closely: {flag}", "bold red"), soft_wrap=True)
     show_concerns(console, gate.concerns)
+
+
+def _highlighted(patch: str) -> Text:
+    from rich.syntax import Syntax  # It imports Pygments, which most commands never need.
+
+    return Syntax("", "diff", theme="ansi_dark").highlight(patch)
 
 
 async def ask(console: Console, gate: GateOpened) -> tuple[bool, str] | None:
@@ -126,4 +132,4 @@ def show_expectations(console: Console, evidence: Evidence | None) -> None:
     """The existing tests that a change alters, each with its diff."""
     for changed in evidence.changed_expectations if evidence else ():
         console.print(styled(f"\n{one_line(expectation_heading(changed), 1000)}", "bold"), soft_wrap=True)
-        console.print(Syntax("", "diff", theme="ansi_dark").highlight(plain(changed.diff)), soft_wrap=True, end="")
+        console.print(_highlighted(plain(changed.diff)), soft_wrap=True, end="")

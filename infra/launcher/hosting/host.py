@@ -7,17 +7,15 @@ import signal
 import sys
 import time
 from contextlib import AsyncExitStack, suppress
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
-from typing import cast
 
 from wakeline.contracts.base import Refused, Unavailable
-from wakeline.launcher.garbage_collector import collect_less_often
+from wakeline.event_store.imports import import_large
 from wakeline.launcher.home import Home, write_private
 from wakeline.launcher.hosting.address import Address
 from wakeline.launcher.hosting.election import IN_USE, READY, Lock
 from wakeline.launcher.hosting.nats_server import private_nats
+from wakeline.launcher.process import tune_process
 
 logger = logging.getLogger(__name__)
 
@@ -32,24 +30,13 @@ async def serve(home: Home, address: Address, in_use: Lock) -> None:
     async with AsyncExitStack() as stack:
         stack.callback(pid_file.unlink, missing_ok=True)
         # Imported while NATS starts, which on a large stream takes as long.
-        importing = asyncio.create_task(asyncio.to_thread(_import_hosted))
+        importing = asyncio.create_task(asyncio.to_thread(import_large, "wakeline.launcher.hosting.hosted"))
         if not address.external_nats:
             await stack.enter_async_context(private_nats(home, address))
         await stack.enter_async_context((await importing).serve_home(home, address))
         _report(READY)
         if await _until_unused(in_use, pid_file):
             (home.host / Address.NAME).unlink(missing_ok=True)
-
-
-def _import_hosted() -> ModuleType:
-    """nats-py imports aiohttp if it can, which takes an eighth of a host's start, for ws:// URLs that we never use."""
-    modules = cast(dict[str, ModuleType | None], sys.modules)
-    is_blocked = modules.setdefault("aiohttp", None) is None
-    try:
-        return import_module("wakeline.launcher.hosting.hosted")
-    finally:
-        if is_blocked:
-            del modules["aiohttp"]
 
 
 async def _until_unused(in_use: Lock, pid_file: Path) -> bool:
@@ -74,7 +61,7 @@ def _report(line: str) -> None:
 
 
 def main() -> None:
-    collect_less_often()
+    tune_process()
     home = Home(Path(sys.argv[1]))
     address = Address.model_validate_json(sys.stdin.buffer.read())
     with home.logging_to("host", address.secrets()), Lock(home.store / IN_USE) as in_use:

@@ -1,16 +1,14 @@
 """The one place that imports litellm, which reads its settings as it is imported."""
 
 import asyncio
-import gc
-import importlib
 import logging
 import os
 import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from typing import Any
+
+from wakeline.event_store.imports import import_large
 
 BROKEN_OFF = ("error", "insufficient_system_resource")
 _importing = threading.Lock()
@@ -27,8 +25,7 @@ def import_litellm() -> Any:
         # Otherwise it copies the whole history after each call, for loggers that Wakeline does not use.
         os.environ.setdefault("MAX_BASE64_LENGTH_FOR_LOGGING", "0")
         os.environ["LITELLM_MODE"] = "PRODUCTION"  # Otherwise it loads .env, which may be an untrusted repository's.
-        with _keeping_every_object():
-            litellm: Any = importlib.import_module("litellm")
+        litellm: Any = import_large("litellm")
         litellm.suppress_debug_info = True
         litellm.disable_hf_tokenizer_download = True
         litellm.REPEATED_STREAMING_CHUNK_LIMIT = 100_000  # A table's rule can be the same token a hundred times.
@@ -51,14 +48,3 @@ def import_litellm_meanwhile() -> None:
 async def litellm_imported() -> None:
     if not import_litellm.cache_info().currsize:
         await asyncio.to_thread(import_litellm)
-
-
-@contextmanager
-def _keeping_every_object() -> Iterator[None]:
-    """The import makes half a million, which all stay. The collector would search them again and again."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()

@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
@@ -103,19 +104,23 @@ def _inspect(path: Path, base: str | None) -> Repository:
     folder = "/".join(path.relative_to(root).parts)
     if folder and commit and git.resolve(f"{commit}:{folder}") is None:
         raise Refused("bad_request", f"{path} has no committed files in {root}; commit some, or run `git init` there")
-    author = _author(git)
-    return Repository(
-        root=str(root),
-        folder=folder,
-        identity=_identity(git, commit),
-        base_commit=commit,
-        base_tree=tree,
-        base_name=printable(base or git.text("symbolic-ref", "--quiet", "--short", "HEAD", ok=(0, 1)) or "HEAD"),
-        author=author,
-        conventions=conventions_of(git, commit, None if author == ANONYMOUS else author.email),
-        uncommitted=tuple(map(printable, _uncommitted_paths(git)[:MAX_UNCOMMITTED])),
-        absent_submodules=tuple(map(printable, islice(_absent_submodules(git, tree), MAX_UNCOMMITTED))),
-    )
+    with ThreadPoolExecutor() as threads:  # Each of these waits for git, and some for a pass over the whole tree.
+        uncommitted = threads.submit(_uncommitted_paths, git)
+        absent = threads.submit(lambda: list(islice(_absent_submodules(git, tree), MAX_UNCOMMITTED)))
+        identity = threads.submit(_identity, git, commit)
+        author = _author(git)
+        return Repository(
+            root=str(root),
+            folder=folder,
+            base_commit=commit,
+            base_tree=tree,
+            base_name=printable(base or git.text("symbolic-ref", "--quiet", "--short", "HEAD", ok=(0, 1)) or "HEAD"),
+            author=author,
+            conventions=conventions_of(git, commit, None if author == ANONYMOUS else author.email),
+            identity=identity.result(),
+            uncommitted=tuple(map(printable, uncommitted.result()[:MAX_UNCOMMITTED])),
+            absent_submodules=tuple(map(printable, absent.result())),
+        )
 
 
 def _identity(git: Git, commit: str | None) -> str:

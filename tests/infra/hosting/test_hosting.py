@@ -154,9 +154,13 @@ async def test_an_older_host_is_refused_while_it_is_in_use_and_replaced_once_it_
 def test_neither_help_nor_the_host_nor_a_client_of_a_gateway_loads_what_it_does_not_need():
     needless = {
         "cli": {"pydantic"},
-        "launcher.hosting.host as host; host._import_hosted()": {"litellm", "psycopg", "PIL", "aiohttp"},
-        "cli.actions.run": {"faststream", "numpy", "PIL"},
+        "launcher.hosting.hosted": {"litellm", "psycopg", "PIL", "aiohttp"},
+        "cli.actions.run": {"faststream", "numpy", "PIL", "pygments", "click", "wakeline.services"},
+        "launcher.worker": {"litellm", "aiohttp", "markdown_it", "qdrant_client", "duckdb"},
     }
     for module, heavy in needless.items():
-        check = f"import sys, wakeline.{module}; sys.exit(bool({heavy!r} & sys.modules.keys()))"
+        check = (
+            f"import sys, wakeline.launcher.process as process; process.tune_process(); import wakeline.{module}\n"
+            f"sys.exit(' '.join({heavy!r} & sys.modules.keys()) or 0)"
+        )
         assert subprocess.run([sys.executable, "-I", "-c", check], check=False).returncode == 0
