@@ -1,4 +1,4 @@
-"""How supervision is going. A figure with no data is None. docs/supervision.md gives each formula."""
+"""How supervision is going. A figure with no data is None."""
 
 from datetime import datetime
 from typing import Literal
@@ -23,23 +23,29 @@ class HealthQuery(Section):
 
 class ServiceHealth(Message):
     state: ServiceState
+    """`silent` after two intervals with no heartbeat, or once its worker has died. `idle` with nothing to watch."""
     last_cycle: datetime | None
     """Its last heartbeat that this gateway heard."""
 
 
 class AgentCounts(Message):
     ok: int
+    """The coders of all other tasks that have started and are not cancelled."""
     waiting: int
     """For a person."""
     stuck: int
+    """Silent, stopped by the guardian for a question, or with a dead worker."""
     failed: int
+    """Their task failed, or went to another coder."""
 
 
 class LoopMetrics(Message):
     interval_seconds: float | None
     """Between assessments of a coder that has moved."""
     agents_monitored: int
+    """Coders at work that the guardian watches."""
     trajectories_analyzed: int
+    """Those whose latest assessment is a score. `mean_alignment` is the mean of these scores."""
     mean_alignment: int | None
     interventions_today: int
     """Since midnight UTC, like `signals_today`."""
@@ -93,7 +99,9 @@ class Rate(Message):
     recovered: int
     failed: int
     success_percent: int | None
+    """The share that recovered, of those that recovered or failed."""
     mean_recovery_seconds: float | None
+    """From an intervention to the first step of the progress that followed it."""
 
 
 class SessionOverlap(Overlap):
@@ -102,6 +110,7 @@ class SessionOverlap(Overlap):
 
 class Coherence(Message):
     score: int | None
+    """The sessions' scores, weighted by their tasks in progress."""
     changed: datetime | None
     """It is measured after every edit, and recorded when it changes."""
     duplicates: tuple[SessionOverlap, ...]
@@ -110,9 +119,15 @@ class Coherence(Message):
 
 
 class Health(Message):
+    """Over all sessions, figures about the present come from the running ones, and histories and rates from all."""
+
     time: datetime
     session_id: str | None
     overall: int | None
+    """The mean of whichever are known: the share of agents that are ok, `mean_alignment` and the coherence.
+
+    It is 0 if the guardian or the conductor is `silent`, and otherwise None unless a session is working.
+    """
     sessions_waiting: int
     """For a person."""
     guardian: ServiceHealth

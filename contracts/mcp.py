@@ -18,16 +18,19 @@ class McpServer(Section):
     command: tuple[str, ...] = ()
     """A program and its arguments, for stdio."""
     url: str | None = Field(default=None, pattern=r"^https?://[^/@\s]+(/\S*)?$")
-    """For streamable HTTP."""
+    """An address for streamable HTTP, in place of `command`."""
     tools: tuple[ToolName, ...] = ()
-    """The allow-list."""
+    """The tools that coders get, by exact name. No other is offered."""
     env: dict[Variable, str] = Field(default_factory=dict)
+    """Plain variables for the command."""
     secret_env: tuple[Variable, ...] = ()
     """The variables that the command is handed. Their values are masked in all that it says."""
     token_env: Variable | None = None
-    """The variable that holds the bearer token for `url`."""
+    """The variable that holds the bearer token for `url`. There is no OAuth."""
     start_seconds: float = Field(default=30, gt=0, le=600)
+    """The time to connect, and again to list the tools."""
     call_seconds: float = Field(default=120, gt=0, le=3600)
+    """The time for one call."""
 
     @model_validator(mode="after")
     def _has_one_transport(self) -> Self:

@@ -2,6 +2,7 @@
 
 Events are written with the recorder's `insert_events`, and read in global order from its notification log, where a
 notification's id is the event's `seq`. Reads by session or type, or newest first, use the table `event_index`.
+The subclasses override protected methods, so `pyproject.toml` holds the library to one minor version.
 """
 
 from abc import abstractmethod

@@ -1,4 +1,8 @@
-"""Copies committed events to JetStream, in order. The stream is only a copy: when it is lost, it is filled again."""
+"""Copies committed events to JetStream, in order. The stream is only a copy: when it is lost, it is filled again.
+
+JetStream republishes each event under `wakeline.delivered.`, where services and gateways subscribe. They read whatever
+they miss from the store.
+"""
 
 import asyncio
 import logging

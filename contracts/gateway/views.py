@@ -237,6 +237,7 @@ class Sandbox(TaskSummary):
     """A task, as the place where its agent works."""
 
     status: SandboxStatus
+    """`validating` is in checks, review or merging. `awaiting_validation` waits for a person or for its turn."""
     session_status: Status
     """Nothing moves in a sandbox unless this is `running`."""
     paused: bool

@@ -1,3 +1,12 @@
+-- Every event, as it is stored.
+--
+-- id, type: The event's id and its wire name.
+-- version: The version of the payload.
+-- stream: The unit of ordering within the session.
+-- stream_version: Its place in that stream.
+-- source, causation_id: What decided it, and the last event that it had seen. Logs of 0.1.0 also have the source
+--   `worker`.
+-- append_end: The last event that was stored together with it.
 CREATE TABLE events (
     seq BIGINT,
     id VARCHAR,

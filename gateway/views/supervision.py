@@ -1,6 +1,6 @@
 """The health of supervision: what each session's guardian and conductor found, their heartbeats, and the figures.
 
-No I/O. docs/supervision.md gives the formulas in words.
+No I/O. `contracts/health.py` gives the formulas in words.
 """
 
 from collections.abc import Iterable, Sequence

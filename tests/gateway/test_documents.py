@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 
 import jsonschema
@@ -13,7 +12,6 @@ from wakeline.contracts.evaluation import EvalOpened, NewEval, Setup
 from wakeline.contracts.gateway import API
 from wakeline.gateway import documents
 from wakeline.gateway.rest import history
-from wakeline.gateway.rest.routes import ENDPOINTS
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -27,13 +25,6 @@ def test_the_committed_documents_are_current(name):
     is_current = (DOCS / name).read_text(encoding="utf-8") == documents.files()[name]
 
     assert is_current, f"docs/{name} is stale: run `make docs`"
-
-
-def test_the_api_page_names_every_endpoint():
-    page = "".join((DOCS / name).read_text(encoding="utf-8") for name in ("api.md", "memory.md"))
-
-    for endpoint in ENDPOINTS:
-        assert re.search(f"`{endpoint.method} " + re.sub(r"\{.*?\}", "[A-Z]+", endpoint.path[1:]) + "`", page)
 
 
 async def test_the_served_openapi_is_valid_and_describes_real_replies(log, http):

@@ -3,8 +3,9 @@
 import re
 from functools import partial
 
-from tests.manual import commands, config_keys
+from tests.manual import audit, commands, config_keys, routes
 from tests.manual.markdown import PAGES
+from wakeline.contracts.mcp import McpServer
 from wakeline.contracts.outside import OutsideAgent
 from wakeline.services.kit.models.parameters import ModelParameters
 
@@ -15,6 +16,10 @@ TABLES = {
     "limits": config_keys.limits,
     "model parameters": partial(config_keys.keys, ModelParameters),
     "agent keys": partial(config_keys.keys, OutsideAgent),
+    "mcp keys": partial(config_keys.keys, McpServer),
+    "routes": routes.all_routes,
+    "views": audit.views,
+    "example queries": audit.examples,
 }
 MARKED = re.compile(r"(?ms)^(<!-- generated: ([^\n]+) -->)$.*?^(<!-- end -->)$")
 

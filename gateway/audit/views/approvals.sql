@@ -27,5 +27,15 @@ SELECT
 FROM gates
 LEFT JOIN closings USING (session_id, gate_id);
 
+-- A gate, with its answer. `automatic` means that `--yes` passed it.
+--
+-- task_id, gate_id, kind: The gate. `kind` is `plan`, `task`, `final`, `question` or `host`.
+-- files, flags: The paths in the change, and the warnings that came with it.
+-- status: `open`, `approved`, `rejected`, `answered` (a question) or `withdrawn`.
+-- answered_by: The named token that answered. Without one, the login name or the `by` that a client gave, which is not
+--   authenticated.
+-- automatic: `--yes` passed it, and no person looked.
+-- comment: The reasons, or the answer.
+-- closed_seq: The event that answered or withdrew it.
 CREATE VIEW approvals AS
 SELECT * EXCLUDE (inherited) FROM facts.gates WHERE NOT inherited;

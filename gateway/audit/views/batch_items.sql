@@ -1,3 +1,12 @@
+-- An item of a queue or an eval.
+--
+-- `session_id` is the item's own session, and NULL until that begins.
+-- batch_id, item_id, goal, repository: The item. A follow-up has no `repository`.
+-- priority, after_item: Its priority now, and the item that it comes after.
+-- origin, url, added_by: Where it came from: `person`, `issue`, `label`, `repair` or `eval`.
+-- outcome, branch: As in `sessions`. The outcome may also be `skipped` or `removed`.
+-- state, cause: `queued`, `running`, `waiting` or `ended`, and why it waits.
+-- spent_usd: What it counted against the budget when it last stopped.
 CREATE VIEW batch_items AS
 WITH added AS (
     SELECT *, data -> 'work' AS work FROM facts.item_events WHERE type = 'BATCH_ITEM_ADDED'

@@ -1,1 +1,13 @@
+-- A command that checked a tree.
+--
+-- Test groups that ran apart are one row.
+-- check_id, tree: The check, and the files that it ran on.
+-- purpose: `suite`, `fast`, `experiment` (a run for one claim), `analysis`, or in 0.1.0 `proof`.
+-- kind, command: `test`, `lint`, `analyser` or `counterexample`, and the command.
+-- timed_out, cached: It hit its time limit; it did not run, and an earlier session's result was used.
+-- cannot_run: Why it could not be executed.
+-- seconds: How long it ran.
+-- tests_passed, tests_failed: NULL if the runner names no tests.
+-- failing: The first 50 failing tests.
+-- output: Of a long output, the two ends and the failures.
 CREATE VIEW check_commands AS FROM facts.check_runs;

@@ -1,3 +1,8 @@
+-- A change in a session's coherence.
+--
+-- score: From 0 to 100.
+-- pairs: The 50 most serious overlaps, each with its `relation`, `tasks` and `paths`.
+-- duplicates, collisions: How many of those are of each relation.
 CREATE VIEW coherence AS
 SELECT
     seq, time, session_id,

@@ -7,6 +7,23 @@ CREATE MACRO facts.standing(claim) AS CASE
     ELSE 'accepted'
 END;
 
+-- A commit, with its evidence and approvals, under the session that first delivered it.
+--
+-- An approval covers a commit if it is of a `final` gate that opened after the commit's merge, or of the task's own
+-- gate with no coding since. Inherited approvals count. A plan's does not, since it showed no code. Nor does a follow-
+-- up's, for what was delivered before it.
+-- branch, commit_id, tree, subject: The commit as it was delivered. Signing it later changes its id, and not its tree.
+-- position: Its place on the branch, from 1.
+-- task_id, outcome: Its task, and the session's outcome.
+-- green, kept: The claims about the branch's last commit: `holds`, `missing`, `accepted` by a person, or `not claimed`.
+--   NULL if none were judged, as in 0.1.0 and some cancelled sessions.
+-- shown, connected: Likewise, the claims about its own task.
+-- shown_tests: The tests behind `shown`.
+-- proof: The session's tests that fail before and pass now. 0.1.0 recorded this too.
+-- approved_by: The people whose approval covers it. Empty if no person looked.
+-- passed_by_yes: `--yes` passed a gate that covers it.
+-- approval_seqs: The `closed_seq` of all those gates, in `approvals` or `inherited_approvals`.
+-- reviewed_by: The models that approved the task, with no coding since.
 CREATE VIEW delivered_commits AS
 WITH deliveries AS (
     SELECT

@@ -1,3 +1,8 @@
+-- Work that a coder found outside its task.
+--
+-- discovery_id: Once it is started, also its `task_id` in `tasks`.
+-- status: `started`, `proposed`, `accepted` (and not yet started) or `joined`.
+-- same_as, note, accepted_by: What already covers it, why it was only proposed, and who accepted it.
 CREATE VIEW discoveries AS
 WITH made AS (
     SELECT *, data ->> 'discovery_id' AS discovery_id FROM facts.history WHERE type = 'DISCOVERY_MADE'

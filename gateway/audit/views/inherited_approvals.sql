@@ -1,3 +1,9 @@
+-- A gate that was answered in an ancestor of this fork, follow-up or sync.
+--
+-- It also has the columns of `approvals`. An approved `host` gate is left out, because a fork asks again. An answer may
+-- be about older code: `delivered_commits` has those that cover a commit.
+-- answered_in: The session in which the gate was answered.
+-- relation: What the inheriting session is to its parent: `fork`, `follow-up` or `sync`.
 CREATE VIEW inherited_approvals AS
 WITH relations AS (
     SELECT session_id, if(arg_min(type, seq) = 'BASE_MOVED', 'sync', 'follow-up') AS relation

@@ -1,3 +1,12 @@
+-- An intervention, with its result.
+--
+-- task_id, steering_id, kind, text: What was said, and to which task.
+-- level: `nudge`, `rollback` or `ask`.
+-- issued_by, cause: Who sent it, and the signal or `assessment` behind it. A person's has no cause.
+-- call: The `tool` and `input` of an injected call.
+-- read_seq: Where a coder first read it.
+-- result: `recovered`, `failed` or `unknown`. NULL while it is too early to tell.
+-- steps: The calls between reading it and that result.
 CREATE VIEW interventions AS
 WITH steering AS (
     SELECT *, data ->> 'steering_id' AS steering_id FROM facts.milestones WHERE starts_with(type, 'STEERING_')
@@ -28,6 +37,11 @@ FROM steering
 JOIN sequels USING (session_id, steering_id)
 WHERE type = 'STEERING_ISSUED';
 
+-- A kind of intervention, with its record over all sessions.
+--
+-- kind: One of the five interventions.
+-- success_percent: The share that recovered, of those that recovered or failed. NULL if there are none.
+-- mean_recovery_seconds: Over those that recovered.
 CREATE VIEW intervention_rates AS
 SELECT
     kind,

@@ -1,3 +1,9 @@
+-- A lesson, or a record of a task.
+--
+-- `session_id` is NULL for what a person added.
+-- memory_id, project, task_id, author: Its id, and where it came from.
+-- memory_type, content: A lesson's type, or `task`, and its text as it is now.
+-- confirmations: How often it was saved again.
 CREATE VIEW memories AS
 WITH heard AS (
     FROM facts.learnt

@@ -1,3 +1,9 @@
+-- A bullet of the playbook.
+--
+-- `session_id` is NULL for what a person added.
+-- bullet_id, project, section, text: The bullet as it is now.
+-- passed, failed: The tasks whose coders were given it.
+-- retired: Whether agents no longer get it.
 CREATE VIEW playbook AS
 WITH curated AS (
     SELECT seq, time, session_id, data ->> 'project' AS project, unnest((data -> 'changes')::JSON[]) AS change

@@ -1,3 +1,11 @@
+-- A review by a peer or by the planner.
+--
+-- task_id, agent_id: The task, and the agent that reviewed it.
+-- model, coder_model: The reviewer's model, and the one that the task was assigned to.
+-- verdict, comments: `approve`, `rework` or `unknown`, and why.
+-- criteria: Each acceptance `criterion`, whether it was `met`, and the `evidence`.
+-- concerns: The doubts that it raised, as a list of texts.
+-- counterexample: The reviewer's command, if Wakeline saw it fail.
 CREATE VIEW reviews AS
 WITH submitted AS (
     FROM facts.milestones WHERE type = 'REVIEW_SUBMITTED'

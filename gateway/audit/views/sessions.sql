@@ -1,3 +1,16 @@
+-- A session, with its outcome and its own cost.
+--
+-- goal, repository, base_commit: What was asked, in which checkout, and from which commit.
+-- status: `running`, `waiting`, `ended` or `imported`. One whose process was killed is still `running` in the log.
+-- outcome: `verified`, `answered`, `unverified`, `failed` or `refused`, once it has ended.
+-- ended: When it got its outcome.
+-- resumes: How often it was resumed.
+-- started_by, resumed_by: Who started, forked or queued it, and who resumed it last.
+-- cancelled_by, cancel_reason: Who cancelled it, and why. `outcome` does not tell a cancellation from a failure.
+-- parent_id: The session that it was forked from.
+-- fork_seq: The last event that it inherits.
+-- imported_from: The tool that made an imported run.
+-- cost_usd, known_cost_usd: Its own cost, and the part of that which is known.
 CREATE VIEW sessions AS
 WITH beginnings AS (
     FROM facts.milestones WHERE type IN ('SESSION_STARTED', 'SESSION_FORKED', 'RUN_IMPORTED')

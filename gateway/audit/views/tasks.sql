@@ -1,4 +1,18 @@
--- A new plan can create a task's id again, so a task is an id over a range of `seq`.
+-- A task. A new plan can use a failed task's id again, and each use is a row.
+--
+-- A row owns the events of its id from `seq` to `replaced_seq`.
+-- depends_on: The tasks that it starts from, as last amended.
+-- parent_id, duplicate_of: The task whose coder discovered it, and the one that it was dropped for.
+-- plan_round: The plan that made it.
+-- inherited: It was created before this session was forked.
+-- replaced_seq: Where its id was used again. NULL for the current task.
+-- phase: Its stage, from `pending` to `done`, `failed` or `cancelled`.
+-- returns: How often it went back to its coder, for any cause.
+-- takeovers: How often it was given to another coder.
+-- reason: Why it failed or was cancelled.
+-- ended: When it was merged, failed or was cancelled.
+-- model_calls: Those of its coders, reviewers and assessors, in this session.
+-- cost_usd, known_cost_usd: Their cost, and the part of that which is known.
 CREATE VIEW tasks AS
 WITH created AS (
     SELECT

@@ -1,3 +1,14 @@
+-- A tool call, with its result.
+--
+-- task_id, agent_id, call_id, tool: Who called what. A `call_id` is unique within its agent.
+-- input: The arguments. NULL if they were not valid.
+-- command: The argument of that name.
+-- result_seq: The result's event. It and the columns below are NULL while there is none.
+-- output: What the model was told.
+-- exit_code: A command's exit code.
+-- seconds: How long it ran.
+-- interrupted: A crash cut it off, and its files were rolled back.
+--
 -- An invalid call has a result and no use. A call that is open at a fork can have a result in each session.
 CREATE VIEW tool_calls AS
 WITH known_uses AS (

@@ -104,7 +104,7 @@ def isolation_problem(policies: Iterable[Object]) -> str | None:
         if any(policy["spec"].get(way.lower()) for way in policy["spec"]["policyTypes"]):
             return f"its NetworkPolicy {policy['metadata']['name']} gives sandboxes a network; leave them out of it"
     if {way for policy in ours for way in policy["spec"]["policyTypes"]} != {"Ingress", "Egress"}:
-        return "it has no NetworkPolicy that denies sandboxes all ingress and egress; docs/workspaces.md has one"
+        return "it has no NetworkPolicy that denies sandboxes all ingress and egress; docs/security.md has one"
     return None
 
 

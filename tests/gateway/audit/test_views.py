@@ -1,14 +1,9 @@
-import re
-from pathlib import Path
-
 from tests.gateway.story import AGENT, SETTINGS, created, gate, replied, repository, resumed, started
 from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.conductor import GateAnswered, GateWithdrawn, TaskCompleted, TaskFailed, TaskMoved
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.session import CancelRequested, RunImported, SessionEnded, SessionForked, SessionSuspended
 from wakeline.contracts.workspace import FilesEdited, Snapshot
-
-DOC = Path(__file__).parents[3] / "docs" / "audit.md"
 
 
 def forked(parent_id, at):
@@ -28,20 +23,12 @@ def result(call_id, output):
     return ToolCompleted(**AGENT, call_id=call_id, tool="Bash", output=output)
 
 
-def test_the_docs_give_every_view_with_its_real_columns(empty):
-    documented, pages = {}, DOC.read_text()
-    for name, section in re.findall(r"^### `(\w+)`\n(.*?)(?=^#)", pages, re.M | re.S):
-        is_total = name == "intervention_rates"
-        documented[name] = {} if is_total else {"seq": "BIGINT", "time": "TIMESTAMP", "session_id": "VARCHAR"}
-        if "It has the columns of `approvals`" in section:
-            documented[name] |= documented["approvals"]
-        for names, kind in re.findall(r"^\| (`.*?`) \| (\S+) \|", section, re.M):
-            documented[name] |= dict.fromkeys(re.findall(r"`(\w+)`", names), kind)
+def test_each_view_names_the_event_that_began_its_row(empty):
+    views = {name: [row[0] for row in empty.rows(f"DESCRIBE {name}")] for (name,) in empty.rows("SHOW TABLES")}
 
-    real = {name: dict(row[:2] for row in empty.rows(f"DESCRIBE {name}")) for (name,) in empty.rows("SHOW TABLES")}
-
-    assert documented == real
-    assert list(real["events"]) == list(Envelope.model_fields)
+    without = [name for name, columns in views.items() if not {"seq", "time", "session_id"} <= set(columns)]
+    assert without == ["intervention_rates"]
+    assert views["events"] == list(Envelope.model_fields)
 
 
 def test_an_unknown_price_makes_each_total_unknown(views):

@@ -1,6 +1,5 @@
 import re
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 from tests.gateway.dashboard.transcripts import completed, edited, used
 from tests.gateway.story import AGENT, envelopes
@@ -10,7 +9,6 @@ from wakeline.contracts.diffs import read_diff
 from wakeline.contracts.health import AlignmentPoint
 from wakeline.gateway.dashboard import markup
 from wakeline.gateway.dashboard.cards import cards
-from wakeline.gateway.dashboard.pages.audit import EXAMPLES
 from wakeline.gateway.dashboard.pages.health import plot
 
 
@@ -70,9 +68,3 @@ def test_the_chart_spans_its_points_and_leaves_out_those_with_no_score():
 
     assert [(dot.x, dot.y) for dot in plot(points)[0]] == [(0, 0), (25, 60), (100, 100)]
     assert plot(points[:1])[0][0].x == 50
-
-
-def test_the_manual_shows_the_audit_pages_examples():
-    manual = (Path(__file__).parents[3] / "docs" / "audit.md").read_text(encoding="utf-8")
-
-    assert dict(re.findall(r"^### ([^\n]*\?)\n.*?```sql\n(.*?)```", manual, re.M | re.S)) == EXAMPLES
