@@ -10,8 +10,8 @@ END;
 -- A commit, with its evidence and approvals, under the session that first delivered it.
 --
 -- An approval covers a commit if it is of a `final` gate that opened after the commit's merge, or of the task's own
--- gate with no coding since. Inherited approvals count. A plan's does not, since it showed no code. Nor does a follow-
--- up's, for what was delivered before it.
+-- gate with no coding since. Inherited approvals count. A plan's does not, since it showed no code. Nor does a
+-- follow-up's, for what was delivered before it.
 -- branch, commit_id, tree, subject: The commit as it was delivered. Signing it later changes its id, and not its tree.
 -- position: Its place on the branch, from 1.
 -- task_id, outcome: Its task, and the session's outcome.
