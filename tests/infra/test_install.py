@@ -105,7 +105,7 @@ def test_a_command_gets_its_own_session_under_a_python_that_cannot_spawn_one(mon
         return spawn(*arguments, **options)
 
     monkeypatch.setattr(os, "posix_spawnp", as_in_conda)
-    job = Job(["cat", "/proc/self/stat"], dict(os.environ), Capture(1000), stderr=True, stdio=None)
+    job = Job(["cat", "/proc/self/stat"], dict(os.environ), Capture(1000), stderr=True, stdio=(0, 0))
     os.waitpid(job.pid, 0)
     job.read()
     os.close(job.pipe)

@@ -24,10 +24,10 @@ MARKER = "WAKELINE_JOB"
 
 
 class Job:
-    """A command that was started. With `stdio`, those are its stdin and stdout, and `output` has only its stderr."""
+    """A command that was started. `stdio` has its stdin and stdout, where 0 is no input, or a pipe to `output`."""
 
     def __init__(
-        self, argv: list[str], environ: dict[str, str], output: Capture, stderr: bool, stdio: tuple[int, int] | None
+        self, argv: list[str], environ: dict[str, str], output: Capture, stderr: bool, stdio: tuple[int, int]
     ) -> None:
         self.started, self.started_ns = time.monotonic(), time.time_ns()
         self.tick = int(time.clock_gettime(time.CLOCK_BOOTTIME) * os.sysconf("SC_CLK_TCK"))
@@ -35,7 +35,8 @@ class Job:
         self.pipe, writer = os.pipe()
         os.set_blocking(self.pipe, False)
         try:
-            self.pid = _spawn(argv, {**environ, MARKER: self.marker}, *(stdio or (0, writer)), writer if stderr else 0)
+            streams = stdio[0], stdio[1] or writer, writer if stderr else 0
+            self.pid = _spawn(argv, {**environ, MARKER: self.marker}, *streams)
         except (OSError, ValueError):
             os.close(self.pipe)
             raise
@@ -85,7 +86,7 @@ class Jobs:
         output: Capture,
         *,
         stderr: bool = True,
-        stdio: tuple[int, int] | None = None,
+        stdio: tuple[int, int] = (0, 0),
     ) -> Job:
         with self.disk_limit.file_size_cap() if self.disk_limit else nullcontext():
             job = Job(argv, environ, output, stderr, stdio)

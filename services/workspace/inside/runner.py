@@ -12,16 +12,18 @@ import resource
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
 from wakeline.services.workspace.inside import capture, files, frames, search
+from wakeline.services.workspace.inside.ignore_rules import IgnoreRules
 from wakeline.services.workspace.inside.jobs import Job, Jobs
 from wakeline.services.workspace.inside.last_folder import LastFolder
 from wakeline.services.workspace.inside.resource_limits import DiskLimit
+from wakeline.services.workspace.inside.tree_files import TreeFiles
 
 if TYPE_CHECKING:
     from wakeline.services.workspace.inside.agent import AgentRequests
@@ -40,7 +42,8 @@ class Runner:
         self._jobs = jobs = Jobs(self._receive, limits)
         self._request: Reply | None = None
         self._named: dict[str, Job] = {}
-        self._files = files.TreeFiles(jobs, root, listing, algorithm, max_bytes)
+        self._files = TreeFiles(IgnoreRules(jobs, root, listing), root, algorithm, max_bytes)
+        self._after_replying: list[Callable[[], None]] = []
         self._folder = os.path.join(root, folder)
         self._last_folder, self._followed = LastFolder(self._folder), ""
         self._max_bytes = max_bytes
@@ -54,6 +57,8 @@ class Runner:
                     self._jobs.pump(None)
                 request, self._request = self._request, None
                 frames.send(*self._answer(*request))
+                while self._after_replying:
+                    self._after_replying.pop()()
         finally:
             self._jobs.lasting.clear()
             self._jobs.spared = set()
@@ -186,20 +191,15 @@ class Runner:
             rows = search.grep(paths, re.compile(pattern, flags), context, self._files.root)
             return {}, os.fsencode("\n".join(islice(rows, limit)))
 
-    def expect(self, _: bytes, entries: dict[str, list[str]], whole: bool, fresh: bool) -> None:
-        """Sets the files, by mode and blob id, against which `changes` compares the folder."""
-        if whole:
-            self._files.expected.clear()
-        for path, entry in entries.items():
-            if entry[0] == files.DELETED:
-                self._files.expected.pop(path, None)
-            else:
-                self._files.expected[path] = entry
-        if fresh:
-            self._files.trust()
+    def expect(self, _: bytes, entries: dict[str, list[str]]) -> None:
+        self._files.expect(entries)
 
-    def changes(self, _: bytes) -> Reply:
-        return {}, json.dumps(self._files.changes()).encode()
+    def watch(self, _: bytes, is_fresh: bool) -> None:
+        """This is slow in a large tree, so it is done while the agent's model is first asked."""
+        self._after_replying.append(partial(self._files.watch, is_fresh=is_fresh))
+
+    def changes(self, _: bytes, full_scan: bool) -> Reply:
+        return {}, json.dumps(self._files.changes(full_scan=full_scan)).encode()
 
     def ignored(self, _: bytes, path: str) -> Reply:
         """The file's path in the tree if git ignores it, or else nothing."""

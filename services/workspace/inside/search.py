@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
-from wakeline.services.workspace.inside.files import TreeFiles, read
+from wakeline.services.workspace.inside.files import read
+from wakeline.services.workspace.inside.tree_files import TreeFiles
 
 MAX_SEARCHED_BYTES = 10_000_000
 _NOT_SEARCHED = {".git", "node_modules"}
