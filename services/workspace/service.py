@@ -7,13 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, assert_never
 
-from wakeline.contracts.agent import FileEdited, ToolCompleted, ToolUse
+from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.base import Event, Message, Request
 from wakeline.contracts.outside import Agents
 from wakeline.contracts.preview import FetchPreview, ListPorts, ReadPreviewBody
 from wakeline.contracts.progress import CommandUnderway
 from wakeline.contracts.settings import Containers, Limits
 from wakeline.contracts.split import SplitChange
+from wakeline.contracts.store import Blob
 from wakeline.contracts.trees import ListBlobs, ListFiles, ReadBlobs, ReadDiff, ReadFiles
 from wakeline.contracts.workspace import SandboxSpawned
 from wakeline.services.kit import background
@@ -38,7 +39,7 @@ from wakeline.services.workspace.session_resources import SessionResources
 from wakeline.services.workspace.snapshots.clone_setup import upload_in_use
 from wakeline.services.workspace.tools import calls, web_fetch
 from wakeline.services.workspace.tools.throwaway_calls import ThrowawayCalls
-from wakeline.services.workspace.workspace import Workspace
+from wakeline.services.workspace.workspace import StepChanges, Workspace
 
 if TYPE_CHECKING:
     from wakeline.services.workspace.outside.installation import AgentCommand
@@ -113,13 +114,13 @@ class _Handler:
         self._outside = OutsideAgents(self._context, self._resources, agents, self)
         return self._outside.serving()
 
-    async def perform(self, effect: Effect) -> Sequence[Event]:
+    async def perform(self, effect: Effect) -> Sequence[Event | Blob]:
         with self._resources.repairing_on_failure():
             result = await self._perform(effect)
         await self._resources.traffic.record()
         return result
 
-    async def _perform(self, effect: Effect) -> Sequence[Event]:
+    async def _perform(self, effect: Effect) -> Sequence[Event | Blob]:
         match effect:
             case StoreBase():
                 await self._resources.store_base()
@@ -173,6 +174,7 @@ class _Handler:
         if state.session.workspaces[name].task_id is None:
             await workspace.reset(tree)
             return
+        workspace.takes_snapshots = True
         try:
             await environments.open(workspace, tree, state.session.commands, for_agent=True, ask=ask, agent=agent)
             if (before := state.session.workspaces[name].tree) != tree:
@@ -200,7 +202,7 @@ class _Handler:
         async with workspace.lock:
             await workspace.remove()
 
-    async def _call(self, call: Call) -> Sequence[Event]:
+    async def _call(self, call: Call) -> Sequence[Event | Blob]:
         workspace = await self._resources.workspace(call.workspace_id)
         async with workspace.lock:
             state = self._context.state()
@@ -218,17 +220,18 @@ class _Handler:
             self._begun.add(call.seq)
             limits, env = self._resources.settings.limits, setup_commands.variables(state.session.commands)
             use = calls.with_current_root(call.use, state.former_roots, self._clone.repository.root)
-            result, edits = await calls.run_call(use, state, workspace, self._clone, limits, workspace.environ(env))
+            result, changes = await calls.run_call(use, state, workspace, self._clone, limits, workspace.environ(env))
             self._begun.remove(call.seq)
             if self._outside:
                 self._outside.after_call(result)
-            return await self.with_notes(use, result, edits, workspace, state)
+            return await self.with_notes(use, result, changes, workspace, state)
 
     async def with_notes(
-        self, use: ToolUse, result: ToolCompleted, edits: list[FileEdited], workspace: Workspace, state: State
-    ) -> list[Event]:
+        self, use: ToolUse, result: ToolCompleted, changes: StepChanges, workspace: Workspace, state: State
+    ) -> list[Event | Blob]:
         """Tell the agent what its sandbox lacks, and ask a person about the hosts that it was refused."""
         repository, commands = self._clone.repository, state.session.commands
+        edits = calls.edit_events(use, changes.diffs)
         edited, gate = [edit.path for edit in edits], None
         notes = calls.notes_on_former_roots(use, state.former_roots, repository.root)
         notes += calls.notes_on_lock_files(edited, commands.setup, repository.folder)
@@ -245,4 +248,4 @@ class _Handler:
             notes += [calls.note_on_network(refused.values(), sequel)] if refused else []
         output = "\n".join([result.output, *notes])
         asked = [gate.model_copy(update={"asker": use.agent_id})] if gate else []
-        return [result.model_copy(update={"output": output}), *edits, *asked]
+        return [result.model_copy(update={"output": output}), *edits, *asked, *changes.blobs]

@@ -115,6 +115,7 @@ class SessionResources:
         await self.traffic.record_the_rest()
         if self._environments:
             await asyncio.to_thread(self._environments.close)
+        await asyncio.to_thread(self.clone.close)
         if self._context.state().session.ending:
             await asyncio.to_thread(folders.remove_folder, self.folder)
         await asyncio.to_thread(folders.prune, self.folder.parent, self.settings.limits.retention_days, self.folder)

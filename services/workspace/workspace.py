@@ -3,11 +3,12 @@
 import asyncio
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from wakeline.contracts.base import Refused
+from wakeline.contracts.store import Blob
 from wakeline.contracts.workspace import BrokenFile, FileDiff, LeftOut, Snapshot
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
@@ -26,7 +27,7 @@ from wakeline.services.workspace.snapshots.byproducts import Byproducts
 from wakeline.services.workspace.snapshots.changes import Change
 from wakeline.services.workspace.snapshots.omissions import Omissions, moved_submodules
 from wakeline.services.workspace.snapshots.placeholders import Placeholders
-from wakeline.services.workspace.snapshots.storage import Draft, draft_tree, store_blobs
+from wakeline.services.workspace.snapshots.storage import Draft, blobs_to_append, draft_tree
 from wakeline.services.workspace.snapshots.unmasking import with_secrets_restored
 
 BARE = SandboxOptions()
@@ -38,6 +39,17 @@ class StepChanges:
     diffs: Sequence[tuple[FileDiff, str]] = ()
     left_out: tuple[LeftOut, ...] = ()
     broken: Sequence[BrokenFile] = ()
+    blobs: Sequence[Blob] = ()
+    """What the snapshot names and the store may lack. They must be appended with it."""
+
+
+@dataclass(frozen=True)
+class _Made:
+    draft: Draft = field(default_factory=lambda: Draft(None, (), []))
+    stored: Sequence[File] = ()
+    diffs: Sequence[tuple[FileDiff, str]] = ()
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    faults: Mapping[str, str | None] = field(default_factory=dict)
 
 
 class Workspace:
@@ -52,6 +64,7 @@ class Workspace:
         self.branch = branch
         self.before: str | None = None
         """The tree that git is to show as the last commit but one, for a reviewer to compare with."""
+        self.takes_snapshots = False
         self.entries: dict[str, Entry] = {}
         self.variables: Mapping[str, str] = {}
         """The user's variables that say where their package registries are."""
@@ -92,19 +105,25 @@ class Workspace:
     async def _reset(self, tree: str, sandbox_options: SandboxOptions) -> None:
         await self.stop()
         self.launch = await self.backend.open(await run_uncancelled(lambda: self._contents(tree)), sandbox_options)
-        self.sandbox, fresh = self.launch.sandbox, self.launch.is_fresh
+        self.sandbox = self.launch.sandbox
         self.sandbox.unmask = self.passed.unmasked
         files = {path: entry for path, entry in self.entries.items() if entry.mode != SUBMODULE}
         large = {path: Entry(files[path].mode, file.blob) for path, file in self._large.items()}
-        await self.sandbox.ask("expect", entries=files | self._with_crlf | large, whole=True, fresh=fresh)
-        if not fresh:
+        await self.sandbox.ask("expect", entries=files | self._with_crlf | large)
+        if not self.launch.is_fresh:
             await self.undo_changes()
         self.omissions = Omissions(self.sandbox, self.launch.root, self.entries)
         self._tree = tree
 
+    async def watch(self) -> None:
+        """Has the sandbox follow the changes to its files. Call it before any command runs."""
+        if self.takes_snapshots:
+            await self.sandbox.ask("watch", is_fresh=self.launch.is_fresh)
+
     async def undo_changes(self) -> None:
+        changed = await self._changes(full_scan=True)
         # The tree's own .gitignore files must be back before they can say which other files are strays.
-        await self._restore_files(change.path for change in await self._changes() if change.path in self.entries)
+        await self._restore_files(change.path for change in changed if change.path in self.entries)
         await self._restore_files(change.path for change in await self._changes())
 
     async def roll_back(self) -> None:
@@ -147,36 +166,46 @@ class Workspace:
         placeholders: Placeholders,
         *,
         is_last: bool = False,
+        full_scan: bool = False,
         takes: Callable[[str], bool] = lambda _: True,
     ) -> StepChanges:
         """Record what has changed. A file that is left out is named once, and again when the work is handed in."""
         parent = self._tree
         assert parent is not None
         require_room(self._clone.cache)
-        kept, left_out = await self._screen([each for each in await self._changes() if takes(each.path)])
+        found = await self._changes(full_scan=full_scan or is_last)
+        kept, left_out = await self._screen([each for each in found if takes(each.path)])
         files, unreadable = await self._read(kept)
         files = [await self._unmasked(file, secrets) if b"[secret" in file.content else file for file in files]
         left_out |= dict.fromkeys(unreadable, changes.UNREADABLE)
         in_lfs = (file for file in files if self._filters[file.path] == "lfs")
         left_out |= {file.path: changes.IN_LFS for file in in_lfs if changes.breaks_a_pointer(file.content)}
-        copied, faults = await asyncio.to_thread(self._check_contents, files, placeholders) if files else ({}, {})
-        left_out |= copied
-        files = [file for file in files if file.path not in left_out]
-        stored, draft = await asyncio.to_thread(self._draft, parent, files) if files else ([], Draft(None, (), []))
-        left_out |= dict.fromkeys(draft.with_secrets, changes.HOLDS_SECRET)
-        faults = {path: fault for path, fault in faults.items() if path not in left_out}
-        broken = self.omissions.note_faults(faults, secrets)
-        diffs: list[tuple[FileDiff, str]] = []
-        if snapshot := draft.snapshot:
-            diffs, _ = await asyncio.gather(
-                asyncio.to_thread(queries.diff, self._clone, snapshot.parent, snapshot.tree, secrets),
-                store_blobs(self.log, draft.blobs),
-            )
-            on_disk, in_tree = ([file for file in each if file.path not in left_out] for each in (files, stored))
+        made = (
+            await asyncio.to_thread(self._draft, parent, files, left_out, placeholders, secrets) if files else _Made()
+        )
+        left_out |= made.left_out
+        faults = {path: fault for path, fault in made.faults.items() if path not in left_out}
+        broken, blobs = self.omissions.note_faults(faults, secrets), list[Blob]()
+        if snapshot := made.draft.snapshot:
+            blobs = await blobs_to_append(self.log, made.draft.blobs)
+            on_disk, in_tree = ([file for file in each if file.path not in left_out] for each in (files, made.stored))
             await self._advance(snapshot.tree, on_disk, in_tree)
             self.omissions.rewritten(file.path for file in on_disk)
         await self._restore_files(path for path, reason in left_out.items() if reason == changes.IN_SUBMODULE)
-        return StepChanges(snapshot, diffs, await self.omissions.after_step(left_out, secrets, is_last=is_last), broken)
+        told = await self.omissions.after_step(left_out, secrets, is_last=is_last)
+        return StepChanges(snapshot, made.diffs, told, broken, blobs)
+
+    def _draft(
+        self, parent: str, files: list[File], refused: Collection[str], placeholders: Placeholders, secrets: Secrets
+    ) -> _Made:
+        """All of a snapshot's work that blocks, so that it needs one thread only once."""
+        left_out, faults = self._check_contents(files, placeholders)
+        files = [file for file in files if file.path not in refused and file.path not in left_out]
+        stored = self._line_endings.stored(self.entries, self.backend.git.large_files.stored(files, self._filters))
+        draft = draft_tree(self._clone, parent, stored, self.log.secrets)
+        left_out |= dict.fromkeys(draft.with_secrets, changes.HOLDS_SECRET)
+        diffs = queries.diff(self._clone, parent, draft.snapshot.tree, secrets) if draft.snapshot else []
+        return _Made(draft, stored, diffs, left_out, faults)
 
     def _check_contents(
         self, files: Iterable[File], placeholders: Placeholders
@@ -221,10 +250,6 @@ class Workspace:
                     unreadable.append(path)
         return files, unreadable
 
-    def _draft(self, parent: str, files: Sequence[File]) -> tuple[list[File], Draft]:
-        stored = self._line_endings.stored(self.entries, self.backend.git.large_files.stored(files, self._filters))
-        return stored, draft_tree(self._clone, parent, stored, self.log.secrets)
-
     def require_room(self) -> None:
         """Called after a check or a set-up, whose result says nothing about the code if the disk was full."""
         require_room(self._clone.cache)
@@ -251,7 +276,7 @@ class Workspace:
 
     async def _advance(self, tree: str, on_disk: Iterable[File], in_tree: Iterable[File]) -> None:
         entries = {file.path: self._entry(file) for file in on_disk}
-        await self.sandbox.ask("expect", entries=entries, whole=False, fresh=False)
+        await self.sandbox.ask("expect", entries=entries)
         for file in in_tree:
             if file.mode == DELETED:
                 self.entries.pop(file.path, None)
@@ -262,8 +287,8 @@ class Workspace:
     def _entry(self, file: File) -> Entry:
         return Entry(file.mode, self._clone.blob_id(file.content))
 
-    async def _changes(self) -> list[Change]:
-        return [Change(*row) for row in json.loads(await self.sandbox.ask("changes"))]
+    async def _changes(self, *, full_scan: bool = False) -> list[Change]:
+        return [Change(*row) for row in json.loads(await self.sandbox.ask("changes", full_scan=full_scan))]
 
     async def _restore_files(self, paths: Iterable[str]) -> None:
         for path in paths:

@@ -260,6 +260,7 @@ class Environments:
     async def _reset(self, workspace: Workspace, tree: str, commands: Commands, options: SandboxOptions) -> None:
         await workspace.reset(tree, options)
         await self._access.connect(workspace, commands, options, confined=self.provider.confined)
+        await workspace.watch()
 
 
 def secrets_for(chosen: Confinement, clone: Clone) -> PassedSecrets:

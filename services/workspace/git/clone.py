@@ -16,6 +16,7 @@ from wakeline.services.workspace.folders import lock_file
 from wakeline.services.workspace.git import repair, transfer
 from wakeline.services.workspace.git.objects import Item, Objects, id_of
 from wakeline.services.workspace.git.packs import object_format
+from wakeline.services.workspace.git.running_git import RunningGit
 
 DELETED, LINK, SUBMODULE = "000000", "120000", "160000"
 REGULAR = ("100644", "100755")
@@ -24,6 +25,7 @@ RAW_BYTES = "* -text -eol -filter -ident -working-tree-encoding\n"
 """The .gitattributes line that turns off all of git's conversions of content."""
 ONLY_LINE_ENDINGS = "* -filter -ident -working-tree-encoding\n"
 LISTINGS_KEPT = 2
+_DIFF = ("diff-tree", "-r", "-z", "--no-renames", "--raw", "--numstat", "--patch")
 
 
 class Entry(NamedTuple):
@@ -60,6 +62,8 @@ class Clone:
         self.git = Git.private(self.path)
         self.user = Git.of_user(checkout)
         self._objects = Objects(self.git, self.object_format)
+        self._diffs = RunningGit(self.git, *_DIFF, "--stdin")
+        self._filters = RunningGit(self.user, "check-attr", "-z", "--stdin", "filter", end=b"\0")
         self._listing = lru_cache(LISTINGS_KEPT)(partial(_list, self.git))
         self._base_trees: list[str] = []
         self._complete: set[str] = set()
@@ -73,6 +77,7 @@ class Clone:
         Returns the commits whose files are still missing, each with its folder in the checkout.
         """
         with self._locked():
+            self.close()
             self._listing.cache_clear()
             repair.write_layout(self.path, self.object_format, RAW_BYTES)
             if repair.discard_damaged(self.path, self.object_format, thoroughly=thoroughly):
@@ -91,6 +96,11 @@ class Clone:
         self._base_trees = [base.base_tree for base in self.bases if not lacking or self.has(base.base_tree)]
         self._complete = set(self._base_trees)
         return lacking
+
+    def close(self) -> None:
+        """Ends the git processes that wait for requests. The clone can still be used."""
+        for running in (self._objects, self._diffs, self._filters):
+            running.close()
 
     def _copy_commit(self, source: Git, commit: str, folder: str) -> dict[str, str]:
         try:
@@ -155,9 +165,15 @@ class Clone:
     def changes(self, before: str, after: str) -> dict[str, Entry]:
         return {path: Entry(mode, id) for path, mode, id in self.git.changes(before, after)}
 
+    def diff(self, before: str, after: str) -> bytes:
+        """git's raw list, line counts and patch."""
+        asked = f"{before} {after}\n".encode()
+        answer = self._diffs.ask(asked)
+        return answer[len(asked) :] if answer.startswith(asked) else self.git.run(*_DIFF, before, after)
+
     def filters(self, paths: Sequence[str]) -> dict[str, str]:
         """The name of the filter that the user's own `git add` would put each path through."""
-        listed = self.user.text("check-attr", "-z", "--stdin", "filter", stdin=lines(paths, "\0"))
+        listed = os.fsdecode(self._filters.ask(lines(paths, "\0")))
         return dict(zip(paths, listed.split("\0")[2::3], strict=True))
 
     def blob_id(self, content: bytes) -> str:

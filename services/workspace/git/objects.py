@@ -1,15 +1,19 @@
 """Loose git objects, read and written in this process. Starting git for them would be the slowest part of a step."""
 
 import hashlib
+import os
 import re
-import uuid
 import zlib
+from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from secrets import token_hex
 
 from wakeline.services.kit.git import Git, GitFailed
+from wakeline.services.workspace.git.running_git import RunningGit
 
 Item = tuple[bytes, str]
 """A mode and an object's id, as a tree holds them."""
@@ -18,44 +22,50 @@ _PACKED_KINDS = {"commit": 1, "tree": 2, "blob": 3}
 _FILE_MODES = (b"100644", b"100755", b"120000")
 
 
-@dataclass(frozen=True)
 class Objects:
-    git: Git
-    algorithm: str
+    def __init__(self, git: Git, algorithm: str) -> None:
+        self._git = git
+        self._algorithm = algorithm
+        self._row = re.compile(rb"(?s)0*(\d+ [^\0]+\0.{%d})" % hashlib.new(algorithm).digest_size)
+        self._packs = RunningGit(git, "cat-file", "--batch=%(objecttype)")
+
+    def close(self) -> None:
+        self._packs.close()
 
     def read(self, kind: str, id: str) -> bytes:
-        try:
-            return zlib.decompress(self._path(id).read_bytes()).partition(b"\0")[2]
-        except (FileNotFoundError, zlib.error):
-            return self.git.run("cat-file", kind, id)
+        with suppress(FileNotFoundError, zlib.error), open(self._path(id), "rb", buffering=0) as loose:
+            return zlib.decompress(loose.read()).partition(b"\0")[2]
+        found, _, content = self._packs.ask(f"{id}\n".encode()).partition(b"\n")
+        return content[:-1] if found == kind.encode() else self._git.run("cat-file", kind, id)
 
     def write(self, kind: str, content: bytes) -> str:
         """Write a loose object. It is not synced to disk, since it can be made again from the log."""
-        id = id_of(kind, content, self.algorithm)
-        final = self._path(id)
-        final.parent.mkdir(exist_ok=True)
+        id = id_of(kind, content, self._algorithm)
+        if not os.path.isdir(folder := os.path.dirname(final := self._path(id))):
+            Path(folder).mkdir(exist_ok=True)
         # By a rename, so that other processes see all of it or none.
-        draft = final.with_name(f"tmp_obj_{uuid.uuid4().hex}")
-        draft.write_bytes(zlib.compress(_stored(kind, content), zlib.Z_BEST_SPEED))
-        draft.replace(final)
+        with open(draft := f"{folder}/tmp_obj_{token_hex(16)}", "wb") as file:
+            # A tree is mostly ids, which do not compress.
+            file.write(zlib.compress(_stored(kind, content), 0 if kind == "tree" else zlib.Z_BEST_SPEED))
+        os.replace(draft, final)
         return id
 
     def find(self, tree: str, path: bytes) -> str | None:
         """The blob at a path."""
         name, slash, rest = path.partition(b"/")
-        mode, id = self._items(tree).get(name, (b"", ""))
-        if slash:
-            return self.find(id, rest) if mode == _FOLDER else None
-        return id if mode.startswith((b"100", b"120")) else None
+        if (found := self._folder(tree).get(name + slash)) is None:
+            return None
+        mode, id = found
+        return self.find(id, rest) if slash else id if mode.startswith((b"100", b"120")) else None
 
     def edit(self, tree: str, changes: Mapping[bytes, Item | None], also: Collection[bytes] = ()) -> str:
         """Write `tree` with these changes, by path. None deletes a file. `also` lists further modes to allow."""
         for path, item in changes.items():
             if b"\0" in path or b"" in path.split(b"/") or (item and item[0] not in (*_FILE_MODES, *also)):
                 raise GitFailed(f"git cannot hold {path.decode(errors='replace')!r} as that kind of file")
-        return self._write_items(self._edited(self._items(tree), changes))
+        return self.write("tree", self._edited(self._folder(tree), changes))
 
-    def _edited(self, items: dict[bytes, Item], changes: Mapping[bytes, Item | None]) -> dict[bytes, Item]:
+    def _edited(self, folder: "_Folder", changes: Mapping[bytes, Item | None]) -> bytes:
         below: dict[bytes, dict[bytes, Item | None]] = defaultdict(dict)
         here: dict[bytes, Item] = {}
         for path, item in changes.items():
@@ -65,27 +75,52 @@ class Objects:
             elif item:
                 here[name] = item
             else:
-                items.pop(name, None)
+                folder.remove(name, name + b"/")
         for name, inner in below.items():
-            mode, id = items.get(name, (b"", ""))
-            if left := self._edited(self._items(id) if mode == _FOLDER else {}, inner):
-                items[name] = _FOLDER, self._write_items(left)
-            elif mode == _FOLDER:
-                del items[name]
-        return items | here
+            before = folder.get(name + b"/")
+            if content := self._edited(self._folder(before[1]) if before else _Folder([]), inner):
+                folder.put(name, (_FOLDER, self.write("tree", content)))
+            else:
+                folder.remove(name + b"/")
+        for name, item in here.items():
+            folder.put(name, item)
+        return b"".join(folder.rows)
 
-    def _items(self, tree: str) -> dict[bytes, Item]:
-        rows = re.findall(rb"(?s)0*(\d+) ([^\0]+)\0(.{%d})" % (len(tree) // 2), self.read("tree", tree))
-        return {name: (mode, id.hex()) for mode, name, id in rows}
+    def _folder(self, tree: str) -> "_Folder":
+        return _Folder(self._row.findall(self.read("tree", tree)))
 
-    def _write_items(self, items: Mapping[bytes, Item]) -> str:
-        # git sorts a folder as if its name ended in a slash.
-        names = sorted(items, key=lambda name: name + b"/" if items[name][0] == _FOLDER else name)
-        rows = (b"%s %s\0%s" % (items[name][0], name, bytes.fromhex(items[name][1])) for name in names)
-        return self.write("tree", b"".join(rows))
+    def _path(self, id: str) -> str:
+        return f"{self._git.folder}/objects/{id[:2]}/{id[2:]}"
 
-    def _path(self, id: str) -> Path:
-        return self.git.folder / f"objects/{id[:2]}/{id[2:]}"
+
+@dataclass
+class _Folder:
+    """A tree's rows, in git's order. Only those that a search meets are parsed, since there can be thousands."""
+
+    rows: list[bytes]
+
+    def get(self, key: bytes) -> Item | None:
+        for row in self.rows[self._place(key)]:
+            return row.partition(b" ")[0], row.partition(b"\0")[2].hex()
+        return None
+
+    def put(self, name: bytes, item: Item) -> None:
+        self.remove(name, name + b"/")
+        insort(self.rows, b"%s %s\0%s" % (item[0], name, bytes.fromhex(item[1])), key=_key_of)
+
+    def remove(self, *keys: bytes) -> None:
+        for key in keys:
+            del self.rows[self._place(key)]
+
+    def _place(self, key: bytes) -> slice:
+        at = bisect_left(self.rows, key, key=_key_of)
+        return slice(at, at + (at < len(self.rows) and _key_of(self.rows[at]) == key))
+
+
+def _key_of(row: bytes) -> bytes:
+    """git sorts a folder as if its name ended in a slash."""
+    mode, _, name = row.partition(b"\0")[0].partition(b" ")
+    return name + b"/" if mode == _FOLDER else name
 
 
 def id_of(kind: str, content: bytes, algorithm: str) -> str:

@@ -25,8 +25,7 @@ _STATUSES: dict[bytes, Literal["added", "deleted"]] = {b"A": "added", b"D": "del
 
 def diff(clone: Clone, before: str, after: str, secrets: Secrets | None) -> list[tuple[FileDiff, str]]:
     """Each changed file, with its patch. With no `secrets`, nothing is masked."""
-    options = ("-r", "-z", "--no-renames", "--raw", "--numstat", "--patch")
-    if not (report := clone.git.run("diff-tree", *options, before, after)):
+    if not (report := clone.diff(before, after)):
         return []
     summary, _, patch = report.partition(b"\0\0")
     records = summary.split(b"\0")

@@ -44,15 +44,17 @@ class TreeFiles:
     def watch(self, *, is_fresh: bool) -> None:
         """Fresh files were just checked out, so they need not be read to know what they hold."""
         self._watcher = Watcher(self.root, self._rules)
-        if not is_fresh:
-            return
-        for path, entry in self.expected.items():
+        trusted = {}
+        for path, entry in self.expected.items() if is_fresh else ():
             with suppress(OSError):
                 if (status := os.lstat(f"{self.root}/{path}")).st_nlink == 1 and (stamp := _stamp(status)):
-                    self._hashed[path] = stamp, entry
+                    trusted[path] = stamp, entry
+        self._hashed |= trusted
+        self._needs_a_scan = True
         with suppress(OSError):
             self._find_suspects()
-            self._suspects = self._suspects - self._hashed.keys()
+            self._suspects -= trusted.keys()
+            self.changes()
 
     def paths(self) -> list[str]:
         """The paths of the tree, and of any other files that git does not ignore."""

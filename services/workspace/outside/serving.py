@@ -7,9 +7,10 @@ from functools import partial
 from typing import Any, Protocol
 
 from wakeline.contracts import agent_process as requests
-from wakeline.contracts.agent import FileEdited, ToolCompleted, ToolUse
+from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.base import Done, Event, Message, Refused
 from wakeline.contracts.outside import Agents
+from wakeline.contracts.store import Blob
 from wakeline.contracts.tools.table import tool_spec
 from wakeline.services.kit.service import Context
 from wakeline.services.workspace.decisions import State
@@ -22,7 +23,7 @@ from wakeline.services.workspace.sandboxes import output
 from wakeline.services.workspace.sandboxes.sandbox import Declined, SandboxLost
 from wakeline.services.workspace.session_resources import SessionResources
 from wakeline.services.workspace.tools import calls
-from wakeline.services.workspace.workspace import Workspace
+from wakeline.services.workspace.workspace import StepChanges, Workspace
 
 TICK_SECONDS = 1
 MAX_SILENT_TICKS = 30
@@ -43,8 +44,8 @@ class Handler(Protocol):
     async def reset(self, name: str, tree: str, *, agent: AgentCommand | None = None) -> None: ...
 
     async def with_notes(
-        self, use: ToolUse, result: ToolCompleted, edits: list[FileEdited], workspace: Workspace, state: State
-    ) -> list[Event]: ...
+        self, use: ToolUse, result: ToolCompleted, changes: StepChanges, workspace: Workspace, state: State
+    ) -> list[Event | Blob]: ...
 
 
 class OutsideAgents:
@@ -178,7 +179,7 @@ class OutsideAgents:
                 self._recorded |= {key} if events else set()
         return requests.Recorded(seq=self._context.state().session.seq)
 
-    async def _step_events(self, request: requests.RecordAgentStep, process: Process | None) -> list[Event]:
+    async def _step_events(self, request: requests.RecordAgentStep, process: Process | None) -> list[Event | Blob]:
         use, state = request.use, self._context.state()
         tree = state.session.workspaces[use.workspace_id or ""].tree
         printed = output.plain(request.result.output.encode(errors="replace"), self._context.log.secrets)
@@ -186,14 +187,14 @@ class OutsideAgents:
         # After a read it may already be making its next edit, which that read would be blamed for.
         if process and not process.has_handed_in and not tool_spec(use.tool).read_only:
             try:
-                taken, edits = await steps.take_in(use, result, request.share, process.workspace, state)
+                taken, changes = await steps.take_in(use, result, request.share, process.workspace, state)
             except (SandboxLost, Declined) as error:
                 await self._close(process)
                 lost = f"{result.output}\n[{calls.SANDBOX_FAILED.format(error)}{calls.ROLLED_BACK}]"
                 result = result.model_copy(update={"output": lost, "is_error": True})
             else:
                 if taken.snapshot or not request.only_if_changed:
-                    events = await self._handler.with_notes(use, taken, edits, process.workspace, state)
+                    events = await self._handler.with_notes(use, taken, changes, process.workspace, state)
                     return [use, *events] if request.only_if_changed else events
         return [] if request.only_if_changed else [result]
 

@@ -2,20 +2,21 @@
 
 import os
 
-from wakeline.contracts.agent import FileEdited, ToolCompleted, ToolUse
+from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.agent_process import Share
 from wakeline.contracts.workspace import FileProblems
 from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.sandboxes.defaults import is_within
 from wakeline.services.workspace.snapshots.byproducts import is_scratch
 from wakeline.services.workspace.tools import calls
-from wakeline.services.workspace.workspace import Workspace
+from wakeline.services.workspace.tools.shell_writes import may_make_a_hard_link
+from wakeline.services.workspace.workspace import StepChanges, Workspace
 
 
 async def take_in(
     use: ToolUse, result: ToolCompleted, share: Share, workspace: Workspace, state: State
-) -> tuple[ToolCompleted, list[FileEdited]]:
-    """The result with its snapshot, and an event for each file that changed."""
+) -> tuple[ToolCompleted, StepChanges]:
+    """The result with its snapshot, and what has changed."""
     secrets, omissions = workspace.log.secrets, workspace.omissions
     recorded = state.session.workspaces[use.workspace_id or ""]
     before = state.unsettled.get(recorded.task_id) or FileProblems()
@@ -29,7 +30,9 @@ async def take_in(
     def is_its_own(path: str) -> bool:
         return _is_among(path, only) if only else not _is_among(path, but)
 
-    changes = await workspace.snapshot(secrets, workspace.placeholders(state.shown, secrets), takes=is_its_own)
+    placeholders = workspace.placeholders(state.shown, secrets)
+    may_link = may_make_a_hard_link(str(use.input.get("command", "")))
+    changes = await workspace.snapshot(secrets, placeholders, full_scan=may_link, takes=is_its_own)
     unsettled = omissions.unsettled(secrets)
     fields = {
         "output": calls.with_notes_on(changes, result.output),
@@ -37,7 +40,7 @@ async def take_in(
         "snapshot": changes.snapshot,
         "unsettled": None if unsettled == before else unsettled,
     }
-    return result.model_copy(update=fields), calls.edit_events(use, changes.diffs)
+    return result.model_copy(update=fields), changes
 
 
 def _in_tree(named: str, workspace: Workspace) -> str:

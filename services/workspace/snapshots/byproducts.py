@@ -40,23 +40,23 @@ class Byproducts:
 
     def __init__(self, clone: Clone) -> None:
         self._clone = clone
-        self._compiled: dict[Change, str] = {}
-        """The blob id of each compiled file. Such files show as changed at every step, so each is read only once."""
+        self._compiled: set[Change] = set()
+        """Such files show as changed at every step, so each is judged only once."""
 
     async def among(self, found: Sequence[Change], tracked: Mapping[str, Entry], launch: Launch) -> set[str]:
         new = [change for change in found if change.path not in tracked]
         paths = _in_build_folders(found, tracked)
         suspects = [change for change in new if change.path not in paths and _may_be_compiled(change)]
-        for change in suspects:
+        ids = {}
+        for change in (each for each in suspects if each not in self._compiled):
             with suppress(Declined):
-                if change not in self._compiled:
-                    content = await launch.sandbox.ask("content", path=change.path, mode=change.mode, size=change.size)
-                    if content.startswith(_COMPILED):
-                        self._compiled[change] = self._clone.blob_id(content)
-        if compiled := [change for change in suspects if change in self._compiled]:
-            # A compiled file with a tracked file's content has only been moved.
-            known = {entry.id for entry in tracked.values()}
-            paths |= {change.path for change in compiled if self._compiled[change] not in known}
+                content = await launch.sandbox.ask("content", path=change.path, mode=change.mode, size=change.size)
+                if content.startswith(_COMPILED):
+                    ids[change] = self._clone.blob_id(content)
+        # A compiled file with a tracked file's content has only been moved.
+        known = {entry.id for entry in tracked.values()} if ids else ()
+        self._compiled |= {change for change, id in ids.items() if id not in known}
+        paths |= {change.path for change in suspects if change in self._compiled}
         unignored = await _unignored(launch) if paths else []
         return {path for path in paths if not is_within(path, unignored)}
 

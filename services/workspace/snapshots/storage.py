@@ -10,6 +10,7 @@ from itertools import islice
 
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.integrity import PURGED
+from wakeline.contracts.store import MAX_APPENDED_BLOB_BYTES, Blob
 from wakeline.contracts.workspace import ChangeList, CopiedRange, FileChange, Snapshot
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
@@ -168,3 +169,11 @@ async def store_blobs(log: Log, blobs: Iterable[bytes]) -> None:
     remaining = iter(blobs)
     while batch := list(islice(remaining, PUTS_AT_ONCE)):
         await asyncio.gather(*map(log.put, batch))
+
+
+async def blobs_to_append(log: Log, blobs: Sequence[bytes]) -> list[Blob]:
+    """A few small blobs go into their event's append, which saves a round trip and an fsync. Others are stored now."""
+    if len(blobs) <= PUTS_AT_ONCE and sum(map(len, blobs)) <= MAX_APPENDED_BLOB_BYTES:
+        return [Blob(content=blob) for blob in blobs]
+    await store_blobs(log, blobs)
+    return []

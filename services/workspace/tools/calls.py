@@ -27,7 +27,7 @@ from wakeline.services.workspace.snapshots.byproducts import has_a_byproducts_na
 from wakeline.services.workspace.snapshots.changes import IGNORED, describe
 from wakeline.services.workspace.tools.results import ToolOutput
 from wakeline.services.workspace.tools.shell import Shell
-from wakeline.services.workspace.tools.shell_writes import Target, written_by
+from wakeline.services.workspace.tools.shell_writes import Target, may_make_a_hard_link, written_by
 from wakeline.services.workspace.tools.toolbox import Toolbox
 from wakeline.services.workspace.workspace import StepChanges, Workspace
 
@@ -110,7 +110,7 @@ async def run_call(
     clone: Clone,
     limits: Limits,
     environ: Mapping[str, str],
-) -> tuple[ToolCompleted, list[FileEdited]]:
+) -> tuple[ToolCompleted, StepChanges]:
     started, secrets = time.monotonic(), workspace.log.secrets
     recorded = state.session.workspaces[use.workspace_id or ""]
     is_throwaway = state.sandbox_of(use) != use.workspace_id
@@ -146,7 +146,7 @@ async def run_call(
         left_out=changes.left_out if TOOLS[use.tool].is_final else (),
         unsettled=None if unsettled == before else unsettled,
     )
-    return result, edit_events(use, changes.diffs)
+    return result, changes
 
 
 async def _change_files(
@@ -165,7 +165,8 @@ async def _change_files(
         omissions.refused(written[0].path, one_line(answer.text, 400))
     if isinstance(tool, Finish) or (isinstance(tool, Bash) and "git" in tool.command):
         await workspace.check_submodules()
-    changes = await workspace.snapshot(toolbox.secrets, toolbox.placeholders, is_last=isinstance(tool, Finish))
+    is_last, may_link = isinstance(tool, Finish), isinstance(tool, Bash) and may_make_a_hard_link(tool.command)
+    changes = await workspace.snapshot(toolbox.secrets, toolbox.placeholders, is_last=is_last, full_scan=may_link)
     is_lost = is_an_edit and changes.snapshot is None and any(each.reason != IGNORED for each in changes.left_out)
     return replace(answer, text=with_notes_on(changes, answer.text), is_error=answer.is_error or is_lost), changes
 

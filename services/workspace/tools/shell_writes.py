@@ -14,6 +14,9 @@ _PRINTERS = ("cat", "echo", "printf", "sed", "awk", "jq", "base64", "envsubst")
 _ON_EVERY_OPERAND = ("tee", "mkfifo", "mknod", "rm")
 _COPIERS = ("cp", "mv", "ln", "install")
 _MAY_WRITE = re.compile(rf">|\b({'|'.join((*_ON_EVERY_OPERAND, *_COPIERS))}|sed|perl|add|open|Path|writeFile\w*)\b")
+_HARD_LINK = re.compile(
+    r"\bln\s(?!-\w*s)|\bcp\s[^\n;|&]{0,200}?(?<=\s)(-[a-zA-Z]*l|--link)|\b(link(Sync)?|hardlink_to)\("
+)
 _IN_A_SCRIPT = re.compile(
     r"""\bopen\(\s*['"]([^'"\n]+)['"]\s*,\s*(?:mode=)?['"][wax]|\bPath\(['"]([^'"\n]+)['"]\)\.write_"""
     r"""|\bwriteFile(?:Sync)?\(\s*['"]([^'"\n]+)['"]"""
@@ -39,6 +42,11 @@ def written_by(command: str) -> list[Target]:
         paths = _operands(words[words.index("add") + 1 :]) if is_forced else _written(node, name, words)
         found += [Target(posixpath.normpath(posixpath.join(folder, path)), is_forced) for path in paths]
     return [each for each in dict.fromkeys(found) if not re.search(r"[$`*?~]", each.path)][:MAX_TARGETS]
+
+
+def may_make_a_hard_link(command: str) -> bool:
+    """The kernel does not tell a file's folder when the file gets a second name, or is written under that name."""
+    return bool(_HARD_LINK.search(command))
 
 
 def _written(command: Node, name: str, words: list[str]) -> list[str]:
