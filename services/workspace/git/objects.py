@@ -1,7 +1,6 @@
 """Loose git objects, read and written in this process. Starting git for them would be the slowest part of a step."""
 
 import hashlib
-import os
 import re
 import zlib
 from bisect import bisect_left, insort
@@ -33,21 +32,20 @@ class Objects:
         self._packs.close()
 
     def read(self, kind: str, id: str) -> bytes:
-        with suppress(FileNotFoundError, zlib.error), open(self._path(id), "rb", buffering=0) as loose:
-            return zlib.decompress(loose.read()).partition(b"\0")[2]
+        with suppress(FileNotFoundError, zlib.error):
+            return zlib.decompress(self._path(id).read_bytes()).partition(b"\0")[2]
         found, _, content = self._packs.ask(f"{id}\n".encode()).partition(b"\n")
         return content[:-1] if found == kind.encode() else self._git.run("cat-file", kind, id)
 
     def write(self, kind: str, content: bytes) -> str:
         """Write a loose object. It is not synced to disk, since it can be made again from the log."""
         id = id_of(kind, content, self._algorithm)
-        if not os.path.isdir(folder := os.path.dirname(final := self._path(id))):
-            Path(folder).mkdir(exist_ok=True)
-        # By a rename, so that other processes see all of it or none.
-        with open(draft := f"{folder}/tmp_obj_{token_hex(16)}", "wb") as file:
-            # A tree is mostly ids, which do not compress.
-            file.write(zlib.compress(_stored(kind, content), 0 if kind == "tree" else zlib.Z_BEST_SPEED))
-        os.replace(draft, final)
+        final = self._path(id)
+        final.parent.mkdir(exist_ok=True)
+        # By a rename, so that other processes see all of it or none. A tree is mostly ids, which do not compress.
+        draft = final.with_name(f"tmp_obj_{token_hex(16)}")
+        draft.write_bytes(zlib.compress(_stored(kind, content), 0 if kind == "tree" else zlib.Z_BEST_SPEED))
+        draft.replace(final)
         return id
 
     def find(self, tree: str, path: bytes) -> str | None:
@@ -89,8 +87,8 @@ class Objects:
     def _folder(self, tree: str) -> "_Folder":
         return _Folder(self._row.findall(self.read("tree", tree)))
 
-    def _path(self, id: str) -> str:
-        return f"{self._git.folder}/objects/{id[:2]}/{id[2:]}"
+    def _path(self, id: str) -> Path:
+        return self._git.folder / f"objects/{id[:2]}/{id[2:]}"
 
 
 @dataclass

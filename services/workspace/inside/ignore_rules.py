@@ -29,7 +29,7 @@ class IgnoreRules:
         """Those of these files and folders that are ignored. None may be in a nested repository."""
         if not paths:
             return set()
-        with open(name := f"{os.environ['TMPDIR']}/.wakeline-{os.urandom(8).hex()}", "xb+") as asked:
+        with open(name := f"{os.environ.get('TMPDIR', '/tmp')}/.wakeline-{os.urandom(8).hex()}", "xb+") as asked:
             os.unlink(name)
             # With `./`, a name that starts with a colon is only a name.
             asked.write(os.fsencode("".join(f"./{path}\0" for path in paths)))

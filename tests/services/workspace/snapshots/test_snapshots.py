@@ -89,7 +89,7 @@ async def test_a_command_is_not_run_again_when_storing_its_files_fails(bench, mo
         raise Refused("internal", "not now")
 
     monkeypatch.setattr(bench.log, "put", refuse)
-    assert (await bench.bash("echo ran >> runs; touch new")).interrupted
+    assert (await bench.bash("echo ran >> runs; seq 20000 > new")).interrupted
     assert (await bench.bash("ls; cat runs")).output == "runs\nran\n[Exit code 0]"
 
 
@@ -133,6 +133,7 @@ async def test_what_is_too_large_to_add_can_still_be_moved(bench, monkeypatch):
 async def test_a_secret_stays_out_of_the_store_and_in_the_users_file(bench, monkeypatch):
     secret, put, blobs = bench.log.secrets.values[0], bench.log.put, []
     monkeypatch.setattr(bench.log, "put", lambda content: blobs.append(content) or put(content))
+    monkeypatch.setattr("wakeline.services.workspace.snapshots.storage.MAX_APPENDED_BLOB_BYTES", 0)
     await bench.start({"settings": f"a = 1\nkey = {secret}\nagain = {secret}\n"})
     edit = await bench.call("Edit", file_path="settings", old_string="a = 1", new_string="a = 222")
     copy = await bench.bash("cp settings copy; cat copy")

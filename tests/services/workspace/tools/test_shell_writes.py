@@ -1,6 +1,6 @@
 import pytest
 
-from wakeline.services.workspace.tools.shell_writes import written_by
+from wakeline.services.workspace.tools.shell_writes import may_make_a_hard_link, written_by
 
 
 @pytest.mark.parametrize(
@@ -24,3 +24,13 @@ from wakeline.services.workspace.tools.shell_writes import written_by
 )
 def test_only_what_a_command_writes_by_hand_counts(command, paths):
     assert [each.path for each in written_by(command)] == paths
+
+
+@pytest.mark.parametrize("command", ["ln a b", "ln -f a b", "cp -al a b", "cp -r --link a b", "python -c 'os.link(a)'"])
+def test_a_command_that_may_make_a_hard_link_is_recognised(command):
+    assert may_make_a_hard_link(command)
+
+
+@pytest.mark.parametrize("command", ["ln -sf a b", "cp a b; ls -l", "cp my-list b", "grep link a", "os.unlink(a)"])
+def test_other_commands_need_no_full_scan(command):
+    assert not may_make_a_hard_link(command)

@@ -1,0 +1,41 @@
+"""What a step does is counted here, and timed by the benchmark `trees`."""
+
+import shutil
+from collections import Counter
+
+from wakeline.contracts.store import Append, PutChunk
+from wakeline.services.kit.git import Git
+from wakeline.services.workspace.sandboxes.sandbox import Sandbox
+
+
+def counting(monkeypatch, owner, method, counts, key):
+    original = getattr(owner, method)
+
+    def counted(*arguments, **options):
+        counts[key(*arguments, **options)] += 1
+        return original(*arguments, **options)
+
+    monkeypatch.setattr(owner, method, counted)
+
+
+async def test_a_step_starts_no_git_and_writes_once_and_only_the_last_one_scans_the_tree(bench, monkeypatch):
+    await bench.start({"a/b/one": "1\n", "c/d/two": "2\n", ".gitignore": "out/\n"})
+    await bench.bash("echo more >> a/b/one; mkdir out")
+    await bench.call("Read", file_path="c/d/two")
+    gits, writes, scans = Counter(), Counter(), Counter()
+    counting(monkeypatch, Git, "start", gits, lambda _, command, *rest, **options: command)
+    counting(monkeypatch, bench.log, "ask", writes, type)
+    counting(monkeypatch, Sandbox, "ask", scans, lambda *_, full_scan=False, **rest: full_scan)
+
+    step = await bench.bash("echo more >> c/d/two; echo new > c/new")
+    assert not gits and (writes[Append], writes[PutChunk]) == (2, 0) and not scans[True]
+    # The kernel says nothing of this write, and no pattern recognises the command.
+    assert (await bench.bash("link a/b/one out/other; echo hidden >> out/other")).tree == step.tree
+    last = await bench.call("finish", summary="")
+    assert scans[True] == 1
+
+    await bench.stop()
+    shutil.rmtree(bench.cache)
+    await bench.resume()
+    texts = await bench.texts(last.tree, "a/b/one", "c/d/two", "c/new")
+    assert list(texts.values()) == ["1\nmore\nhidden\n", "2\nmore\n", "new\n"]
