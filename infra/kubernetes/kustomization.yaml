@@ -6,6 +6,6 @@ patches:
   - path: every-service.yaml
     target: {kind: Deployment}
 images:
-  - {name: wakeline, newName: wakeline, newTag: 0.1.0}
+  - {name: wakeline, newName: wakeline, newTag: 0.2.0}
 configMapGenerator:
   - {name: config, namespace: wakeline, files: [config.toml]}
