@@ -1,4 +1,5 @@
 import re
+import subprocess
 
 import pytest
 
@@ -12,11 +13,16 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
+def exists(folder, link):
+    path, _, anchor = link.partition("#")
+    return (folder / path).exists() and (not anchor or anchor in anchors(folder / path))
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_a_file_and_a_heading(page):
-    for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text(encoding="utf-8")):
-        target = page.parent / path if path else page
-        assert target.exists() and (not anchor or anchor in anchors(target)), f"{path}#{anchor}"
+    links = re.findall(r"\]\(([\w./-]*(?:#[\w-]+)?)\)", page.read_text(encoding="utf-8"))
+
+    assert [link for link in links if not exists(page.parent, page.name + link if link.startswith("#") else link)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -34,3 +40,11 @@ def test_the_architecture_page_names_only_files_and_events_that_exist():
 
     assert paths and [path for path in paths if not (ROOT / path).exists()] == []
     assert recorded and set(recorded) - EVENTS.keys() == set()
+
+
+def test_pages_that_source_and_messages_name_exist():
+    """Tests are left out, since their sample repositories have pages of their own."""
+    search = ["git", "grep", "-IoE", r"\bdocs/[a-z-]+\.(md|json)(#[a-z0-9-]+)?", "--", ".", ":!tests"]
+    found = [line.split(":") for line in subprocess.check_output(search, cwd=ROOT, text=True).splitlines()]
+
+    assert found and [f"{file}: {link}" for file, link in found if not exists(ROOT, link)] == []
