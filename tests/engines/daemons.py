@@ -112,7 +112,10 @@ def kubernetes_api(folder):
     rows = [f"{token},{user},{user},{'system:masters' * (user == 'admin')}\n" for user, token in server.tokens.items()]
     (folder / "tokens").write_text("".join(rows))
     subprocess.run(["openssl", "genrsa", "-out", folder / "key", "2048"], check=True, capture_output=True)
+    client = ["-subj", "/CN=holder", "-keyout", folder / "client.key", "-out", folder / "client.crt"]
+    subprocess.run(["openssl", "req", "-x509", "-nodes", "-newkey", "rsa", *client], check=True, capture_output=True)
     flags = {
+        "client-ca-file": folder / "client.crt",
         "etcd-servers": store,
         "bind-address": "127.0.0.1",
         "advertise-address": "127.0.0.1",

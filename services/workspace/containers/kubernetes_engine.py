@@ -1,17 +1,14 @@
-"""Pods through the official client. One ends by itself when its worker falls silent."""
+"""Sandboxes as pods. One ends by itself when its worker falls silent."""
 
-import json
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
-from kubernetes import client, config, stream
-from urllib3.exceptions import HTTPError
-from websocket import WebSocketException
+from websocket import WebSocket, WebSocketException
 
 from wakeline.contracts.settings import Containers, Limits
 from wakeline.services.kit.text import one_line
@@ -24,12 +21,13 @@ from wakeline.services.workspace.containers.engine import (
     python_command,
     runner_command,
 )
+from wakeline.services.workspace.containers.kubeconfig import current_context
+from wakeline.services.workspace.containers.kubernetes_api import CALL_SECONDS, ApiServer
 
 Object = Mapping[str, Any]
 
 LABELS = {"app.kubernetes.io/name": "wakeline-sandbox"}
 SILENCE_SECONDS = 120
-CALL_SECONDS = 30
 START_SECONDS = 600
 POLL_SECONDS = 0.25
 MESSAGE_BYTES = 2**20
@@ -38,7 +36,7 @@ RIGHTS = (
     *(("", "pods/exec", verb) for verb in ("create", "get")),
     ("networking.k8s.io", "networkpolicies", "list"),
 )
-_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _SELECTOR = ",".join(map("=".join, LABELS.items()))
 _FATAL_REASONS = ("InvalidImageName", "ErrImageNeverPull", "ImagePullBackOff", "CreateContainerConfigError")
 # The runner is started by `exec`, because all that this process prints goes to the cluster's logs.
@@ -124,13 +122,15 @@ def _selects(selector: Object) -> bool:
 class KubernetesEngine:
     def __init__(self, containers: Containers, limits: Limits) -> None:
         self._limits = limits
-        self._configuration, own = _configuration()
-        self._namespace = containers.namespace or own
-        self._client = client.ApiClient(self._configuration)
-        self._core = client.CoreV1Api(self._client)
+        context = current_context(os.environ)
+        self._api = ApiServer(context)
+        self._namespace = containers.namespace or context.namespace
+        namespace = f"namespaces/{quote(self._namespace, safe='')}"
+        self._pods = f"/api/v1/{namespace}/pods"
+        self._policies = f"/apis/networking.k8s.io/v1/{namespace}/networkpolicies"
         self._require_rights()
         self._require_isolation()
-        self._create(containers.default_image, dry_run="All")
+        self._create(containers.default_image, dryRun="All")
 
     def has_image(self, name: str) -> bool:
         return False
@@ -148,65 +148,57 @@ class KubernetesEngine:
             raise
 
     def sweep(self) -> None:
-        for pod in _call(self._core.list_namespaced_pod, self._namespace, label_selector=_SELECTOR)["items"]:
+        for pod in self._api.call("GET", self._pods, labelSelector=_SELECTOR)["items"]:
             phase, age = pod["status"]["phase"], _age(pod)
             # A worker may still be reading why a new pod failed.
             if age > (2 * START_SECONDS if phase == "Pending" else CALL_SECONDS) and phase != "Running":
                 self._delete(pod["metadata"]["name"])
 
     def close(self) -> None:
-        self._client.close()
+        """No connection is kept."""
 
     def _require_rights(self) -> None:
-        review, lacking = client.AuthorizationV1Api(self._client).create_self_subject_access_review, []
+        lacking = []
         for group, path, verb in RIGHTS:
             resource, _, part = path.partition("/")
             right = {"namespace": self._namespace, "group": group, "resource": resource, "subresource": part}
-            if not _call(review, {"spec": {"resourceAttributes": right | {"verb": verb}}})["status"]["allowed"]:
+            review = {"spec": {"resourceAttributes": right | {"verb": verb}}}
+            if not self._api.call("POST", _ACCESS_REVIEWS, review)["status"]["allowed"]:
                 lacking.append(f"{verb} {path}")
         if lacking:
             raise EngineFailed(f"in the namespace {self._namespace}, you need the rights to: {', '.join(lacking)}")
 
     def _require_isolation(self) -> None:
-        policies = _call(client.NetworkingV1Api(self._client).list_namespaced_network_policy, self._namespace)
+        policies = self._api.call("GET", self._policies)
         if problem := isolation_problem(policies["items"]):
             raise EngineFailed(f"the namespace {self._namespace} cannot hold sandboxes: {problem}")
 
     def _create(self, image: str, **options: str) -> Any:
-        return _call(self._core.create_namespaced_pod, self._namespace, manifest(image, self._limits), **options)
+        return self._api.call("POST", self._pods, manifest(image, self._limits), **options)
 
     def _await_start(self, name: str) -> str:
         deadline = time.monotonic() + START_SECONDS
-        while not (version := running_image(pod := _call(self._core.read_namespaced_pod, name, self._namespace))):
+        while not (version := running_image(pod := self._api.call("GET", f"{self._pods}/{name}"))):
             cause, is_over = delay(pod)
             if is_over or time.monotonic() > deadline:
                 raise EngineFailed(f"its pod did not start: {one_line(cause, 400)}")
             time.sleep(POLL_SECONDS)
         return version
 
-    def _exec(self, name: str) -> Any:
-        # `stream` alters the client that it is given, so it gets one of its own.
-        with client.ApiClient(self._configuration) as own:
-            own.set_default_header("sec-websocket-protocol", "v4.channel.k8s.io")
-            connect = client.CoreV1Api(own).connect_get_namespaced_pod_exec
-            options = {"container": "sandbox", "stdin": True, "stdout": True, "stderr": True, "binary": True}
-            try:
-                return stream.stream(
-                    connect, name, self._namespace, command=runner_command(), _preload_content=False, **options
-                ).sock
-            except client.ApiException as error:
-                raise EngineFailed(f"its pod cannot be entered: {one_line(str(error.reason), 400)}") from error
+    def _exec(self, name: str) -> WebSocket:
+        query = {"container": "sandbox", "command": runner_command(), "stdin": True, "stdout": True, "stderr": True}
+        return self._api.open_socket(f"{self._pods}/{name}/exec", query, "v4.channel.k8s.io")
 
     def _delete(self, name: str) -> None:
         """If the cluster cannot be reached, the pod ends by itself."""
         with suppress(EngineFailed):
-            _call(self._core.delete_namespaced_pod, name, self._namespace)
+            self._api.call("DELETE", f"{self._pods}/{name}")
 
 
 class _Pod:
     """The first byte of a message is the number of its stream."""
 
-    def __init__(self, name: str, version: str, websocket: Any, delete: Callable[[str], None]) -> None:
+    def __init__(self, name: str, version: str, websocket: WebSocket, delete: Callable[[str], None]) -> None:
         self.container, self.version = name, version
         self.beat_seconds: float | None = SILENCE_SECONDS / 12
         self._websocket = websocket
@@ -214,7 +206,7 @@ class _Pod:
 
     def read(self) -> Iterator[tuple[int, bytes]]:
         with suppress(OSError, WebSocketException):
-            while message := self._websocket.recv():
+            while isinstance(message := self._websocket.recv(), bytes) and message:
                 yield message[0], message[1:]
 
     def write(self, content: bytes) -> None:
@@ -228,38 +220,6 @@ class _Pod:
         self._delete(self.container)
         with suppress(OSError):
             self._websocket.abort()
-
-
-def _configuration() -> tuple[Any, str]:
-    """The client's configuration, and the namespace that it implies."""
-    found, file = client.Configuration(), os.environ.get("KUBECONFIG")
-    try:
-        if "KUBERNETES_SERVICE_HOST" in os.environ and not file:
-            config.load_incluster_config(found)
-            return found, _OWN_NAMESPACE.read_text().strip()
-        config.load_kube_config(file, client_configuration=found)
-        return found, config.list_kube_config_contexts(file)[1]["context"].get("namespace", "default")
-    except (config.ConfigException, OSError) as error:
-        raise EngineFailed(f"no cluster is configured ({one_line(str(error), 200)}); set KUBECONFIG") from error
-
-
-def _call(method: Callable[..., Any], *arguments: object, **options: object) -> Any:
-    try:
-        response = method(*arguments, **options, _preload_content=False, _request_timeout=CALL_SECONDS)
-        answer = json.loads(response.data)
-    except client.ApiException as error:
-        raise EngineFailed(f"Kubernetes says: {_message(error)}") from error
-    except (HTTPError, OSError, ValueError) as error:
-        raise EngineFailed(f"the cluster does not answer: {one_line(str(error), 300)}") from error
-    if answer.get("status") == "Failure":
-        raise EngineFailed(f"Kubernetes says: {one_line(answer['message'], 400)}")
-    return answer
-
-
-def _message(error: Any) -> str:
-    with suppress(ValueError, TypeError, KeyError):
-        return one_line(json.loads(error.body)["message"], 400)
-    return one_line(str(error.reason), 400)
 
 
 def _age(pod: Object) -> float:

@@ -91,5 +91,5 @@ def test_sandboxes_must_be_denied_everything_and_allowed_nothing(specs, isolates
 
 
 def test_an_engines_client_is_imported_only_when_it_is_chosen():
-    code = "import sys, wakeline.services.workspace.service; print({'docker', 'kubernetes'} & sys.modules.keys())"
+    code = "import sys, wakeline.services.workspace.service; print({'docker', 'websocket'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -1,0 +1,71 @@
+"""JSON calls and WebSockets to a Kubernetes API server. Every method blocks, and may raise `EngineFailed`."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from threading import Lock
+from typing import Any
+
+import httpx
+
+# The blocking client of `websockets` cannot read while a write waits, which would stall a runner that is printing.
+import websocket
+
+from wakeline.services.kit.text import one_line
+from wakeline.services.workspace.containers.engine import EngineFailed
+from wakeline.services.workspace.containers.kubeconfig import Context, Credentials
+
+CALL_SECONDS = 30
+
+
+class ApiServer:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._proxy: str | None = context.cluster.get("proxy-url")
+        self._server_name: str | None = context.cluster.get("tls-server-name")
+        self._signing_in = Lock()
+        self._latest: Credentials | None = None
+
+    def call(self, method: str, path: str, body: object = None, **query: str) -> Any:
+        try:
+            response = self._send(credentials := self._credentials(), method, path, body, query)
+            if response.status_code == httpx.codes.UNAUTHORIZED:
+                response = self._send(self._credentials(refused=credentials), method, path, body, query)
+            if not response.is_success:
+                raise EngineFailed(f"Kubernetes says: {_message(response)}")
+            return response.json()
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, ImportError) as error:
+            raise EngineFailed(f"the cluster does not answer: {one_line(str(error), 300)}") from error
+
+    def open_socket(self, path: str, query: Mapping[str, Any], protocol: str) -> websocket.WebSocket:
+        credentials, url = self._credentials(), httpx.URL(self._context.server + path, params=query)
+        options: dict[str, Any] = {"header": credentials.headers, "subprotocols": [protocol], "redirect_limit": 0}
+        options["sslopt"] = {"context": credentials.tls, "server_hostname": self._server_name}
+        if self._proxy:
+            proxy = httpx.URL(self._proxy)
+            options |= {"http_proxy_host": proxy.host, "http_proxy_port": proxy.port or 80, "proxy_type": proxy.scheme}
+            options |= {"http_proxy_auth": (proxy.username, proxy.password)} if proxy.username else {}
+        try:
+            address = url.copy_with(scheme=url.scheme.replace("http", "ws"))
+            opened = websocket.create_connection(str(address), CALL_SECONDS, **options)
+        except (websocket.WebSocketException, OSError) as error:
+            raise EngineFailed(f"its pod cannot be entered: {one_line(str(error), 400)}") from error
+        opened.settimeout(None)
+        return opened
+
+    def _credentials(self, refused: Credentials | None = None) -> Credentials:
+        with self._signing_in:
+            if self._latest is None or self._latest is refused or self._latest.expires < time.time():
+                self._latest = self._context.sign_in()
+            return self._latest
+
+    def _send(self, given: Credentials, method: str, path: str, body: object, query: dict[str, str]) -> httpx.Response:
+        extensions = {"sni_hostname": self._server_name} if self._server_name else {}
+        with httpx.Client(headers=given.headers, verify=given.tls, proxy=self._proxy, timeout=CALL_SECONDS) as http:
+            return http.request(method, self._context.server + path, json=body, params=query, extensions=extensions)
+
+
+def _message(response: httpx.Response) -> str:
+    with suppress(ValueError, TypeError, KeyError):
+        return one_line(response.json()["message"], 400)
+    return f"HTTP {response.status_code} {response.reason_phrase}"

@@ -1,0 +1,74 @@
+"""Each way of signing in that a kubeconfig can name, against a real API server."""
+
+import json
+from base64 import b64encode
+from urllib.parse import urlsplit
+
+import pytest
+
+from wakeline.services.workspace.containers import kubeconfig
+from wakeline.services.workspace.containers.engine import EngineFailed
+from wakeline.services.workspace.containers.kubernetes_api import ApiServer
+
+
+def signed_in_as(api):
+    review = api.call("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
+    return review["status"]["userInfo"]["username"]
+
+
+@pytest.fixture
+def connect(api_server, tmp_path):
+    def connect(user, **cluster):
+        config = json.loads(api_server.kubeconfig().read_text())
+        config["users"][0]["user"] = user
+        config["clusters"][0]["cluster"] |= {name.replace("_", "-"): value for name, value in cluster.items()}
+        (tmp_path / "config").write_text(json.dumps(config))
+        return ApiServer(kubeconfig.current_context({"KUBECONFIG": str(tmp_path / "config")}))
+
+    return connect
+
+
+def printing(file, status):
+    file.write_text(json.dumps({"status": status}))
+    return {"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "cat", "args": [str(file)]}}
+
+
+def test_a_client_certificate_comes_from_files_from_the_config_or_from_a_plugin(api_server, connect, tmp_path):
+    certificate, key = api_server.folder / "client.crt", api_server.folder / "client.key"
+    files = {"client-certificate": certificate, "client-key": key}
+    users = [
+        {name: str(file) for name, file in files.items()},
+        {f"{name}-data": b64encode(file.read_bytes()).decode() for name, file in files.items()},
+        printing(tmp_path / "out", {"clientCertificateData": certificate.read_text(), "clientKeyData": key.read_text()}),
+    ]
+    assert [signed_in_as(connect(user)) for user in users] == ["holder"] * 3
+
+
+def test_a_plugin_runs_again_only_when_its_token_is_refused(api_server, connect, tmp_path):
+    api = connect(printing(tmp_path / "out", {"token": "revoked"}))
+    with pytest.raises(EngineFailed, match="Unauthorized"):
+        signed_in_as(api)
+    for user in ("worker", "stranger"):
+        printing(tmp_path / "out", {"token": api_server.tokens[user]})
+        assert signed_in_as(api) == "worker"
+
+
+def test_a_pod_signs_in_with_its_service_account(api_server, tmp_path, monkeypatch):
+    files = {"token": api_server.tokens["worker"], "namespace": "own", "ca.crt": api_server.certificate.read_text()}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(kubeconfig, "SERVICE_ACCOUNT", tmp_path)
+    url = urlsplit(api_server.url)
+    context = kubeconfig.current_context({"KUBERNETES_SERVICE_HOST": url.hostname, "KUBERNETES_SERVICE_PORT": url.port})
+    assert (context.namespace, signed_in_as(ApiServer(context))) == ("own", "worker")
+
+
+def test_the_servers_certificate_is_checked_for_calls_and_for_sockets(api_server, connect):
+    user = {"token": api_server.tokens["worker"]}
+    for wrong in ({"certificate_authority": str(api_server.folder / "client.crt")}, {"tls_server_name": "other"}):
+        with pytest.raises(EngineFailed, match="CERTIFICATE_VERIFY_FAILED"):
+            signed_in_as(connect(user, **wrong))
+        with pytest.raises(EngineFailed, match="CERTIFICATE_VERIFY_FAILED"):
+            connect(user, **wrong).open_socket("/api/v1/namespaces/default/pods/a/exec", {}, "v4.channel.k8s.io")
+        assert signed_in_as(connect(user, **wrong, insecure_skip_tls_verify=True)) == "worker"
+    assert signed_in_as(connect(user, tls_server_name="kubernetes.default")) == "worker"
