@@ -2,7 +2,6 @@
 
 import difflib
 import os
-import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeGuard, TypeVar, cast, get_args, get_origin
@@ -27,6 +26,7 @@ from wakeline.contracts.settings import MAX_FILE_BYTES, Placement, SandboxKind, 
 from wakeline.contracts.validation import explain, not_utf8
 from wakeline.gateway.telegram.settings import Telegram
 from wakeline.gateway.webhooks.settings import Webhooks
+from wakeline.launcher import toml_files
 from wakeline.launcher.agents.definitions import ready_to_start, with_built_in
 from wakeline.launcher.home import Home
 from wakeline.services.conductor.opening.crew import ModelNames
@@ -150,7 +150,7 @@ def _with_variables(files: dict[str, Any]) -> Config:
 
 
 def _from_files(home: Home, file: RepositoryFile | None) -> dict[str, Any]:
-    of_user = _validate(Config, _parse(_read_text(home.config), str(home.config)), str(home.config))
+    of_user = _validate(Config, toml_files.load(home.config), str(home.config))
     of_repository = _repository_commands(file) if file else Commands()
     files = of_user.model_dump() | of_repository.model_dump(exclude_unset=True)
     files["env"] = of_user.env | of_repository.env
@@ -167,7 +167,7 @@ def read_repository_file(repository: Repository) -> RepositoryFile:
     path = nearest if nearest.exists() else root / REPOSITORY_FILE
     if path.exists() and not path.resolve().is_relative_to(root.resolve()):
         raise Refused("setup", f"{path} is a link that leads out of the repository")
-    return RepositoryFile(str(path), _read_text(path))
+    return RepositoryFile(str(path), toml_files.read_text(path))
 
 
 def read_users_file(repository: Repository) -> RepositoryFile | None:
@@ -188,35 +188,13 @@ def file_on_base(repository: Repository) -> RepositoryFile:
 
 
 def _repository_commands(file: RepositoryFile) -> Commands:
-    table = _parse(file.text, file.name)
+    table = toml_files.parse(file.text, file.name)
     if reserved := [key for key in table if key in Config.model_fields and key not in Commands.model_fields]:
         allowed = ", ".join(Commands.model_fields)
         raise Refused(
             "setup", f"{file.name}: a repository may set only {allowed}; {reserved[0]!r} belongs in your config.toml"
         )
     return _validate(Commands, table, file.name)
-
-
-def _read_text(path: Path) -> str:
-    try:
-        if not (path.exists() or path.is_symlink()):
-            return ""
-        if not path.exists():
-            raise Refused("setup", f"{path} is a link to {path.readlink()}, which does not exist")
-        if not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
-            raise Refused("setup", f"{path} must be a file of at most {MAX_FILE_BYTES:,} bytes")
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise Refused("setup", f"{path} is {not_utf8(error)}") from error
-    except OSError as error:
-        raise Refused("setup", f"cannot read {path}: {error.strerror}") from error
-
-
-def _parse(text: str, name: str) -> dict[str, Any]:
-    try:
-        return tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise Refused("setup", f"cannot read {name} as UTF-8 TOML: {error}") from error
 
 
 def _validate(kind: type[Table], table: dict[str, Any], source: str) -> Table:

@@ -36,10 +36,11 @@ def printing(file, status):
 def test_a_client_certificate_comes_from_files_from_the_config_or_from_a_plugin(api_server, connect, tmp_path):
     certificate, key = api_server.folder / "client.crt", api_server.folder / "client.key"
     files = {"client-certificate": certificate, "client-key": key}
+    status = {"clientCertificateData": certificate.read_text(), "clientKeyData": key.read_text()}
     users = [
         {name: str(file) for name, file in files.items()},
         {f"{name}-data": b64encode(file.read_bytes()).decode() for name, file in files.items()},
-        printing(tmp_path / "out", {"clientCertificateData": certificate.read_text(), "clientKeyData": key.read_text()}),
+        printing(tmp_path / "out", status),
     ]
     assert [signed_in_as(connect(user)) for user in users] == ["holder"] * 3
 
