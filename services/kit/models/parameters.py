@@ -39,7 +39,7 @@ class ModelParameters(Section):
     api: Literal["chat", "responses"] | None = None
     """`chat` or `responses`, in place of the API that Wakeline would choose."""
     stream: bool = True
-    """`false` for a server that cannot stream. A whole reply must then come within `limits.model_seconds`."""
+    """`false` if a server cannot stream. A reply must then end within `limits.model_seconds`. Gemini ignores it."""
     base_url: str | None = Field(default=None, pattern=r"^https?://[^/\s]\S*$")
     """The server's address. It gets the usual key only if litellm lists the model, or on Azure, Bedrock or Vertex."""
     api_key_env: str | None = None
