@@ -2,13 +2,13 @@
 
 from pydantic import Field
 
-from wakeline.contracts.base import Digest, Message, ObjectId, Request, Token
+from wakeline.contracts.base import Message, ObjectId, Request, Token
 from wakeline.contracts.workspace import Diff
 
 
 class FileList(Message):
-    paths: Digest
-    """A blob that holds the tree's paths as UTF-8, each ended by NUL."""
+    paths: tuple[str, ...]
+    next_offset: int | None
 
 
 class ListFiles(Request[FileList]):
@@ -16,6 +16,7 @@ class ListFiles(Request[FileList]):
 
     session_id: Token
     tree: ObjectId
+    offset: int = 0
 
 
 class FileTexts(Message):

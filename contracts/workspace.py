@@ -296,6 +296,9 @@ class CheckSubject(TypedDict):
 class ChecksUnderway(CheckEvent, wire="CHECKS_UNDERWAY"):
     """The test command has run for a few seconds, so it can be executed, and planning need not wait for its end."""
 
+    is_preparing: bool = False
+    """The command has not started. The tree is so large that planning does not wait for its files to be written."""
+
 
 class ChecksCompleted(CheckEvent, wire="CHECKS_COMPLETED"):
     """The test and lint commands ran on a clean copy of a tree. None means that there is no such command."""

@@ -261,7 +261,7 @@ async def _brief_of(clone: Clone, secrets: Secrets, given: Commands) -> BriefPre
     entries, folder = await asyncio.to_thread(clone.entries, clone.repository.base_tree), clone.repository.folder
 
     async def read(paths: Sequence[str]) -> FileTexts:
-        return await asyncio.to_thread(queries.texts, clone, entries, paths, secrets, as_documents=True)
+        return await asyncio.to_thread(queries.texts, clone.git, entries, paths, secrets, as_documents=True)
 
     paths = list(map(printable, entries))
     return brief.prepare(given, folder, paths, await brief.documents(paths, folder, read))

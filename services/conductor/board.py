@@ -79,6 +79,8 @@ class Board:
     messages_read: int = 0
     """How many messages for the whole session came while an agent was still to read them."""
     has_spent: bool = False
+    planned_early: bool = False
+    """Planning began before the base's test command was known to start, and it has not started since."""
     model_failure: ModelFailed | None = None
     follow_up: FollowUpRequested | None = None
     """A follow-up that has neither a task nor a request for a plan yet."""

@@ -123,7 +123,9 @@ def _evolve_evidence(board: Board, event: Event) -> Board:
         case ChecksUnderway() | ChecksCompleted() if board.baseline and board.baseline.check_id == event.check_id:
             test = event.test if isinstance(event, ChecksCompleted) else None
             has_run = test is not None and not test.cannot_run and not test.no_tests
-            return replace(board, baseline=event, base_has_run=board.base_has_run or has_run)
+            never_started = bool(board.planned_early and test and test.cannot_run)
+            early = event.is_preparing if isinstance(event, ChecksUnderway) else never_started
+            return replace(board, baseline=event, base_has_run=board.base_has_run or has_run, planned_early=early)
         case conductor.PlanRequested(reason="result_rejected" | "follow_up") | conductor.TaskCreated() if board.final:
             return replace(board, final=replace(board.final, shown=False, answer=None))
         case conductor.FinalJudgementRequested():

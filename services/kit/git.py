@@ -135,7 +135,10 @@ class Git:
 
     def contents(self, objects: Sequence[str]) -> list[bytes]:
         stream = io.BytesIO(self.run("cat-file", "--batch=%(objectsize)", stdin=lines(objects)) if objects else b"")
-        return [stream.read(int(stream.readline()) + 1)[:-1] for _ in objects]
+        try:
+            return [stream.read(int(stream.readline()) + 1)[:-1] for _ in objects]
+        except ValueError as error:
+            raise GitFailed(f"{self.folder} lacks an object") from error
 
     def existing(self, names: Collection[str]) -> list[GitObject]:
         """The named objects that the repository has."""

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Sized
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:  # The code parser's process imports this module, and would take three times as long to start.
     from wakeline.contracts.model.session import Session
 
+LARGE_TREE = 10_000
 LANGUAGES = {
     suffix: language
     for language, suffixes in {
@@ -74,7 +76,8 @@ def is_surely_test(path: str) -> bool:
 
 def holds_test_cases(path: str, language: str | None = None) -> bool:
     """Whether that language's runners take it for tests by its name. Without a language, whether any runner may."""
-    return bool(re.search(_TEST_CASES[language], path))
+    may_be = "est" in path or "spec" in path  # This is asked of every path of a tree, and the regex is slow.
+    return may_be and bool(re.search(_TEST_CASES[language], path))
 
 
 def is_test_data(path: str) -> bool:
@@ -96,6 +99,11 @@ def is_vendored(path: str) -> bool:
 def language_of(path: str) -> str | None:
     """None for a file that is not source."""
     return LANGUAGES.get(PurePosixPath(path).suffix.lower())
+
+
+def is_large(files: Sized) -> bool:
+    """Whether a tree has so many files that writing or parsing them all would keep an agent waiting for seconds."""
+    return len(files) >= LARGE_TREE
 
 
 def parent(path: str) -> str:

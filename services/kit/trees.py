@@ -16,10 +16,13 @@ class Tree:
     folder: str = ""
 
     async def paths(self) -> list[str]:
-        listing = await self.context.ask(ListFiles(session_id=self.context.session_id, tree=self.id))
+        paths: list[str] = []
+        offset: int | None = 0
+        while offset is not None:
+            page = await self.context.ask(ListFiles(session_id=self.context.session_id, tree=self.id, offset=offset))
+            paths, offset = [*paths, *page.paths], page.next_offset
         prefix = posixpath.join(self.folder, "")
-        paths = (await self.context.log.get_text(listing.paths)).split("\0")
-        return [path.removeprefix(prefix) for path in paths if path and path.startswith(prefix)]
+        return [path.removeprefix(prefix) for path in paths if path.startswith(prefix)]
 
     async def documents(self, paths: Sequence[str]) -> FileTexts:
         """Files that are only to be read, by their paths from the repository's root."""

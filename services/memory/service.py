@@ -40,6 +40,7 @@ async def open_handler(store: MemoryStore, context: Context[State]) -> AsyncIter
         code = CodeIndex(store.embedder, store.cache, embedding_delay=EMBEDDING_DELAY_SECONDS)
         stack.push_async_callback(code.aclose)
         codebase = Codebase(context, code)
+        stack.push_async_callback(codebase.aclose)
         memory = SessionMemory(context, store, codebase)
         if context.state().session.settings.coder_calls_tools:
             stack.push_async_callback(background.stop, asyncio.create_task(memory.warm_up()))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from wakeline.contracts.agent import AgentStarted, ContextCompacted, ModelRequested, ToolCompleted, ToolUse, UserMessage
+from wakeline.contracts.agent import AgentStarted, ContextCompacted, ToolCompleted, ToolUse, UserMessage
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import (
     CommandsAdopted,
@@ -56,7 +56,7 @@ class State:
     former_roots: frozenset[str] = frozenset()
     """Where the repository was before it moved. Agents' conversations still have these paths."""
     is_under_way: bool = False
-    """A model has been asked under the latest claim, so storing the base no longer delays the start."""
+    """An agent has had a result from a workspace under the latest claim, so storing the base delays no start."""
     planned_setup: str | None = None
     """The set-up that a planner wrote for a new project."""
     snapshots: Mapping[str, Snapshot] = field(default_factory=dict)
@@ -123,7 +123,7 @@ def _evolve(state: State, envelope: Envelope) -> State:
             return _shown(state, shown_in(event.text))
         case FindingsShared():
             return _shown(state, shown_in("".join(part for part in event.parts if isinstance(part, str))))
-        case ModelRequested() | TurnStarted():
+        case TurnStarted():
             return state if state.is_under_way else replace(state, is_under_way=True)
         case SessionForked():
             # An open command has not run in the fork's files, and the parent's delivery is not the fork's.
@@ -245,7 +245,7 @@ def _called(state: State, use: ToolUse, workspace_id: str, seq: int) -> State:
 def _completed(state: State, event: ToolCompleted) -> State:
     call = state.calls.get(event.agent_id)
     if call and call.use.call_id == event.call_id:
-        state = replace(state, calls=_without(state.calls, event.agent_id))
+        state = replace(state, calls=_without(state.calls, event.agent_id), is_under_way=True)
     if (key := (event.agent_id, event.call_id)) in state.reported:
         state = replace(state, reported=state.reported - {key})
     if event.folder is not None and event.folder != state.folders.get(event.agent_id):

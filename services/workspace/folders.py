@@ -17,7 +17,7 @@ from wakeline.services.workspace.inside.resource_limits import MIN_FREE_BYTES, R
 DAY_SECONDS = 24 * 60 * 60
 TEMPORARY_PARTS = ("root", "tmp", "home", "passing")
 """The parts of a workspace's folder that no later sandbox uses."""
-_THROWAWAY = ("checks+", "setup+", "throwaway+")
+_THROWAWAY = ("checks+", "setup+", "throwaway+", ".checkout")
 
 Result = TypeVar("Result")
 
@@ -49,10 +49,13 @@ def _lock_folder(folder: Path, how: int = fcntl.LOCK_EX | fcntl.LOCK_NB) -> Iter
 
 
 @contextmanager
-def occupied(session: Path) -> Iterator[None]:
-    """Keep a session's folder from being pruned. The lock is released when the process ends, even in a crash."""
+def occupied(session: Path, *, alone: bool = False) -> Iterator[None]:
+    """Keep a session's folder from being pruned. The lock is released when the process ends, even in a crash.
+
+    With `alone`, this raises `BlockingIOError` for a folder that is in use.
+    """
     session.mkdir(parents=True, exist_ok=True)
-    with _lock_folder(session, fcntl.LOCK_SH) as descriptor:
+    with _lock_folder(session, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH) as descriptor:
         os.utime(descriptor)
         yield
         os.utime(descriptor)
@@ -87,7 +90,11 @@ def free_leftovers(cache: Path) -> None:
         with suppress(OSError), _lock_folder(session):
             age = session.stat()
             is_all = shutil.disk_usage(session).free < 2 * RESERVE_BYTES or session.name.startswith("visit-")
-            for workspace in [*session.glob("[!.]*/"), *(session.glob(".layer-*") if is_all else ())]:
+            for workspace in [
+                *session.glob("[!.]*/"),
+                *session.glob(".checkout"),
+                *(session.glob(".layer-*") if is_all else ()),
+            ]:
                 is_whole = is_all or workspace.name.startswith(_THROWAWAY)
                 for place in [workspace] if is_whole else [workspace / name for name in TEMPORARY_PARTS]:
                     remove_folder(place)

@@ -1,8 +1,9 @@
 """Answers the other services' requests for a tree's paths, texts, diffs and splits."""
 
 import asyncio
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
 
 from wakeline.contracts.split import SplitChange, SplitStored
 from wakeline.contracts.trees import (
@@ -17,15 +18,16 @@ from wakeline.contracts.trees import (
     ReadFiles,
 )
 from wakeline.contracts.workspace import Diff, Mix
-from wakeline.services.kit.git import printable
+from wakeline.services.kit.git import Git, GitFailed
 from wakeline.services.kit.service import Context
 from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.git import queries
-from wakeline.services.workspace.git.clone import Entry
 from wakeline.services.workspace.session_resources import SessionResources
 from wakeline.services.workspace.split.trees import make_split
 
 MAX_DIFF_FILES = 1000
+
+Result = TypeVar("Result")
 
 
 class Reads:
@@ -34,33 +36,37 @@ class Reads:
         self._log = context.log
         self._resources = resources
         self._clone = resources.clone
-        self._base_entries = lru_cache(maxsize=1)(self._clone.entries)
         self._splits: dict[tuple[Mix, str], str] = {}
 
     async def list_files(self, request: ListFiles) -> FileList:
-        await self._resources.restore(request.tree)
-        paths = await self._entries(request.tree)
-        return FileList(paths=await self._log.put_text("".join(f"{printable(path)}\0" for path in paths)))
-
-    async def read_files(self, request: ReadFiles) -> FileTexts:
-        await self._resources.restore(request.tree)
-        entries = await self._entries(request.tree)
-        return await asyncio.to_thread(
-            queries.texts, self._clone, entries, request.paths, self._log.secrets, request.as_documents
+        return await self._read(
+            request.tree, lambda _: queries.paths(self._clone.entries(request.tree), request.offset)
         )
 
-    async def _entries(self, tree: str) -> Mapping[str, Entry]:
-        """The base's are kept, since guidance is read from it while an agent waits."""
-        is_base = tree == self._context.state().session.base
-        return await asyncio.to_thread(self._base_entries if is_base else self._clone.entries, tree)
+    async def read_files(self, request: ReadFiles) -> FileTexts:
+        def texts(git: Git) -> FileTexts:
+            entries = self._clone.entries(request.tree)
+            return queries.texts(git, entries, request.paths, self._log.secrets, request.as_documents)
+
+        return await self._read(request.tree, texts)
 
     async def list_blobs(self, request: ListBlobs) -> BlobIds:
-        await self._resources.restore(request.tree)
-        return await asyncio.to_thread(queries.blob_ids, self._clone, request.tree, request.offset)
+        return await self._read(
+            request.tree, lambda _: queries.blob_ids(self._clone.entries(request.tree), request.offset)
+        )
 
     async def read_blobs(self, request: ReadBlobs) -> BlobTexts:
-        await self._resources.restore()
-        return await asyncio.to_thread(queries.blob_texts, self._clone, request.blobs, self._log.secrets)
+        base = self._clone.repository.base_tree
+        return await self._read(base, lambda git: queries.blob_texts(git, request.blobs, self._log.secrets))
+
+    async def _read(self, tree: str, query: Callable[[Git], Result]) -> Result:
+        """Until the clone is made, a large base is read in the user's repository, so that no agent waits for that."""
+        is_early = tree == self._clone.repository.base_tree and not self._resources.is_ready
+        if is_early and await asyncio.to_thread(self._clone.has_large_base):
+            with suppress(GitFailed):
+                return await asyncio.to_thread(query, self._clone.user)
+        await self._resources.restore(tree)
+        return await asyncio.to_thread(query, self._clone.git)
 
     async def read_diff(self, request: ReadDiff | Mix) -> Diff:
         await self._resources.restore(request.before, request.after)

@@ -241,6 +241,7 @@ class _Handler:
                 notes.append(setup_commands.NOTE)
         elif use.tool in ("Bash", "Monitor"):
             notes += [self._start_failures.pop(workspace)] if workspace in self._start_failures else []
+            notes += [calls.MOVE_INSTEAD] if calls.CROSS_DEVICE in result.output else []
             refused, command = workspace.take_refusals(), str(use.input.get("command", "(a background job)"))
             succeeded = result.exit_code == 0
             gate = self._resources.permissions.gate_for(use.task_id, refused, command, succeeded=succeeded)

@@ -59,6 +59,11 @@ class SessionResources:
     def settings(self) -> Settings:
         return self._context.state().session.settings
 
+    @property
+    def is_ready(self) -> bool:
+        """Whether `restore` has nothing slow left to do."""
+        return self._is_prepared and self._environments is not None
+
     async def restore(self, *trees: str) -> Environments:
         """Make sure that the clone has these trees. It is made here, on first use, so that a failure gets recorded."""
         self.clone.repository.check_hidden_in(self.kind)

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from wakeline.event_store.helper_process import HelperFailed, HelperProcess
@@ -17,6 +18,7 @@ from wakeline.services.memory.code.chunks import (
     is_wanted,
     packed_chunks_of,
 )
+from wakeline.services.memory.code.likely_paths import likely_paths
 from wakeline.services.memory.code.ranking import BlobIds, CodeMatch, File, Ranking, is_source
 from wakeline.services.memory.code.unpacking import CodeChunk, chunks_of, unpack
 from wakeline.services.memory.search.disk_cache import DiskCache
@@ -59,8 +61,22 @@ class CodeIndex:
             for start in range(0, len(new), FILES_AT_ONCE):
                 await self._index(new[start : start + FILES_AT_ONCE], read)
             await self._parsers.stop(keep=1)
-            if self._embedder.status.state != "off" and (self._filling is None or self._filling.done()):
-                self._filling = asyncio.create_task(self._fill())
+            self._start_embedding()
+
+    async def update_for(self, query: str, tree: BlobIds, read: Read, most: int) -> None:
+        """The same if little is left to do. Otherwise only for the `most` files whose paths are nearest the query."""
+        if len(await self._in_thread(self._unknown, tree, FILES_AT_ONCE + 1)) <= FILES_AT_ONCE:
+            return await self.update(tree, read)
+        likely = await self._in_thread(lambda: {path: tree[path] for path in likely_paths(tree, query, most)})
+        await self._index(await self._in_thread(self._unknown, likely), read)
+        return self._start_embedding()
+
+    async def is_complete(self, tree: BlobIds) -> bool:
+        return not await self._in_thread(self._unknown, tree, 1)
+
+    def _start_embedding(self) -> None:
+        if self._embedder.status.state != "off" and (self._filling is None or self._filling.done()):
+            self._filling = asyncio.create_task(self._fill())
 
     async def matches(
         self,
@@ -95,8 +111,10 @@ class CodeIndex:
         """The files and symbols that bear on a task. It is empty if none does."""
         return ranking.outline(await self.matches(tree, task, MAP_MATCHES, sides, as_hints=True), tokens)
 
-    def _unknown(self, tree: BlobIds) -> list[File]:
-        return [file for file in tree.items() if file not in self._ranking.files and is_wanted(file[0])]
+    def _unknown(self, tree: BlobIds, most: int | None = None) -> list[File]:
+        return list(
+            islice((file for file in tree.items() if file not in self._ranking.files and is_wanted(file[0])), most)
+        )
 
     async def _index(self, files: Sequence[File], read: Read) -> None:
         cached = await asyncio.to_thread(self._disk_cache.get, [_key(file) for file in files])
@@ -117,7 +135,8 @@ class CodeIndex:
 
         def add() -> None:
             self._disk_cache.put(parsed)
-            self._unembedded |= self._ranking.add({file: chunks(_key(file)) for file in files})
+            new = [file for file in files if file not in self._ranking.files]  # Another update may have been quicker.
+            self._unembedded |= self._ranking.add({file: chunks(_key(file)) for file in new})
 
         await self._in_thread(add)
 

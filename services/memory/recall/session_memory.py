@@ -13,7 +13,8 @@ from wakeline.contracts.memory import Match, MemoriesChecked, Memory, MemoryOpen
 from wakeline.contracts.memory_requests import AskPreload, Preload, ToolResult, UseMemory
 from wakeline.contracts.tools.crew import FindMemory, SaveMemory, SearchCode
 from wakeline.contracts.trees import ListBlobs, ReadBlobs
-from wakeline.services.kit.paths import PathClassifier
+from wakeline.services.kit import background
+from wakeline.services.kit.paths import PathClassifier, is_large
 from wakeline.services.kit.service import Context
 from wakeline.services.memory.code.index import CodeIndex
 from wakeline.services.memory.knowledge import regexes
@@ -32,6 +33,8 @@ logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
 KEPT_TREES = 8
 INDEXING_SECONDS = 20
+FILES_FOR_A_MAP, FILES_FOR_A_SEARCH = 12, 100
+"""How many files are indexed for one, while most of the tree is not."""
 
 
 class Codebase:
@@ -42,27 +45,49 @@ class Codebase:
         self._code = code
         self._repository = context.state().session.start.repository
         self._listings: dict[str, dict[str, str]] = {}
+        self._listing = asyncio.Lock()
+        self._indexing: asyncio.Task[None] | None = None
 
     @property
     def _sides(self) -> PathClassifier:
         return PathClassifier.of(self._context.state().session)
 
-    async def index(self, tree: str) -> bool:
+    async def warm_up(self, tree: str, goal: str) -> None:
+        """A large tree takes minutes and gigabytes to index, so that waits until an agent searches it."""
+        await self.index_for(tree, goal)
+        if not is_large(await self.blobs(tree)):
+            await self._index(tree)
+
+    async def index_for(self, tree: str, query: str, most: int = FILES_FOR_A_MAP) -> None:
+        sources = await self._sources(tree)
+        await self._code.update_for(query, sources, partial(self._read, sources), most)
+
+    async def _index(self, tree: str) -> None:
         sources = await self._sources(tree)
         await self._code.update(sources, partial(self._read, sources))
-        return True
 
     async def search(self, tree: str, query: str) -> str:
-        is_complete = await best_effort(self.index(tree), asyncio.get_running_loop().time() + INDEXING_SECONDS)
-        found = await self._code.search(await self._sources(tree), query, sides=self._sides)
+        deadline, sources = asyncio.get_running_loop().time() + INDEXING_SECONDS, await self._sources(tree)
+        if is_large(sources):
+            await best_effort(self.index_for(tree, query, FILES_FOR_A_SEARCH), deadline)
+            if self._indexing is None or self._indexing.done():
+                self._indexing = asyncio.create_task(best_effort(self._index(tree)))
+        else:
+            await best_effort(self._index(tree), deadline)
+        is_complete = await self._code.is_complete(sources)
+        found = await self._code.search(sources, query, sides=self._sides)
         return found if is_complete else f"{found}\n\nSome files are not indexed yet. Grep reads them all."
+
+    async def aclose(self) -> None:
+        await background.stop(self._indexing)
 
     async def map(self, tree: str, about: str, tokens: int) -> str:
         return await self._code.map(await self._sources(tree), about, tokens=tokens, sides=self._sides)
 
     async def blobs(self, tree: str) -> dict[str, str]:
-        blobs = self._listings.pop(tree, None) or await self._list(tree)
-        self._listings = dict([*self._listings.items(), (tree, blobs)][-KEPT_TREES:])
+        async with self._listing:
+            blobs = self._listings.pop(tree, None) or await self._list(tree)
+            self._listings = dict([*self._listings.items(), (tree, blobs)][-KEPT_TREES:])
         return blobs
 
     async def versions(self, tree: str, paths: Iterable[str]) -> dict[str, str]:
@@ -94,6 +119,8 @@ class Codebase:
     async def _sources(self, tree: str) -> dict[str, str]:
         """Blob ids by path, relative to the agents' working folder."""
         prefix, blobs = posixpath.join(self._repository.folder, ""), await self.blobs(tree)
+        if not prefix:
+            return blobs
         return {path.removeprefix(prefix): blob for path, blob in blobs.items() if path.startswith(prefix)}
 
 
@@ -116,9 +143,9 @@ class SessionMemory:
             return await self._store.record(opened)
 
     async def warm_up(self) -> None:
-        await asyncio.gather(
-            best_effort(self._start_loading()), best_effort(self._codebase.index(self._context.state().session.head))
-        )
+        session = self._context.state().session
+        indexing = self._codebase.warm_up(session.head, session.start.goal)
+        await asyncio.gather(best_effort(self._start_loading()), best_effort(indexing))
 
     async def _start_loading(self) -> None:
         """A preload searches only if there are more memories than it shows."""
@@ -135,7 +162,7 @@ class SessionMemory:
         async def code_map() -> str | None:
             if not request.with_code_map:
                 return None
-            await best_effort(self._codebase.index(head), indexed_by)
+            await best_effort(self._codebase.index_for(head, request.about), indexed_by)
             tokens = int(request.tokens * quoting.MAP_SHARE * 0.8)
             return await self._codebase.map(head, request.about, tokens)
 

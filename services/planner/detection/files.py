@@ -7,12 +7,13 @@ import tomllib
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import yaml
 
 from wakeline.services.kit.manifests import load_ini
-from wakeline.services.kit.paths import is_test, is_vendored, parent, upwards
+from wakeline.services.kit.paths import is_large, is_test, is_vendored, parent, upwards
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 JUSTFILES = ("justfile", "Justfile", ".justfile")
@@ -21,11 +22,12 @@ GUIDES = ("AGENTS.md", "AGENT.md", "README.md")
 ACTIONS = ("action.yml", "action.yaml")
 WORKFLOW = re.compile(r"\.github/workflows/[^/]+\.ya?ml")
 MAX_YAML_DEPTH = 50
-MAX_SCRIPTS = 300
+MAX_SCRIPTS, MAX_SCRIPTS_OF_A_LARGE_TREE = 300, 50
+"""How many scripts are read, the nearest first, and how many Makefiles with no manifest beside them."""
 MAX_NODE_TESTS = 30
 
 _READ = re.compile(
-    rf"{'|'.join(map(re.escape, (*MAKEFILES, *JUSTFILES, *RAKEFILES)))}|.+\.(mk|gemspec)|Gemfile"
+    rf"{'|'.join(map(re.escape, (*JUSTFILES, *RAKEFILES)))}|.+\.gemspec|Gemfile"
     r"|package\.json|pnpm-workspace\.yaml|lerna\.json|Cargo\.toml|go\.(mod|work)|pom\.xml|(build|settings)\.gradle(\.kts)?"
     r"|(pyproject|tox|hatch|\.?pytest)\.toml|(tox|\.?pytest|\.?mypy)\.ini|setup\.(cfg|py)|(manage|noxfile)\.py|Pipfile"
     r"|requirements([-_](dev|tests?))?\.txt|(dev|test)[-_]requirements\.txt"
@@ -46,10 +48,14 @@ Parsed = TypeVar("Parsed")
 def wanted(paths: Collection[str], folder: str) -> list[str]:
     """The paths of the files that detection needs, for a session that works in `folder`."""
     at_the_top = {posixpath.join(place, name) for place in ("", folder) for name in (*GUIDES, "CMakeLists.txt")}
-    manifests, scripts = [], []
+    manifests, makefiles, scripts = [], [], []
     for path in paths:
         place, _, name = path.rpartition("/")
-        if path in at_the_top or WORKFLOW.fullmatch(path) or (_READ.fullmatch(name) and may_be_package(place, folder)):
+        if name in MAKEFILES or name.endswith(".mk"):
+            makefiles += [path] if may_be_package(place, folder) else []
+        elif (
+            path in at_the_top or WORKFLOW.fullmatch(path) or (_READ.fullmatch(name) and may_be_package(place, folder))
+        ):
             manifests.append(path)
         elif name in ACTIONS and not is_vendored(path):
             scripts.append(path)
@@ -57,7 +63,14 @@ def wanted(paths: Collection[str], folder: str) -> list[str]:
             scripts += [path] if may_be_package(parent(place), folder) or place.startswith(".github/") else []
         elif name.endswith(".sh") and (may_be_package(place, folder) or place.startswith(".github/")):
             scripts.append(path)
-    return manifests + sorted(scripts, key=lambda path: path.count("/"))[:MAX_SCRIPTS] + node_tests(paths, folder)
+    most, packages = (MAX_SCRIPTS_OF_A_LARGE_TREE if is_large(paths) else MAX_SCRIPTS), set(map(parent, manifests))
+
+    def nearest(found: Iterable[str]) -> list[str]:
+        return sorted(found, key=lambda path: path.removeprefix(f"{folder}/").count("/"))[:most]
+
+    manifests += [path for path in makefiles if parent(path) in packages]
+    others = (path for path in makefiles if parent(path) not in packages)
+    return manifests + nearest(others) + nearest(scripts) + node_tests(paths, folder)
 
 
 def node_tests(paths: Iterable[str], folder: str) -> list[str]:
@@ -106,7 +119,8 @@ def string(value: object) -> str:
 
 class RepoFiles:
     def __init__(self, paths: Iterable[str], texts: Mapping[str, str]) -> None:
-        self.paths = sorted(path for path in paths if not is_vendored(path) or path in texts)
+        is_others = cache(lambda folder: is_vendored(f"{folder}/"))
+        self.paths = sorted(path for path in paths if not is_others(parent(path)) or path in texts)
         self.problems: dict[str, str] = {}
         """By path, a sentence for each file that could not be parsed."""
         self._present = frozenset(self.paths)

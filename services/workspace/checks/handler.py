@@ -102,6 +102,8 @@ class ChecksHandler:
         analyser = request.analyser and request.analyser.command
         if not (subject := request.test or request.lint or analyser or request.command or commands.setup):
             return ChecksCompleted(**request.subject, test=None, lint=None)
+        if await self._would_delay_planning(request):
+            await self._context.record([ChecksUnderway(**request.subject, is_preparing=True)])
         try:
             return await self._check_tree(request, await self._tree_to_check(request), commands)
         except NotReady as failure:
@@ -112,6 +114,15 @@ class ChecksHandler:
                 analysis = Analysis(result=result, broken=result.cannot_run)
                 return ChecksCompleted(**request.subject, test=None, lint=None, analysis=analysis)
             return ChecksCompleted(**request.subject, test=result, lint=None)
+
+    async def _would_delay_planning(self, request: ChecksRequested) -> bool:
+        """A planner's first tool call waits for the files too, so little is spent before the command is known to run.
+
+        With a set-up that is not so, since it may take minutes, in which the planner could read on.
+        """
+        session = self._context.state().session
+        is_first = request == session.base_check and not (session.workspaces or session.start.repository.candidate)
+        return is_first and not session.commands.setup and await asyncio.to_thread(self._resources.clone.has_large_base)
 
     async def _check_tree(self, request: ChecksRequested, tree: str, commands: Commands) -> ChecksCompleted:
         environments, seconds = await self._resources.restore(), self._resources.settings.limits.check_seconds

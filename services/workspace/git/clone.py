@@ -5,32 +5,28 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.repository import Repository
 from wakeline.services.kit.git import Git, GitFailed, lines
+from wakeline.services.kit.paths import is_large
 from wakeline.services.workspace.folders import lock_file
 from wakeline.services.workspace.git import repair, transfer
+from wakeline.services.workspace.git.listings import DELETED, LINK, REGULAR, SUBMODULE, Entry, Listings
 from wakeline.services.workspace.git.objects import Item, Objects, id_of
 from wakeline.services.workspace.git.packs import object_format
 from wakeline.services.workspace.git.running_git import RunningGit
 
-DELETED, LINK, SUBMODULE = "000000", "120000", "160000"
-REGULAR = ("100644", "100755")
-"""The modes of a plain file and of an executable one."""
+__all__ = ["DELETED", "LINK", "REGULAR", "SUBMODULE", "Entry"]
+
 RAW_BYTES = "* -text -eol -filter -ident -working-tree-encoding\n"
 """The .gitattributes line that turns off all of git's conversions of content."""
 ONLY_LINE_ENDINGS = "* -filter -ident -working-tree-encoding\n"
-LISTINGS_KEPT = 2
 _DIFF = ("diff-tree", "-r", "-z", "--no-renames", "--raw", "--numstat", "--patch")
-
-
-class Entry(NamedTuple):
-    mode: str
-    id: str
+ON_ALL_CORES = ("-c", "checkout.workers=0")
 
 
 @dataclass(frozen=True)
@@ -64,7 +60,7 @@ class Clone:
         self._objects = Objects(self.git, self.object_format)
         self._diffs = RunningGit(self.git, *_DIFF, "--stdin")
         self._filters = RunningGit(self.user, "check-attr", "-z", "--stdin", "filter", end=b"\0")
-        self._listing = lru_cache(LISTINGS_KEPT)(partial(_list, self.git))
+        self.listings = Listings(self.git, repository.base_tree)
         self._base_trees: list[str] = []
         self._complete: set[str] = set()
         """The trees of which the clone has every file, apart from any that their base commit lacks."""
@@ -78,7 +74,6 @@ class Clone:
         """
         with self._locked():
             self.close()
-            self._listing.cache_clear()
             repair.write_layout(self.path, self.object_format, RAW_BYTES)
             if repair.discard_damaged(self.path, self.object_format, thoroughly=thoroughly):
                 transfer.forget_fetched(self.git)
@@ -151,19 +146,30 @@ class Clone:
             self._complete.add(tree)
         return tree in self._complete
 
-    def entries(self, tree: str) -> dict[str, Entry]:
-        """`tree` is an id. Many parts of a session ask for the same one, so the latest listings are kept."""
-        return dict(self._listing(tree))
+    def entries(self, tree: str) -> Mapping[str, Entry]:
+        """`tree` is an id."""
+        return self.listings.of(tree)
 
     def entries_with_submodules(self, tree: str) -> dict[str, Entry]:
-        entries = self.entries(tree)
-        for path, entry in list(entries.items()):
+        return self._with_submodules(self.entries(tree))
+
+    def _with_submodules(self, own: Mapping[str, Entry]) -> dict[str, Entry]:
+        entries = dict(own)
+        for path, entry in own.items():
             if entry.mode == SUBMODULE and self.has(entry.id):
-                entries |= {f"{path}/{name}": inner for name, inner in self.entries_with_submodules(entry.id).items()}
+                inner = self._with_submodules(self.listings.listed(entry.id))
+                entries |= {f"{path}/{name}": each for name, each in inner.items()}
         return entries
 
-    def changes(self, before: str, after: str) -> dict[str, Entry]:
-        return {path: Entry(mode, id) for path, mode, id in self.git.changes(before, after)}
+    def changes(self, before: str, after: str) -> Mapping[str, Entry]:
+        return self.listings.changes(before, after)
+
+    def has_large_base(self) -> bool:
+        """This needs no prepared clone, unless the user's repository lacks the base."""
+        if not self.repository.pack:
+            with suppress(GitFailed):
+                return is_large(self.listings.listed(self.repository.base_tree, self.user))
+        return False
 
     def diff(self, before: str, after: str) -> bytes:
         """git's raw list, line counts and patch."""
@@ -209,13 +215,13 @@ class Clone:
         """Make the tree that is `parent` with these entries of other trees, which may be submodules."""
         return self._objects.edit(parent, _as_items(entries), also=[SUBMODULE.encode()])
 
-    def check_out(self, entries: Mapping[str, Entry], folder: Path) -> None:
-        """Fill a new or empty folder. A submodule becomes a plain folder of its files."""
+    def check_out(self, entries: Mapping[str, Entry], folder: Path, index: Path | None = None) -> None:
+        """Fill a folder that has no files. A submodule becomes a plain folder. A new `index` gets the files' times."""
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self.path) as scratch:
-            git = self.git.using(GIT_INDEX_FILE=f"{scratch}/index", GIT_WORK_TREE=str(folder))
+            git = self.git.using(GIT_INDEX_FILE=str(index or f"{scratch}/index"), GIT_WORK_TREE=str(folder))
             git.run("update-index", "-z", "--index-info", stdin=index_info(entries))
-            git.run("checkout-index", "--all")
+            git.run(*ON_ALL_CORES, "checkout-index", "--all", "--index")
         for path in (path for path, entry in entries.items() if entry.mode == SUBMODULE):
             if (place := folder.resolve() / path).resolve() == place:
                 place.mkdir(parents=True, exist_ok=True)
@@ -226,10 +232,6 @@ class Clone:
         git = self.git.with_author(author.name, author.email, f"@{seconds} +0000")
         text = message.replace("\0", "").rstrip() + "\n"
         return git.text("commit-tree", tree, *(("-p", parent) if parent else ()), stdin=text.encode(errors="replace"))
-
-
-def _list(git: Git, tree: str) -> dict[str, Entry]:
-    return {path: Entry(mode, id) for path, mode, id in git.entries("-r", tree)}
 
 
 def _as_items(entries: Mapping[str, Entry]) -> dict[bytes, Item | None]:

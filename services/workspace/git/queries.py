@@ -4,15 +4,15 @@ import json
 import os
 import posixpath
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
-from collections.abc import Mapping, Sequence
-from itertools import accumulate
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Literal
 
 from wakeline.contracts.diffs import split_by_file
-from wakeline.contracts.trees import BlobIds, BlobTexts, FileTexts
+from wakeline.contracts.trees import BlobIds, BlobTexts, FileList, FileTexts
 from wakeline.contracts.workspace import FileDiff
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.kit.git import printable
+from wakeline.services.kit.git import Git, printable
 from wakeline.services.kit.paths import upwards
 from wakeline.services.workspace.git.clone import LINK, REGULAR, Clone, Entry
 
@@ -20,6 +20,8 @@ MAX_TEXT_CHARS = 200_000
 MAX_TEXT_BYTES = 800_000
 MAX_BLOB_BYTES = 500_000
 MAX_LINKS = 5
+BLOBS_AT_ONCE = 200
+PATHS_AT_ONCE = 12_000
 _STATUSES: dict[bytes, Literal["added", "deleted"]] = {b"A": "added", b"D": "deleted"}
 
 
@@ -53,22 +55,19 @@ def _file_diff(raw: bytes, numstat: bytes) -> FileDiff:
 
 
 def texts(
-    clone: Clone, entries: Mapping[str, Entry], paths: Sequence[str], secrets: Secrets, as_documents: bool = False
+    git: Git, entries: Mapping[str, Entry], paths: Sequence[str], secrets: Secrets, as_documents: bool = False
 ) -> FileTexts:
     found: dict[str, str] = {}
-    targets: dict[str, str] = {}
+    real = {path: _follow_links(git, entries, path) if as_documents else path for path in paths}
+    files = {path: target for path, target in real.items() if target in entries and entries[target].mode in REGULAR}
+    contents = _in_batches(git, [entries[target].id for target in files.values()])
     clipped = []
     chars, size = MAX_TEXT_CHARS, MAX_TEXT_BYTES
-    for path in dict.fromkeys(paths):
-        target = _follow_links(clone, entries, path) if as_documents else path
-        if (entry := entries.get(target)) is None or entry.mode not in REGULAR:
-            continue
-        if target != path:
-            targets[path] = printable(target)
+    for path in files:
         if chars <= 0:
             clipped.append(path)
             continue
-        content = clone.read(entry.id)
+        content = next(contents)
         is_wide = as_documents and content.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
         text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
         if "\0" not in text:
@@ -78,31 +77,52 @@ def texts(
             chars, size = chars - len(found[path]), size - _json_size(found[path])
             if len(found[path]) < len(text):
                 clipped.append(path)
+    targets = {path: printable(target) for path, target in files.items() if target != path}
     return FileTexts(texts=found, clipped=tuple(clipped), targets=targets)
 
 
-def _follow_links(clone: Clone, entries: Mapping[str, Entry], path: str) -> str:
+def _in_batches(git: Git, blobs: Sequence[str]) -> Iterator[bytes]:
+    for start in range(0, len(blobs), BLOBS_AT_ONCE):
+        yield from git.contents(blobs[start : start + BLOBS_AT_ONCE])
+
+
+def _follow_links(git: Git, entries: Mapping[str, Entry], path: str) -> str:
     """The real path, through links to files and to folders. One that leaves the tree names none of its entries."""
     for _ in range(MAX_LINKS):
         if not (link := next((each for each in upwards(path) if each in entries and entries[each].mode == LINK), None)):
             break
-        target = posixpath.join(posixpath.dirname(link), os.fsdecode(clone.read(entries[link].id)))
+        target = posixpath.join(posixpath.dirname(link), os.fsdecode(git.run("cat-file", "blob", entries[link].id)))
         path = posixpath.normpath(target + path.removeprefix(link))
     return path
 
 
-def blob_ids(clone: Clone, tree: str, offset: int) -> BlobIds:
-    files = [(printable(path), entry.id) for path, entry in clone.entries(tree).items() if entry.mode in REGULAR]
-    sizes = accumulate(_json_size(path) + len(blob) + 6 for path, blob in files[offset:])
-    end = offset + sum(size <= MAX_TEXT_BYTES for size in sizes)
-    return BlobIds(ids=dict(files[offset:end]), next_offset=end if offset < end < len(files) else None)
+def paths(entries: Mapping[str, Entry], offset: int) -> FileList:
+    names, next_offset = _page(entries, offset, beside_each=3)
+    return FileList(paths=tuple(names), next_offset=next_offset)
 
 
-def blob_texts(clone: Clone, blobs: Sequence[str], secrets: Secrets) -> BlobTexts:
-    small = [blob for blob, size in zip(blobs, clone.sizes(blobs), strict=True) if size <= MAX_BLOB_BYTES]
+def blob_ids(entries: Mapping[str, Entry], offset: int) -> BlobIds:
+    names, next_offset = _page(entries, offset, beside_each=70)
+    pairs = zip(names, islice(entries.values(), offset, None), strict=False)
+    return BlobIds(ids={name: blob for name, (mode, blob) in pairs if mode in REGULAR}, next_offset=next_offset)
+
+
+def _page(entries: Mapping[str, Entry], offset: int, *, beside_each: int) -> tuple[list[str], int | None]:
+    """Paths that fit in a reply with so many more bytes for each, and where the next page begins."""
+    count = PATHS_AT_ONCE
+    while True:
+        names = printable("\0".join([*islice(entries, offset, offset + count), ""])).split("\0")[:-1]
+        if count == 1 or _json_size("".join(names)) + beside_each * len(names) <= MAX_TEXT_BYTES:
+            return names, offset + count if offset + count < len(entries) else None
+        count //= 2
+
+
+def blob_texts(git: Git, blobs: Sequence[str], secrets: Secrets) -> BlobTexts:
+    huge = {each.id for each in git.existing(blobs) if (each.size or 0) > MAX_BLOB_BYTES}
+    small = [blob for blob in blobs if blob not in huge]
     found: dict[str, str] = {}
     room = MAX_TEXT_BYTES
-    for place, (blob, content) in enumerate(zip(small, clone.git.contents(small), strict=True)):
+    for place, (blob, content) in enumerate(zip(small, git.contents(small), strict=True)):
         text = secrets.mask(content.decode("utf-8-sig", errors="replace"))
         if b"\0" in content or (size := _json_size(text)) > MAX_TEXT_BYTES:
             continue

@@ -1,15 +1,15 @@
 """Copies commits from one repository into another. Everything blocks."""
 
+import re
 import tempfile
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
 
 from wakeline.services.kit.git import Git, GitFailed, lines
 from wakeline.services.workspace.folders import remove_folder
 from wakeline.services.workspace.git.repair import set_shallow_commits, shallow_commits
 from wakeline.services.workspace.git.signing import read
-
-_INDEX = ("index-pack", "--stdin")
 
 
 def copy_commit(source: Git, clone: Git, commit: str) -> bool:
@@ -20,13 +20,15 @@ def copy_commit(source: Git, clone: Git, commit: str) -> bool:
     if not source.has(commit):
         return False
     shared = _present(source, (each for each in fetched if each != commit))
-    copy_objects(source, clone, commit, shared, *_INDEX, missing="allow-any")
+    _copy_history(source, clone, commit, shared)
     # What came from a shallow, partial or damaged clone lacks parts of its history, perhaps those needed.
-    if shared and not clone.has_files_of(commit):
-        copy_objects(source, clone, commit, (), *_INDEX, missing="allow-any")
+    is_complete = clone.has_files_of(commit)
+    if shared and not is_complete:
+        _copy_history(source, clone, commit, ())
+        is_complete = clone.has_files_of(commit)
     _update_shallow(clone, shallow_commits(source.path_of("shallow").parent))
     (clone.folder / "refs/bases" / commit).write_text(f"{commit}\n")
-    return clone.has_files_of(commit)
+    return is_complete
 
 
 def copy_missing_files(source: Git, clone: Git, commit: str) -> bool:
@@ -39,9 +41,7 @@ def copy_missing_files(source: Git, clone: Git, commit: str) -> bool:
     with suppress(GitFailed):
         missing = clone.text("rev-list", "--objects", "--quiet", "--missing=print", f"{commit}^{{tree}}").split()
         if present := _present(source, (id.removeprefix("?") for id in missing), "blob"):
-            with tempfile.TemporaryFile() as pack:
-                source.write_to(pack, "pack-objects", "--stdout", "-q", stdin=lines(present))
-                clone.run(*_INDEX, stdin=pack)
+            _copy_into_a_pack(source, clone, lines(present))
     return clone.has_files_of(commit)
 
 
@@ -63,16 +63,33 @@ def _update_shallow(clone: Git, more: frozenset[str]) -> None:
     set_shallow_commits(clone.folder, frozenset(end.id for end in ends if not present.issuperset(end.header("parent"))))
 
 
-def copy_objects(
-    source: Git, target: Git, tip: str, shared: Iterable[str], *receiver: str, missing: str = "allow-promisor"
-) -> None:
+def copy_objects(source: Git, target: Git, tip: str, shared: Iterable[str], *receiver: str) -> None:
     """Unlike a fetch or a push, this runs no hook, writes no ref, and takes shallow and partial clones as they are."""
-    revisions = lines([tip, *(f"^{commit}" for commit in shared)])
-    with tempfile.TemporaryFile() as listed, tempfile.TemporaryFile() as pack:
-        try:
-            # Left to find the objects itself, pack-objects stops at the first tree that a partial clone lacks.
-            source.write_to(listed, "rev-list", "--objects", "--stdin", f"--missing={missing}", stdin=revisions)
+    with tempfile.TemporaryFile() as pack:
+        with _objects_of(source, tip, shared, missing="allow-promisor") as listed:
             source.write_to(pack, "pack-objects", "--stdout", "-q", stdin=listed)
+        target.run(*receiver, stdin=pack)
+
+
+def _copy_history(source: Git, clone: Git, tip: str, shared: Iterable[str]) -> None:
+    with _objects_of(source, tip, shared, missing="allow-any") as listed:
+        _copy_into_a_pack(source, clone, listed)
+
+
+@contextmanager
+def _objects_of(source: Git, tip: str, shared: Iterable[str], *, missing: str) -> Iterator[BinaryIO]:
+    """Left to find the objects itself, pack-objects stops at the first tree that a partial clone lacks."""
+    revisions = lines([tip, *(f"^{commit}" for commit in shared)])
+    with tempfile.TemporaryFile() as listed:
+        try:
+            source.write_to(listed, "rev-list", "--objects", "--stdin", f"--missing={missing}", stdin=revisions)
+            yield listed
         except GitFailed as error:
             raise GitFailed(f"commit {tip[:12]} cannot be read from {source.folder}: {error}") from error
-        target.run(*receiver, stdin=pack)
+
+
+def _copy_into_a_pack(source: Git, clone: Git, listed: bytes | BinaryIO) -> None:
+    """Objects are copied as they are packed, and checked by their CRCs. index-pack would inflate and hash each one."""
+    quoted = re.sub(r'["\\]', r"\\\g<0>", str(source.path_of("objects").absolute()))
+    packing = ("pack-objects", "-q", "--non-empty", "--delta-base-offset", "--window=0", "--compression=1")
+    clone.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=f'"{quoted}"').run(*packing, "objects/pack/pack", stdin=listed)

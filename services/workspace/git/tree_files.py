@@ -27,7 +27,7 @@ class GitTree:
         self._clone = clone
 
     @cached_property
-    def paths(self) -> dict[str, Entry]:
+    def paths(self) -> Mapping[str, Entry]:
         return self._clone.entries(self.tree)
 
     def read(self, path: str) -> bytes:

@@ -26,7 +26,9 @@ from wakeline.services.workspace.local.caches import BY_CONTENT, PRE_COMMIT_INDE
 from wakeline.services.workspace.local.distributions import Redirect, redirect_files
 from wakeline.services.workspace.local.host_environment import PYTHON, HostEnvironment
 from wakeline.services.workspace.local.installations import Installations
+from wakeline.services.workspace.local.shared_checkout import SharedCheckout
 from wakeline.services.workspace.local.toolchains import of_terminal
+from wakeline.services.workspace.local.tree_folder import TreeFolder
 from wakeline.services.workspace.local.untracked_files import UntrackedFiles
 from wakeline.services.workspace.local.user_checkout import write_text
 from wakeline.services.workspace.local.variables import command_environ
@@ -57,9 +59,10 @@ class LocalProvider(Provider):
         self.confined = host.confined
         self._host = host
         self._limits = limits
+        self._shared = SharedCheckout(host)
 
     def backend(self, path: Path) -> Backend:
-        return LocalBackend(path, self._host, self._limits)
+        return LocalBackend(path, self._host, self._limits, self._shared)
 
     def fingerprint(self) -> str:
         return f"{self._host.fingerprint()} {self._host.has_overlays}"
@@ -71,14 +74,17 @@ class LocalProvider(Provider):
         return self._host.last_edit
 
     def close(self) -> None:
+        self._shared.close()
         if self._limits:
-            prune(self._host.build_caches.cache_folder, self._limits.retention_days)
+            for folder in (self._host.build_caches.cache_folder, self._shared.cache_folder):
+                prune(folder, self._limits.retention_days)
 
 
 class LocalBackend(Backend):
-    def __init__(self, path: Path, host: HostEnvironment, limits: Limits | None) -> None:
+    def __init__(self, path: Path, host: HostEnvironment, limits: Limits | None, shared: SharedCheckout) -> None:
         self.path = path
-        self.files = path / "files"
+        self._tree = TreeFolder(path, host.checkout.clone, shared)
+        self.files = self._tree.files
         self.git = host.git
         self._limits = limits
         self._clone = host.checkout.clone
@@ -122,6 +128,7 @@ class LocalBackend(Backend):
         """Rebuilds the workspace's folder, keeping the tree if it is there. No sandbox may be running in it."""
         self._agent = self._find_agent(options)
         is_fresh = not self.files.exists()
+        self._tree.open(options)
         if is_fresh:
             self._check_out(contents, options)
         for name in (*TEMPORARY_PARTS, "listing", "etc", "hiding", "aids", "redirects", "files/.git"):
@@ -131,7 +138,9 @@ class LocalBackend(Backend):
         attached = self._installations.attach(self._untracked.copy_in(contents, options), options, projects)
         self._adds = options.adds
         not_tracked = [*attached, *self._untracked.not_tracked]
-        defaults.make_git_folders(self._clone, self.path, contents, not_tracked, self.git.refs, self.git.remotes)
+        defaults.make_git_folders(
+            self._clone, self.path, contents, not_tracked, self.git.refs, self.git.remotes, self._tree.index
+        )
         self._share_objects()
         if is_fresh and options.for_checks:
             # Without the files' times in the index, `git diff-index` would call every one of them changed.
@@ -161,11 +170,7 @@ class LocalBackend(Backend):
         caches, has_caches = self._host.build_caches, self._host.confined and not options.for_setup
         if has_caches:
             caches.fetch(self.path, options.layer)
-        self._clone.check_out(contents.entries, self.files)
-        for file in contents.converted:
-            (self.files / file.path).write_bytes(file.content)
-        for path, large in contents.large.items():
-            shutil.copyfile(large.source, self.files / path)
+        self._tree.fill(contents)
         if has_caches:
             caches.place(self.path)
         self._warms_caches = has_caches and options.for_checks and caches.may_keep(contents.tree)
@@ -198,7 +203,7 @@ class LocalBackend(Backend):
             Mount(self.path / "tmp", Path("/tmp"), "write"),
             *self._installations.with_kept_writes([*self._caches(options), *shown], options),
             *mounts.settings_mounts(self._host, self.path / "etc"),
-            Mount(self.files, root, "write"),
+            self._tree.mount(root),
             Mount(self._clone.path / "objects", _RUNTIME_DIR / "objects"),
             *(Mount(self.path / name, _RUNTIME_DIR / name) for name in ("listing", "aids")),
             Mount(self.path, _WORKSPACE_DIR),

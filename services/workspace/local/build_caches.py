@@ -35,15 +35,15 @@ class BuildCaches:
         crates = set(map(parent, checkout.named("Cargo.toml")))
         outermost = sorted(folder for folder in crates if crates.isdisjoint(upwards(folder)[1:]))
         targets = [str(Path(folder, "target")) for folder in outermost]
-        self._targets = [path for path in targets if path not in checkout.folders]
+        self.targets = [path for path in targets if path not in checkout.folders]
 
     def may_keep(self, tree: str) -> bool:
-        has_any = bool(self._has_go or self._targets)
+        has_any = bool(self._has_go or self.targets)
         return has_any and tree == self._clone.repository.base_tree and bool(own_commit(self._clone))
 
     def fetch(self, backend: Path, layer: Layer | None) -> None:
         """Copies the caches in. Call it before the checkout, so that cargo finds the sources newer than its builds."""
-        has_cargo = self._targets and not (layer and any(is_within(path, self._targets) for path in layer.products))
+        has_cargo = self.targets and not (layer and any(is_within(path, self.targets) for path in layer.products))
         for name in [GO] * self._has_go + ["cargo"] * bool(has_cargo):
             if not (backend / name).exists() and (self._kept / name).is_dir():
                 with self._locked(fcntl.LOCK_SH):
@@ -60,7 +60,7 @@ class BuildCaches:
 
     def place(self, backend: Path) -> None:
         """Moves cargo's fetched builds into each `target/debug`, once the tree is checked out."""
-        for target in self._targets:
+        for target in self.targets:
             fetched, place = backend / "cargo" / _flat(target), backend / "files" / target / "debug"
             is_free = dependencies.can_attach(backend / "files", target, parent(target)) and not place.parent.exists()
             if fetched.is_dir() and is_free:
@@ -70,7 +70,7 @@ class BuildCaches:
 
     def keep(self, backend: Path) -> None:
         """Saves a check's caches, without the programs, so that no test runs one that its own tree does not build."""
-        for target, name in ((target, name) for target in self._targets for name in _REUSED_BY_CARGO):
+        for target, name in ((target, name) for target in self.targets for name in _REUSED_BY_CARGO):
             if (built := backend / "files" / target / "debug" / name).resolve() == built and built.is_dir():
                 (backend / "cargo" / _flat(target)).mkdir(parents=True, exist_ok=True)
                 built.rename(backend / "cargo" / _flat(target) / name)

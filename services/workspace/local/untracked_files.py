@@ -41,23 +41,27 @@ class UntrackedFiles:
     def copy_in(self, contents: Contents, options: SandboxOptions) -> dict[str, Path]:
         """Makes the copies. Returns the dependency folders that the caller is to attach, each with its source."""
         host, layer, clone = self._host, options.layer, self._host.checkout.clone
+
+        def is_free(path: str) -> bool:
+            return path not in contents.entries and not (self._files / path).exists()
+
         made = {path: layer.path / "files" / path for path in layer.products} if layer else {}
         for path, source in made.items():
-            if can_attach(self._files, path, parent(path)) and not (self._files / path).exists():
+            if can_attach(self._files, path, parent(path)) and is_free(path):
                 dependencies.copy(source, self._files / path)
         is_afresh = options.for_setup and options.replaces_installed
         wanted = (path for path in host.generated if not is_afresh or Path(path).name in dependencies.PINS_AND_LOCKS)
         installed = self._installed(options)
         self._copied = {path: host.generated[path] for path in wanted if not is_within(path, [*made, *installed])}
         for path, source in self._copied.items():
-            if self._is_safe(path) and not (self._files / path).exists():
+            if self._is_safe(path) and is_free(path):
                 _copy_generated(source, self._files / path)
                 if host.is_future_hidden and path.endswith(".egg-info"):
                     _strip_egg_info(self._files / path)
             if path.endswith(".egg-info") and contents.tree != clone.repository.base_tree and self._is_safe(path):
                 self._update_entry_points(path, contents.tree)
         for path, text in host.settings.in_checkout.items():
-            if self._is_safe(path) and not (self._files / path).exists():
+            if self._is_safe(path) and is_free(path):
                 write_text(self._files / path, text)
         # With the future hidden, no build is copied, so each sandbox makes its own.
         self._to_build = [path for path in host.node_builds.outputs if host.is_future_hidden and path not in made]

@@ -4,7 +4,7 @@ import json
 import os
 import tomllib
 from bisect import bisect_left
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from wakeline.services.kit.paths import parent, upwards
-from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.git.clone import Clone, Entry
 from wakeline.services.workspace.sandboxes.activation import project_folders
 
 MAX_TEXT_BYTES = 10_000_000
@@ -22,16 +22,16 @@ MAX_TEXT_BYTES = 10_000_000
 class UserCheckout:
     clone: Clone
     root: Path
-    tracked: Collection[str]
+    tracked: Mapping[str, Entry]
     """The files of the base."""
 
     @classmethod
     def of(cls, clone: Clone) -> "UserCheckout":
-        return cls(clone, Path(clone.repository.root), clone.entries(clone.repository.base_tree).keys())
+        return cls(clone, Path(clone.repository.root), clone.entries(clone.repository.base_tree))
 
     @cached_property
     def folders(self) -> set[str]:
-        return {above for folder in {"", *map(parent, self.tracked)} for above in upwards(folder)}
+        return folders_of(self.tracked)
 
     @cached_property
     def projects(self) -> set[str]:
@@ -76,6 +76,10 @@ class UserCheckout:
     def owner(self, path: str) -> str:
         """The nearest folder above it that has tracked files."""
         return next(folder for folder in upwards(parent(path)) if folder in self.folders)
+
+
+def folders_of(files: Iterable[str]) -> set[str]:
+    return {above for folder in {"", *map(parent, files)} for above in upwards(folder)}
 
 
 def read_text(path: Path) -> str:

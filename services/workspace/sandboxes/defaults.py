@@ -3,10 +3,12 @@
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from wakeline.contracts.settings import Limits
+from wakeline.services.kit.git import lines
 from wakeline.services.workspace.git.clone import ONLY_LINE_ENDINGS, Clone
 from wakeline.services.workspace.git.extras import Remotes
 from wakeline.services.workspace.sandboxes.protocols import Contents, SandboxOptions
@@ -58,10 +60,12 @@ def make_git_folders(
     not_tracked: Sequence[str],
     refs: Mapping[str, str],
     remotes: Remotes,
+    index: Path | None = None,
 ) -> str | None:
     """Writes two git folders: the agent's `files/.git`, and `listing`, which tells the runner what is ignored.
 
     Returns the branch's head commit, whose objects the caller must supply. The host never reads `files/.git`.
+    With an `index` that has the files' times, git in the sandbox need not read them all to see that they are unchanged.
     """
     own, tree, branch = backend / "files/.git", contents.tree, contents.branch
     ignored = [*LITTER, *clone.users_ignored, *("/" + re.sub(r"([^\w/.-])", r"\\\1", path) for path in not_tracked)]
@@ -84,11 +88,14 @@ def make_git_folders(
         (own / "refs/heads" / branch).parent.mkdir(parents=True, exist_ok=True)
         (own / "refs/heads" / branch).write_text(f"{head}\n")
         git = clone.git.using(GIT_INDEX_FILE=str(own / "index"), GIT_WORK_TREE=str(own.parent))
-        git.run("read-tree", head)
+        if index and index.exists():
+            shutil.copyfile(index, own / "index")
+            if converted := [file.path for file in contents.converted]:
+                git.run("update-index", "--force-remove", "-z", "--stdin", stdin=lines(converted, "\0"))
+        git.run("read-tree", "--reset", head)
         if contents.large:
             # The sandbox has no filter that would turn their content back into pointers.
-            paths = os.fsencode("".join(f"{path}\0" for path in contents.large))
-            git.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=paths)
+            git.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=lines(contents.large, "\0"))
     (own / "packed-refs").write_bytes(os.fsencode("".join(f"{id} {ref}\n" for ref, id in sorted(refs.items()))))
     with (own / "config").open("a", encoding="utf-8") as config:
         config.write(remotes.config(branch, clone.repository.base_name))

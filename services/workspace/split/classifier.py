@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PurePosixPath
 
 from wakeline.contracts.project_commands import Commands
@@ -82,7 +83,8 @@ def _started_by(command: str, paths: Collection[str], tree: TreeReader, folders:
 
 def _settings(tree: TreeReader, folders: set[str]) -> Iterator[str]:
     for path in tree.paths:
-        name, is_near = posixpath.basename(path), "/" not in path or posixpath.dirname(path) in folders
+        folder, _, name = path.rpartition("/")
+        is_near = not folder or folder in folders
         if name == "conftest.py" or (is_near and (name in _SETTINGS or by_path.is_runner_setting(path))):
             text, part = as_text(tree.read(path)), test_part_of(path)
             yield part(text) if part else text
@@ -179,5 +181,11 @@ class _Search:
         return users
 
     def _beside(self, path: str) -> list[str]:
-        folder = posixpath.dirname(path)
-        return [other for other in self.tree.paths if other.rpartition("/")[0] == folder]
+        return self._by_folder.get(by_path.parent(path), [])
+
+    @cached_property
+    def _by_folder(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for path in self.tree.paths:
+            found.setdefault(by_path.parent(path), []).append(path)
+        return found

@@ -44,6 +44,8 @@ SANDBOX_FAILED = "The sandbox failed during this call ({})."
 ROLLED_BACK = " The files are back as they were before it."
 CLOSED = "The workspace has been closed."
 ASKED = "A person is being asked, and you will be told the answer."
+CROSS_DEVICE = "Invalid cross-device link"
+MOVE_INSTEAD = "[Some folders of this sandbox cannot be renamed in one step, as `git mv` tries to. Use `mv`.]"
 NO_NETWORK = "Do without it: in this session, agents reach no host."
 NOT_ASKED = (
     "Do without it. For a package that the task needs, run the package manager's install command in the foreground, "

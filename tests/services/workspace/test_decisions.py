@@ -1,7 +1,7 @@
 from datetime import UTC, datetime
 
-from tests.support.folding import DIGEST, started
-from wakeline.contracts.agent import ModelRequested, ToolCompleted, ToolUse
+from tests.support.folding import started
+from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.conductor import WorkspaceRequested
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.session import SeatTaken
@@ -9,9 +9,6 @@ from wakeline.contracts.workspace import SandboxSpawned, Snapshot
 from wakeline.services.workspace.decisions import DECIDER, due
 from wakeline.services.workspace.effects import Call, Prepare, StoreBase
 
-REQUEST = ModelRequested(
-    agent_id="a", task_id="T1", step=3, role="coder", model="m", system=DIGEST, tools=DIGEST, messages=""
-)
 A, B, C = (letter * 40 for letter in "abc")
 
 
@@ -54,7 +51,7 @@ def done(parent, tree):
 
 
 def owed(*events):
-    return [(type(effect), effect.seq) for effect in due(fold(*events))]
+    return [(type(effect), effect.seq) for effect in due(fold(*events)) if effect != StoreBase()]
 
 
 def test_a_call_waits_for_the_tree_that_was_asked_for_last():
@@ -63,10 +60,10 @@ def test_a_call_waits_for_the_tree_that_was_asked_for_last():
     assert owed(*events, spawned(B)) == [(Call, 2)]
 
 
-def test_the_base_is_stored_only_once_a_model_has_been_asked():
-    events = [requested(A), spawned(A)]
-    assert list(due(fold(*events))) == []
-    assert list(due(fold(*events, REQUEST))) == [StoreBase()]
+def test_the_base_is_stored_only_once_an_agent_has_had_a_result():
+    events = [requested(A), spawned(A), use()]
+    assert StoreBase() not in due(fold(*events))
+    assert list(due(fold(*events, done(A, B)))) == [StoreBase()]
 
 
 def test_a_reset_waits_for_the_call_that_is_running():

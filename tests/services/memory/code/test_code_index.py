@@ -43,6 +43,16 @@ async def indexed(index, texts):
     return checkout
 
 
+async def test_while_much_is_unindexed_a_query_waits_only_for_the_files_whose_paths_are_nearest(index):
+    checkout = Checkout({f"syntax/cartel_{number}.py": "x = 1\n" for number in range(200)} | FILES)
+
+    await index.update_for("Add the VAT tax to each Cart", checkout.tree, checkout.read, 3)
+
+    assert checkout.asked == ["shop/tax.py", "shop/cart.py", "tests/test_cart.py"]
+    assert (await index.search(checkout.tree, "vat")).startswith("shop/tax.py")
+    assert not await index.is_complete(checkout.tree)
+
+
 async def test_answers_name_the_place_show_the_lines_and_keep_to_their_size(index):
     tree = (await indexed(index, FILES)).tree
 

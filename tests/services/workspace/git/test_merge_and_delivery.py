@@ -73,7 +73,7 @@ async def test_other_services_can_list_read_and_diff_trees(bench):
     listed = await bench.log.bus.ask(ListFiles(session_id=bench.id, tree=after))
     diff = await bench.log.bus.ask(ReadDiff(session_id=bench.id, before=bench.base, after=after))
 
-    assert await bench.log.get_text(listed.paths) == "a.txt\0b.bin\0link\0"
+    assert listed.paths == ("a.txt", "b.bin", "link")
     assert await bench.texts(after, "a.txt", "b.bin", "link", "gone") == {"a.txt": "one\ntwo\n"}
     assert [(file.path, file.status, file.added, file.binary) for file in diff.files] == [
         ("a.txt", "modified", 1, False),

@@ -1,0 +1,87 @@
+"""One copy of a large base, which all of a session's sandboxes see through overlays. Every method blocks.
+
+No sandbox can write to it. A workspace's own folder holds only what differs, so it is quick to make and to delete. The
+copy outlasts the session, and the repository's next session moves it to its own base.
+"""
+
+import os
+import stat
+import threading
+import uuid
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from wakeline.contracts.base import digest_of
+from wakeline.services.kit.git import GitFailed
+from wakeline.services.kit.paths import is_large, parent, upwards
+from wakeline.services.workspace import folders
+from wakeline.services.workspace.git.clone import ON_ALL_CORES, Entry
+from wakeline.services.workspace.local.host_environment import HostEnvironment
+from wakeline.services.workspace.local.user_checkout import folders_of
+
+
+class SharedCheckout:
+    def __init__(self, host: HostEnvironment) -> None:
+        self._host = host
+        self._clone = host.checkout.clone
+        self.tree = self._clone.repository.base_tree
+        self.cache_folder = self._clone.cache / "checkouts"
+        self._lock = threading.Lock()
+        self._held = ExitStack()
+        self._folder: Path | None = None
+
+    @property
+    def is_usable(self) -> bool:
+        """cargo goes by files' times, and would take another session's later build for one of these files."""
+        host = self._host
+        return is_large(host.checkout.tracked) and host.confined and not host.build_caches.targets and host.has_overlays
+
+    def open(self, session: Path) -> Path:
+        """The folder with `files` and their `index`. It is under `session` if another session has the kept one."""
+        with self._lock:
+            if self._folder is None:
+                folder = self.cache_folder / digest_of(bytes(self._host.root))[:16]
+                try:
+                    self._held.enter_context(folders.occupied(folder, alone=True))
+                except BlockingIOError:
+                    folder = session / ".checkout"
+                self._fill(folder)
+                self._folder = folder
+            return self._folder
+
+    def close(self) -> None:
+        self._held.close()
+
+    def _fill(self, folder: Path) -> None:
+        # The user's build output is copied with its times, and a build must find the sources newer.
+        if not self._host.generated:
+            with suppress(GitFailed, FileNotFoundError):
+                return self._move_to_the_base(folder, (folder / "index").rename(folder / uuid.uuid4().hex))
+        for leftover in folder.glob("*"):
+            folders.remove_folder(leftover)
+        (folder / "files").mkdir(parents=True)
+        return self._move_to_the_base(folder, folder / uuid.uuid4().hex)
+
+    def _move_to_the_base(self, folder: Path, index: Path) -> None:
+        """git also writes again any file that was damaged. Meanwhile there is no `index`, in case this is cut off."""
+        git = self._clone.git.using(GIT_INDEX_FILE=str(index), GIT_WORK_TREE=str(folder / "files"))
+        git.run(*ON_ALL_CORES, "read-tree", "--reset", "-u", self.tree)
+        index.rename(folder / "index")
+
+    def write_differences(self, entries: Mapping[str, Entry], upper: Path, also: Collection[str]) -> None:
+        """Fills a new folder which, laid over the base, shows `entries`.
+
+        Besides what differs it has `also` these files, and all folders, so that the host can put files among them.
+        """
+        base, wanted = self._host.checkout.tracked, folders_of(entries)
+        for folder in sorted(wanted & self._host.checkout.folders):
+            os.mkdir(f"{upper}/{folder}")  # noqa: PTH102 - pathlib would double the time that this takes.
+        for path in {_outermost_gone(path, wanted) for path in base.keys() - entries.keys() - wanted} - entries.keys():
+            os.mknod(upper / path, stat.S_IFCHR, 0)  # To an overlay, this says that the path is deleted.
+        own = {path: entry for path, entry in entries.items() if base.get(path) != entry or path in also}
+        self._clone.check_out(own, upper)
+
+
+def _outermost_gone(path: str, remaining_folders: set[str]) -> str:
+    return next(each for each in upwards(path) if parent(each) in remaining_folders)

@@ -1,0 +1,52 @@
+"""A workspace's tree on disk: all its files, or only how it differs from the shared checkout. Every method blocks."""
+
+import shutil
+from pathlib import Path
+
+from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.local.bubblewrap import Mount
+from wakeline.services.workspace.local.shared_checkout import SharedCheckout
+from wakeline.services.workspace.local.user_checkout import read_text, write_text
+from wakeline.services.workspace.sandboxes.protocols import Contents, SandboxOptions
+
+
+class TreeFolder:
+    def __init__(self, workspace: Path, clone: Clone, shared: SharedCheckout) -> None:
+        self.files = workspace / "files"
+        self._workspace = workspace
+        self._clone = clone
+        self._shared = shared
+        self._below: Path | None = None
+
+    @property
+    def index(self) -> Path:
+        """A git index with the times of the files as they were checked out."""
+        return (self._below or self._workspace) / "index"
+
+    def open(self, options: SandboxOptions) -> None:
+        """Raises `OSError` if the files were made to lie over something else. A set-up needs a whole copy to survey."""
+        is_laid_over = self._shared.is_usable and not options.for_setup
+        record, below = self._workspace / "below", self._shared.tree if is_laid_over else ""
+        if not self.files.exists():
+            write_text(record, below)
+        elif read_text(record) != below:
+            raise OSError("the workspace's files were made for another base")
+        self._below = self._shared.open(self._workspace.parent) if is_laid_over else None
+
+    def fill(self, contents: Contents) -> None:
+        rewritten = {*contents.large, *(file.path for file in contents.converted)}
+        if self._below:
+            self._shared.write_differences(contents.entries, self.files, rewritten)
+        else:
+            self.index.unlink(missing_ok=True)
+            self._clone.check_out(contents.entries, self.files, self.index)
+        for file in contents.converted:
+            (self.files / file.path).write_bytes(file.content)
+        for path, large in contents.large.items():
+            shutil.copyfile(large.source, self.files / path)
+
+    def mount(self, root: Path) -> Mount:
+        if self._below is None:
+            return Mount(self.files, root, "write")
+        (work := self._workspace / "passing/tree").mkdir()
+        return Mount(self._below / "files", root, "copy", keep=(self.files, work))

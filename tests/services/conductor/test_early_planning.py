@@ -1,0 +1,25 @@
+"""On a large tree planning begins before the test command is known to start. It still ends the session if it cannot."""
+
+import pytest
+
+from tests.support.crew import finish
+from tests.support.stage import Stage, spec
+from wakeline.contracts.workspace import ChecksCompleted, ChecksUnderway, CommandResult
+from wakeline.services.conductor.outcome import refusal
+
+
+@pytest.mark.parametrize(
+    ("announced", "cannot_run", "is_refused"),
+    [([True], "not found", True), ([True], None, False), ([True, False], "not found", False)],
+)
+def test_a_command_that_never_started_is_refused_although_a_model_has_answered(announced, cannot_run, is_refused):
+    stage = Stage([spec("T1")], lambda agent: None if agent.steps else finish())
+    check = stage.session.base_check
+    stage.add(check, *(ChecksUnderway(**check.subject, is_preparing=each) for each in announced))
+    stage.play()
+    assert stage.board.has_spent and not refusal(stage.board)
+
+    test = CommandResult(command="pytest", exit_code=127, timed_out=False, seconds=0, output="", cannot_run=cannot_run)
+    stage.add(ChecksCompleted(**check.subject, test=test, lint=None))
+
+    assert bool(refusal(stage.board)) == is_refused

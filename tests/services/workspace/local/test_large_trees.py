@@ -1,0 +1,146 @@
+"""Trees that count as large: their sandboxes share one checkout, and nobody waits for what they do not need."""
+
+import os
+from collections import Counter
+
+import pytest
+
+from tests.support.repositories import git, make_repository
+from wakeline.contracts.split import SplitChange
+from wakeline.contracts.trees import ListBlobs, ListFiles
+from wakeline.services.kit import paths
+from wakeline.services.kit.git import Git
+from wakeline.services.workspace.git import queries
+from wakeline.services.workspace.git.clone import Entry
+from wakeline.services.workspace.git.listings import Listings
+
+FILES = {
+    ".gitattributes": "*.bat eol=crlf\n",
+    ".gitignore": "*.o\n",
+    "same/kept.txt": "kept\n",
+    "same/run.bat": "one\ntwo\n",
+    "edited.txt": "old\n",
+    "gone/deep/file.txt": "gone\n",
+    "becomes_a_file/inner.txt": "inner\n",
+    "becomes_a_folder": "file\n",
+}
+CHANGE = (
+    "echo new > edited.txt; rm -r gone becomes_a_f*; echo file > becomes_a_file; mkdir becomes_a_folder; "
+    "echo inner > becomes_a_folder/inner.txt; ln -s same link; touch built.o"
+)
+SHOW = r"find . -name .git -prune -o -printf '%y %p %l\n' -type f -exec cat {} \; | sort; wc -c */*.bat; git status -s"
+
+
+@pytest.fixture
+def bench(bench, monkeypatch):
+    monkeypatch.setattr(paths, "LARGE_TREE", 5)
+    return bench
+
+
+def words(result):
+    return result.output.partition("[Exit code")[0].split()
+
+
+def copies_of(name, cache):
+    return [os.path.relpath(folder, cache) for folder, _, names in os.walk(cache) if name in names]
+
+
+async def test_sandboxes_share_one_copy_of_the_base_and_each_sees_exactly_its_own_tree(bench):
+    await bench.start(FILES, test=SHOW)
+    before = (await bench.check(bench.base)).test.output
+    changed = (await bench.bash(CHANGE)).tree
+    await bench.workspace("other", changed, "T2")
+
+    own = await bench.bash(f"rm built.o; git add -A; git commit -qm all; {SHOW}")
+    checked = (await bench.check(changed)).test.output
+
+    assert own.tree == changed and words(own) == checked.split() != before.split()
+    assert "gone" not in checked and "10 same/run.bat" in checked and " M " not in checked + before
+    assert words(await bench.bash("cat edited.txt becomes_a_file", "other")) == ["new", "file"]
+    (shared,) = copies_of("kept.txt", bench.cache)
+    assert shared.startswith("checkouts/") and (bench.cache / shared / "../edited.txt").read_text() == "old\n"
+
+
+async def test_the_next_session_moves_the_copy_to_its_base_and_mends_it(bench):
+    await bench.start(FILES)
+    await bench.bash("touch built.o")
+    await bench.stop()
+    (files,) = bench.cache.glob("checkouts/*/files")
+    (files / "same/kept.txt").write_text("")
+    (files / ".gitignore").unlink()
+    untouched = (files / "becomes_a_folder").stat()
+
+    await bench.resume()
+    resumed = await bench.bash("cat same/kept.txt; ls *.o")
+    assert (words(resumed), resumed.tree) == (["kept", "built.o"], bench.base)
+
+    await bench.stop()
+    git(bench.repo, "rm", "-rq", "gone")
+    make_repository(bench.repo, {"edited.txt": "later\n"})
+    bench.id, bench.epoch = "s2", 0
+    await bench.start()
+    later = await bench.bash("cat edited.txt; ls -d g* *.o 2>/dev/null")
+    assert (words(later), later.tree) == (["later"], bench.base)
+    assert (files / "becomes_a_folder").stat().st_ctime_ns == untouched.st_ctime_ns
+
+
+async def test_a_second_session_at_the_same_time_has_a_copy_of_its_own(bench, tmp_path):
+    await bench.start(FILES)
+    second = type(bench)(bench.log, tmp_path)
+    second.id = "s2"
+    try:
+        await second.start({"edited.txt": "later\n"})
+        assert [words(await each.bash("cat edited.txt")) for each in (bench, second)] == [["old"], ["later"]]
+    finally:
+        await second.stop()
+
+
+async def test_an_agent_is_told_how_to_move_a_folder_that_cannot_be_renamed(bench):
+    await bench.start(FILES)
+    assert "`mv`" in (await bench.bash("git mv same moved")).output
+    moved = await bench.bash("mv same moved")
+    assert await bench.texts(moved.tree, "moved/kept.txt", "same/kept.txt") == {"moved/kept.txt": "kept\n"}
+
+
+async def test_a_change_to_many_test_files_is_checked_with_one_listing_of_the_tree(bench, monkeypatch):
+    calls, start = Counter(), Git.start
+
+    def counted(self, *args, **options):
+        calls[args] += 1
+        return start(self, *args, **options)
+
+    tests = {f"test/data_{number}/case.txt": "old\n" for number in range(40)}
+    monkeypatch.setattr(Git, "start", counted)
+    await bench.start(FILES | tests, test="true")
+    changed = (await bench.bash("sed -i s/old/new/ edited.txt test/*/case.txt")).tree
+    await bench.log.bus.ask(SplitChange(session_id=bench.id, before=bench.base, after=changed))
+    for tree in (bench.base, changed, bench.base):
+        await bench.log.bus.ask(ListFiles(session_id=bench.id, tree=tree))
+        await bench.log.bus.ask(ListBlobs(session_id=bench.id, tree=tree))
+    assert (await bench.check(changed)).test.passed
+
+    of_all_files = {args: count for args, count in calls.items() if "--full-tree" in args and "-l" not in args}
+    assert of_all_files == {("ls-tree", "-z", "-r", "--full-tree", bench.base): 1}
+    assert calls["diff-tree", "-r", "-z", "--no-renames", bench.base, changed] == 1
+
+
+def test_a_listing_that_is_derived_from_the_base_is_the_one_that_git_gives(tmp_path):
+    repo = make_repository(tmp_path / "repo", FILES)
+    user = Git.of_user(repo)
+    base = user.resolve("HEAD^{tree}")
+    git(repo, "rm", "-rq", "gone", "becomes_a_file", "becomes_a_folder")
+    make_repository(repo, {"becomes_a_file": "", "becomes_a_folder/a": "", "same.txt": "", "edited.txt": "new"})
+    tree = user.resolve("HEAD^{tree}")
+
+    assert list(Listings(user, base).of(tree).items()) == list(Listings(user, tree).of(tree).items())
+
+
+def test_pages_of_paths_fit_in_a_reply_and_leave_none_out(monkeypatch):
+    monkeypatch.setattr(queries, "MAX_TEXT_BYTES", 300)
+    entries = {f"\1{'é' * number}": Entry("100644", "0" * 40) for number in range(50)}
+    found, offset = [], 0
+    while offset is not None:
+        page = queries.paths(entries, offset)
+        found, offset = [*found, *page.paths], page.next_offset
+        assert len(page.model_dump_json().encode()) < 350
+    assert found == list(entries)
