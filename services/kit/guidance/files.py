@@ -29,7 +29,7 @@ class Guide(NamedTuple):
 
 
 def by_folder(paths: Iterable[str], any_case_in: Collection[str]) -> dict[str, tuple[str, ...]]:
-    """Each folder's own files. Outside `any_case_in` a name must be in capitals, since `docs/agent.md` is a page."""
+    """Each folder's own files. Outside `any_case_in` a name must be in capitals, since `guide/agent.md` is a page."""
     found: dict[str, list[str]] = defaultdict(list)
     for path in (path for path in paths if path[-3:].lower() == ".md"):
         name = posixpath.basename(path)
