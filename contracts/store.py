@@ -11,6 +11,7 @@ from wakeline.contracts.envelope import Envelope
 
 # NATS closes a connection that sends more than 1 MiB, headers included.
 MAX_APPEND_BYTES = 900_000
+MAX_SEQUEL_BYTES = 40_000
 MAX_APPENDED_BLOB_BYTES = 32_000
 """For all the blobs of one append. Larger ones are stored before it."""
 CHUNK_BYTES = 512 * 1024
@@ -43,6 +44,18 @@ class Lease(Message):
 class Appended(Message):
     first_seq: int
     last_seq: int
+    envelopes: tuple[Envelope, ...] = ()
+    """For an append with `echo`, unless it is a repeat: its events, and those of its `sequel` if that was stored."""
+    previous: int = 0
+    """The `seq` of the session's event before the first of `envelopes`."""
+
+
+class Sequel(Message):
+    """A second append, which was decided from the first one before that was stored."""
+
+    append: "Append"
+    after: int
+    """It is left out unless this was the session's last event before the first append, or if it is refused."""
 
 
 class Append(Request[Appended]):
@@ -64,6 +77,26 @@ class Append(Request[Appended]):
     """Leases that must still be at these epochs."""
     granting: tuple[Lease, ...] = ()
     """Leases that move on to these epochs, each one more than its last."""
+    sequel: Sequel | None = None
+    """Stored in the same commit."""
+    echo: bool = False
+    """Asks for the envelopes in the reply, which comes sooner than the bus delivers them."""
+
+    def envelope(self, event: NewEvent, seq: int, stream_version: int, time: datetime, append_end: int) -> Envelope:
+        return Envelope(
+            seq=seq,
+            id=event.id,
+            type=event.type,
+            version=event.version,
+            time=time,
+            session_id=self.session_id,
+            stream=event.stream,
+            stream_version=stream_version,
+            source=self.source,
+            causation_id=self.causation_id,
+            data=event.data,
+            append_end=append_end,
+        )
 
 
 class ImportEvents(Request[Appended]):

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from itertools import groupby
 from typing import TypeVar, cast
@@ -32,6 +33,16 @@ def append(log: Transaction, request: Append, now: datetime) -> Appended:
     """Check ids, leases and versions, then write. A repeat gets its first reply. `Refused` writes no event."""
     if (stored_at := log.seq_of(request.events[0].id)) is not None:
         return Appended(first_seq=stored_at, last_seq=stored_at + len(request.events) - 1)
+    records = _write(log, request, now)
+    appended = Appended(first_seq=records[0].envelope.seq, last_seq=records[-1].envelope.seq)
+    if request.sequel and request.sequel.after == records[0].previous:
+        with suppress(Refused):  # Its service will decide again.
+            records += _write(log, request.sequel.append, now)
+    echo = {"envelopes": tuple(record.envelope for record in records), "previous": records[0].previous}
+    return appended.model_copy(update=echo) if request.echo else appended
+
+
+def _write(log: Transaction, request: Append, now: datetime) -> list[Record]:
     _check(log, request)
     records = _chained_records(log, request, now)
     if (size := sum(len(record.body) for record in records)) > MAX_APPEND_BYTES:
@@ -41,7 +52,7 @@ def append(log: Transaction, request: Append, now: datetime) -> Appended:
     if log.has_event(ContentForgotten.WIRE):
         _require_blobs(log, [record.envelope for record in records])
     log.write(records, request.granting)
-    return Appended(first_seq=records[0].envelope.seq, last_seq=records[-1].envelope.seq)
+    return records
 
 
 def _check(log: Transaction, request: Append) -> None:
@@ -79,20 +90,7 @@ def _chained_records(log: Transaction, request: Append, now: datetime) -> list[R
     for event in request.events:
         seq += 1
         versions[event.stream] += 1
-        envelope = Envelope(
-            seq=seq,
-            id=event.id,
-            type=event.type,
-            version=event.version,
-            time=now,
-            session_id=request.session_id,
-            stream=event.stream,
-            stream_version=versions[event.stream],
-            source=request.source,
-            causation_id=request.causation_id,
-            data=event.data,
-            append_end=end,
-        )
+        envelope = request.envelope(event, seq, versions[event.stream], now, end)
         records.append(Record.link(envelope, holder.worker if holder else NO_WORKER, previous, chain))
         previous, chain = seq, records[-1].chain
     return records

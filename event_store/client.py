@@ -2,8 +2,8 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 
 from wakeline.contracts.base import Event, Refused, Reply, Request, digest_of
 from wakeline.contracts.envelope import Envelope, event_subject
@@ -36,11 +36,16 @@ QUIET_SECONDS = 1.0
 BACKLOG = 1000
 """Messages held for a slow follower. It reads the ones that did not fit from the store."""
 
+Deliver = Callable[[Envelope, int], None]
+"""Takes an event, and the `seq` of its session's event before it."""
+
 
 class Log:
     def __init__(self, bus: Bus, secrets: Secrets) -> None:
         self.bus = bus
         self.secrets = secrets
+        self._followers: dict[Deliver, str | None] = {}
+        """Each `follow` that is open, and its session."""
 
     async def append(
         self,
@@ -53,23 +58,44 @@ class Log:
         holding: Sequence[Lease] = (),
         first_id: str | None = None,
     ) -> Appended:
-        """Store events together. `expected` goes by `Envelope.stream`. Of appends with one `first_id`, one is stored.
+        """Store events together. `expected` goes by `Envelope.stream`. One append is stored for each `first_id`."""
+        request = self.prepare(session_id, source, items, causation_id, expected or {}, holding, first_id)
+        return await self.send(request)
 
-        A `Claim` takes the session's lease. Each agent has a lease too, which is at epoch 0 until it is retired.
-        """
+    def prepare(
+        self,
+        session_id: str,
+        source: str,
+        items: Sequence[Event | Blob],
+        causation_id: str | None,
+        expected: Mapping[str, int],
+        holding: Sequence[Lease],
+        first_id: str | None = None,
+    ) -> Append:
+        """A `Claim` takes the session's lease. Each agent has a lease too, which is at epoch 0 until it is retired."""
         events = [each for each in items if isinstance(each, Event)]
         authors = {event.author for event in events if event.author}
-        request = Append(
+        return Append(
             session_id=session_id,
             source=source,
             events=tuple(new_event(session_id, e, self.secrets, None if n else first_id) for n, e in enumerate(events)),
             blobs=tuple(each for each in items if isinstance(each, Blob)),
             causation_id=causation_id,
-            expected=dict(expected or {}),
+            expected=dict(expected),
             holding=(*holding, *(_agent_lease(session_id, agent, 0) for agent in authors)),
             granting=granted_by(session_id, events),
+            echo=session_id in self._followers.values(),
         )
-        return await self.ask(request)
+
+    async def send(self, request: Append) -> Appended:
+        """This process's followers of the session get the events at once, and pass over the bus's copies."""
+        appended = await self.ask(request)
+        for deliver in [each for each, followed in self._followers.items() if followed == request.session_id]:
+            previous = appended.previous
+            for envelope in appended.envelopes:
+                deliver(envelope, previous)
+                previous = envelope.seq
+        return appended
 
     async def import_sessions(self, envelopes: Sequence[Envelope]) -> Appended:
         """Store whole sessions, all or none. The blobs that they name must be stored first."""
@@ -126,7 +152,7 @@ class Log:
                 raise Refused(STALE_CURSOR, f"the log has gone back from event {after} to {page.head}")
             return page
 
-        async with self.bus.subscribe_to_events(event_subject(session_id or "*"), deliver):
+        async with self._delivering(session_id, deliver):
             behind = True
             while True:
                 while behind:
@@ -146,6 +172,15 @@ class Log:
                 elif envelope.seq > after:
                     after = envelope.seq
                     yield envelope
+
+    @asynccontextmanager
+    async def _delivering(self, session_id: str | None, deliver: Deliver) -> AsyncIterator[None]:
+        async with self.bus.subscribe_to_events(event_subject(session_id or "*"), deliver):
+            self._followers[deliver] = session_id
+            try:
+                yield
+            finally:
+                del self._followers[deliver]
 
     async def put(self, content: bytes) -> str:
         """Store a blob as it is. For text that could hold a secret, use `put_text`."""

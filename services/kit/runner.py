@@ -4,22 +4,22 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, nullcontext, suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic
 
+from wakeline.contracts.agent import AgentStarted
 from wakeline.contracts.base import Event, Refused, Unavailable, UpgradeNeeded
 from wakeline.contracts.envelope import Envelope, Heartbeat, heartbeat_subject
-from wakeline.contracts.model.fold import evolve
-from wakeline.contracts.model.session import UNOPENED
-from wakeline.contracts.session import Claim, SeatTaken, ServiceFailed, SessionEnded, SessionSuspended
+from wakeline.contracts.session import ServiceFailed, SessionSuspended
 from wakeline.contracts.settings import Limits
 from wakeline.contracts.store import Blob, Lease
-from wakeline.event_store.client import Log, seat_lease
+from wakeline.event_store.client import Log
 from wakeline.event_store.retry import TryAgain, retry
 from wakeline.services.kit.decider import Effect, State
 from wakeline.services.kit.models.parameters import Parameters
+from wakeline.services.kit.next_step import next_step
 from wakeline.services.kit.service import Context, Perform, Service
+from wakeline.services.kit.session_log import HeldSeat, LogLost, SessionLog
 
 logger = logging.getLogger(__name__)
 
@@ -27,19 +27,6 @@ RETRY_DELAYS = (0.2, 1.0)
 
 Observer = Callable[[Envelope, bool], None]
 """Called with each event as it is folded, and whether it is new or was read from the history."""
-
-
-class LogLost(Exception):
-    """The store cannot be written, so the session stopped with no record of why. `resume` continues it."""
-
-
-@dataclass(frozen=True)
-class HeldSeat:
-    """This process's right to run one service for one session, in a cluster. `seats` takes it and gives it up."""
-
-    taken: SeatTaken
-    draining: asyncio.Event
-    """Once this is set, nothing new starts, and the seat is left when no `IS_COSTLY` effect is running."""
 
 
 async def run_session(
@@ -51,7 +38,7 @@ async def run_session(
     parameters: Parameters | None = None,
 ) -> None:
     """Work on the session that `lease` names, until it ends, is suspended, or another worker claims it or the seat."""
-    session = _SessionLog(log, lease, seat)
+    session = SessionLog(log, lease, seat)
     history = await log.history(session.id)
     cause: BaseException | None = None
     try:
@@ -66,7 +53,7 @@ async def run_session(
 
 
 async def _run(
-    session: "_SessionLog",
+    session: SessionLog,
     runners: Sequence["_Runner[Any, Any]"],
     history: Sequence[Envelope],
     observer: Observer | None,
@@ -127,90 +114,10 @@ def _first(group: BaseExceptionGroup[Any]) -> BaseException:
     return _first(error) if isinstance(error, BaseExceptionGroup) else error
 
 
-class _SessionLog:
-    """One session's log as this worker has folded it so far, and fenced appends to it."""
-
-    def __init__(self, log: Log, lease: Lease, seat: HeldSeat | None) -> None:
-        self.log = log
-        self.lease = lease
-        self.seat = seat
-        self.id = lease.name
-        self.seq = 0
-        self.last_id: str | None = None
-        self.versions: dict[str, int] = {}
-        self.model = UNOPENED
-        self.outdated: UpgradeNeeded | None = None
-        """Set by the first event that the model needs and cannot read."""
-        self.stopped = False
-        self._folded = asyncio.Event()
-
-    def fold(self, envelope: Envelope) -> None:
-        self.seq, self.last_id = envelope.seq, envelope.id
-        self.versions[envelope.stream] = envelope.stream_version
-        try:
-            self.model = self.model if self.outdated else evolve(self.model, envelope)
-        except UpgradeNeeded as error:
-            self.outdated = error
-        match envelope.event:
-            case Claim() if envelope.is_newer_version:
-                self.stopped = True
-            case Claim(epoch=epoch):
-                self.stopped = epoch != self.lease.epoch
-            case SeatTaken(service=service, epoch=epoch) if self.seat and envelope.session_id == self.id:
-                self.stopped |= service == self.seat.taken.service and epoch > self.seat.taken.epoch
-            case SessionEnded() | SessionSuspended():
-                self.stopped = True
-        self._wake()
-
-    @property
-    def is_leaving(self) -> bool:
-        return self.stopped or (self.seat is not None and self.seat.draining.is_set())
-
-    def _wake(self) -> None:
-        self._folded.set()
-        self._folded = asyncio.Event()
-
-    async def next_event(self) -> None:
-        await self._folded.wait()
-
-    async def record(self, source: str, events: Sequence[Event | Blob], *, if_unchanged: bool = False) -> None:
-        """Store events, and wait until they are folded in. After a conflict, wait for the event that caused it."""
-        awaited = await self.append(source, events, if_unchanged=if_unchanged)
-        while self.seq < awaited or self.stopped:
-            await self.next_event()
-
-    async def append(self, source: str, events: Sequence[Event | Blob], *, if_unchanged: bool = False) -> int:
-        """Gives the `seq` by which the fold has the events, or else what kept them out."""
-        seen = self.seq
-        decided = [each for each in events if if_unchanged and isinstance(each, Event)]
-        streams = {f"{self.id}/{name}" for event in decided for name in self._relied_on(event)}
-        try:
-            appended = await self.log.append(
-                self.id,
-                source,
-                events,
-                causation_id=self.last_id,
-                expected={stream: self.versions.get(stream, 0) for stream in streams},
-                holding=[self.lease, *([seat_lease(self.id, self.seat.taken)] if self.seat else [])],
-            )
-        except Refused as refused:
-            if refused.code == "storage":
-                raise LogLost(refused.detail) from refused
-            if refused.code not in ("conflict", "fenced"):
-                raise
-            return seen + 1
-        return appended.last_seq
-
-    def _relied_on(self, event: Event) -> tuple[str, ...]:
-        """A stop relies on the open gates, or an answer that came just before it would leave the session stranded."""
-        gates = self.model.gates.values() if isinstance(event, SessionSuspended) else ()
-        return (event.stream, *event.depends_on_streams, *(gate.stream for gate in gates))
-
-
 class _Runner(Generic[State, Effect]):
     """Runs one service: appends what it decides, and keeps one task running for each effect that is due."""
 
-    def __init__(self, session: _SessionLog, service: Service[State, Effect], parameters: Parameters) -> None:
+    def __init__(self, session: SessionLog, service: Service[State, Effect], parameters: Parameters) -> None:
         self.service = service
         self.context = Context(
             session.id,
@@ -232,8 +139,15 @@ class _Runner(Generic[State, Effect]):
         try:
             if not self._outdated:
                 self._state = self.service.decider.evolve(self._state, envelope, self._session.model)
+                if envelope.source == self.service.name and isinstance(started := envelope.event, AgentStarted):
+                    self._session.steppers[started.agent_id] = self.service.name, self._step_after
         except UpgradeNeeded as error:
             self._outdated = error
+
+    def _step_after(self, result: Sequence[Envelope]) -> Sequence[Event]:
+        with suppress(Exception):  # The result must still be stored. `run` then meets the same error, and records it.
+            return () if self._outdated else next_step(self.service.decider, self._state, self._session.model, result)
+        return ()
 
     def open_handler(self) -> AbstractAsyncContextManager[Any]:
         return nullcontext() if self._outdated else self.service.open_handler(self.context)

@@ -29,8 +29,9 @@ from wakeline.contracts.worker import CLUSTER, Hosting, IsHosting
 from wakeline.event_store.client import Log
 from wakeline.event_store.retry import retry
 from wakeline.services.kit.models.parameters import Parameters
-from wakeline.services.kit.runner import HeldSeat, LogLost, Observer, run_session
+from wakeline.services.kit.runner import Observer, run_session
 from wakeline.services.kit.service import Service
+from wakeline.services.kit.session_log import HeldSeat, LogLost
 
 logger = logging.getLogger(__name__)
 

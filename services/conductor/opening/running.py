@@ -14,8 +14,8 @@ from wakeline.contracts.store import Lease, ReadEvents
 from wakeline.contracts.worker import Hosting, IsHosting
 from wakeline.event_store.client import Log
 from wakeline.services.conductor.service import CONDUCTOR
-from wakeline.services.kit.runner import LogLost
 from wakeline.services.kit.seats import CLAIMS
+from wakeline.services.kit.session_log import LogLost
 
 logger = logging.getLogger(__name__)
 

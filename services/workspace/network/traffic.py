@@ -10,7 +10,7 @@ from typing import NamedTuple
 from wakeline.contracts.base import Event, Refused, Unavailable
 from wakeline.contracts.network import ConnectionResult, HostCount, HostsContacted, NetworkUse
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.kit.runner import LogLost
+from wakeline.services.kit.session_log import LogLost
 from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.folders import sandbox_name
 from wakeline.services.workspace.network.hosts import Host
