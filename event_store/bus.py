@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import ssl
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from functools import partial
@@ -102,13 +101,7 @@ class Bus:
     async def ask(self, request: Request[Reply], *, timeout: float = 60, retry_seconds: float = 0) -> Reply:
         """Send a request, and again for `retry_seconds` while nobody answers. Raises `Refused` or `Unavailable`."""
         send = partial(self._send, request.subject, _encode(request), timeout)
-        deadline = time.monotonic() + retry_seconds
-        try:
-            body = await send()  # Outside `retry`, whose set-up would be a tenth of an append's cost.
-        except Unavailable:
-            if (left := deadline - time.monotonic()) <= 0:
-                raise
-            body = await retry(send, on=Unavailable, wait=RETRY_SECONDS, seconds=left)
+        body = await retry(send, on=Unavailable, wait=RETRY_SECONDS, seconds=retry_seconds)
         return cast(Reply, _decode(request.REPLY, body))
 
     async def _send(self, subject: str, payload: bytes, timeout: float) -> bytes:

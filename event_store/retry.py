@@ -42,7 +42,12 @@ async def retry(
     `wait` is the pause between tries, or a function of the error and the number of tries so far. No try starts later
     than `seconds` after the first one began, or with `from_first_failure`, after it failed.
     """
-    deadline = seconds
+    began = time.monotonic()
+    try:
+        return await attempt()  # Before tenacity is set up, which takes longer than many an attempt.
+    except on as error:
+        failures = [error]
+    deadline = (time.monotonic() if from_first_failure else began) + seconds
 
     def pause(state: RetryCallState) -> float:
         error = state.outcome.exception() if state.outcome else None
@@ -52,13 +57,11 @@ async def retry(
         return wait(error, state.attempt_number) if callable(wait) else wait
 
     def is_over(state: RetryCallState) -> bool:
-        nonlocal deadline
-        elapsed = state.seconds_since_start or 0
-        if from_first_failure and state.attempt_number == 1:
-            deadline += elapsed
-        return state.attempt_number >= tries or elapsed + state.upcoming_sleep >= deadline
+        return state.attempt_number >= tries or time.monotonic() + state.upcoming_sleep >= deadline
 
-    async def call() -> Result:  # tenacity awaits only what it can see to be a coroutine function.
+    async def call() -> Result:
+        if failures:
+            raise failures.pop()
         return await attempt()
 
     may_pass = retry_if_exception(lambda error: isinstance(error, on) and only_if(error))

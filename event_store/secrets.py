@@ -5,6 +5,7 @@ A secret is known by its value, which a variable gave, or else it is found by it
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
@@ -14,6 +15,8 @@ from wakeline.event_store.secret_names import is_distinctive, is_secret
 from wakeline.event_store.secret_patterns import Found, find_secrets
 
 SHORTEST_SECRET_LINE = 16
+SHORT_TEXT = 100
+"""Most texts in an event are keys, names and ids, which come again at every step."""
 _LINE = re.compile(r"[^\r\n]+")
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _QUERY_PASSWORD = re.compile(r"[?&](?:ssl)?password=([^&\s]+)")
@@ -73,6 +76,8 @@ class Secrets:
 
     def mask(self, text: str) -> str:
         """The text keeps its number of lines."""
+        if len(text) <= SHORT_TEXT and not any(value in text for value in self._masks) and _has_no_pattern(text):
+            return text
         pieces, end = [], 0
         for found in self.find(text):
             pieces += [text[end : found.start], found.mask]
@@ -95,6 +100,11 @@ class Secrets:
         if self.values:
             for found in re.finditer(b"|".join(re.escape(value.encode()) for value in self.values), content):
                 yield found.start(), found.end() - found.start()
+
+
+@lru_cache(maxsize=4096)
+def _has_no_pattern(text: str) -> bool:
+    return not any(find_secrets(text))
 
 
 def passwords_in(url: str) -> list[str]:

@@ -8,6 +8,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from wakeline.contracts.agent import AUXILIARY, AgentMessage, ModelFailed, ModelReplied, ModelRequested, Thinking
@@ -84,7 +85,7 @@ class ModelCaller:
         prompt = Prompt(
             system=(await self._blob(request.system)).decode(),
             messages=await with_images(agent.conversation.messages, sees, self._blob),
-            tools=json.loads(await self._blob(request.tools)),
+            tools=_parsed(await self._blob(request.tools)),
         )
         which = request.model_dump(include={"agent_id", "task_id", "role", "step"})
         async with live_reply(self._log, LiveFrame(session_id=session.id, **which)) as live:
@@ -103,6 +104,9 @@ class ModelCaller:
         if digest not in self._blobs:
             self._blobs[digest] = await self._log.get(digest)
         return self._blobs[digest]
+
+
+_parsed = lru_cache(maxsize=32)(json.loads)
 
 
 def with_lost_calls(result: ModelReplied | ModelFailed, count: int) -> ModelReplied | ModelFailed:

@@ -1,6 +1,7 @@
 """The URL and the key of a call that does not go through litellm. They come from the variables that litellm reads."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 import httpx2
 
@@ -25,6 +26,7 @@ def base_url_of(endpoint: ModelEndpoint) -> str:
     return endpoint.base_url or _BASE_URLS[endpoint.provider]
 
 
+@lru_cache(maxsize=256)
 def url_under(base_url: str, path: str) -> httpx2.URL:
     """People give a base with the path or a part of it, as well as without."""
     base = httpx2.URL(base_url)
