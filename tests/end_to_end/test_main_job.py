@@ -1,5 +1,6 @@
 import re
 import threading
+from itertools import groupby
 
 import pytest
 
@@ -65,6 +66,17 @@ def test_a_goal_becomes_a_reviewed_tested_branch(world):
     replies = world.data(result.session, "agent.model_replied")
     priced = sum(reply["usage"]["input_tokens"] + 4 * reply["usage"]["output_tokens"] for reply in replies) / 1e6
     assert abs(result.final["cost_usd"] - priced) < 1e-6 < priced
+
+
+def test_a_step_takes_two_commits_and_replays_like_any_other(world):
+    result = world.run(Crew({"T1": [*(bash(f"echo {n} > notes.txt") for n in range(10)), finish()]}))
+
+    of_the_coder = [each for each in world.events(result.session) if each["data"].get("agent_id") == "T1.coder"]
+    commits = [[each["type"] for each in events] for _, events in groupby(of_the_coder, lambda each: each["time"])]
+    # Another service's event can come between a result and its step, but few do.
+    assert commits.count(["agent.model_replied", "agent.tool_use"]) >= 5
+    assert commits.count(["agent.tool_completed", "agent.file_edited", "agent.model_requested"]) >= 5
+    assert world.cli("replay", result.session, "--check").code == 0
 
 
 def test_parallel_tasks_in_one_file_both_land_and_a_dependent_task_sees_them(world):

@@ -9,6 +9,7 @@ from tests.support.crew import Crew, edit, finish
 from tests.support.world import BROKEN_CALC
 from wakeline.contracts.agent import AgentMessage
 from wakeline.contracts.base import Event, digest_of
+from wakeline.contracts.store import Blob
 from wakeline.event_store import client
 
 ATTACHMENT = b"What the newer release attached."
@@ -29,13 +30,12 @@ class NewerMessage(AgentMessage, wire=AgentMessage.WIRE, version=AgentMessage.VE
 
 
 def add_to_every_append(monkeypatch, extra):
-    append = client.Log.append
+    prepare = client.Log.prepare
 
-    async def append_more(log, session_id, source, events, **options):
-        await log.put(ATTACHMENT)
-        return await append(log, session_id, source, [*events, *extra(events)], **options)
+    def prepare_more(log, session_id, source, events, *rest):
+        return prepare(log, session_id, source, [*events, *extra(events), Blob(content=ATTACHMENT)], *rest)
 
-    monkeypatch.setattr(client.Log, "append", append_more)
+    monkeypatch.setattr(client.Log, "prepare", prepare_more)
 
 
 def add_fields_to_every_event(monkeypatch):

@@ -78,15 +78,15 @@ async def test_a_stop_at_a_gate_gives_way_to_an_answer_that_is_stored_just_befor
     def decide(is_open):
         return [SessionSuspended(cause="gate", reason="") if is_open else SessionEnded(outcome="failed", reasons=())]
 
-    async def answering_first(*arguments, **options):
-        monkeypatch.setattr(log, "append", append)
-        await append("s", "test", [GateAnswered(gate_id="g", approved=True, by="me")])
-        return await append(*arguments, **options)
+    async def answering_first(request):
+        monkeypatch.setattr(log, "send", send)
+        await log.append("s", "test", [GateAnswered(gate_id="g", approved=True, by="me")])
+        return await send(request)
 
     decider = Decider(False, lambda _, __, session: bool(session.gates), decide, lambda _: [])
     await log.append("s", "test", [started(), gate("g")])
-    lease, append = await claim(log, 2), log.append
-    monkeypatch.setattr(log, "append", answering_first)
+    lease, send = await claim(log, 2), log.send
+    monkeypatch.setattr(log, "send", answering_first)
 
     await runner.run_session(log, lease, [Service("waiter", decider, lambda _: nullcontext())])
 
