@@ -1,5 +1,4 @@
 import re
-import subprocess
 
 import pytest
 
@@ -44,7 +43,13 @@ def test_the_architecture_page_names_only_files_and_events_that_exist():
 
 def test_pages_that_source_and_messages_name_exist():
     """Tests are left out, since their sample repositories have pages of their own."""
-    search = ["git", "grep", "-IoE", r"\bdocs/[a-z-]+\.(md|json)(#[a-z0-9-]+)?", "--", ".", ":!tests"]
-    found = [line.split(":") for line in subprocess.check_output(search, cwd=ROOT, text=True).splitlines()]
+    folders = ("contracts", "event_store", "services", "gateway", "infra", "examples")
+    files = [*ROOT.glob("[!.]*"), *(file for folder in folders for file in (ROOT / folder).rglob("*"))]
+    named = [
+        (file.name, link)
+        for file in files
+        if file.is_file() and file.suffix != ".pyc"
+        for link in re.findall(r"\bdocs/[a-z-]+\.(?:md|json)(?:#[a-z0-9-]+)?", file.read_text("utf-8", "ignore"))
+    ]
 
-    assert found and [f"{file}: {link}" for file, link in found if not exists(ROOT, link)] == []
+    assert named and [(file, link) for file, link in named if not exists(ROOT, link)] == []
