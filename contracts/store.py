@@ -15,6 +15,7 @@ MAX_SEQUEL_BYTES = 40_000
 MAX_APPENDED_BLOB_BYTES = 32_000
 """For all the blobs of one append. Larger ones are stored before it."""
 CHUNK_BYTES = 512 * 1024
+MAX_SESSIONS_READ = 500
 STALE_CURSOR = "stale_cursor"
 """The code of a refusal to read on from an event that the log does not have."""
 
@@ -133,7 +134,13 @@ class ReadEvents(Request[Page]):
     event_id: str | None = None
     session_prefix: str = ""
     """Only sessions whose ids start with this. No index has it, so give `types` too."""
+    session_ids: tuple[str, ...] = Field(default=(), max_length=MAX_SESSIONS_READ)
+    """Only these sessions, if any are given."""
+    session_lacks: str | None = None
+    """Only sessions that have no event of this type."""
     types: tuple[str, ...] = ()
+    mentioning: tuple[str, ...] = ()
+    """Only events with one of these texts anywhere in them. The store looks through each, so give `types` too."""
     limit: int = Field(default=1000, ge=0, le=5000)
     newest_first: bool = False
 

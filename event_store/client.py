@@ -2,13 +2,14 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from wakeline.contracts.base import Event, Refused, Reply, Request, digest_of
 from wakeline.contracts.envelope import Envelope, event_subject
 from wakeline.contracts.session import Claim, SeatTaken, SessionForked
 from wakeline.contracts.store import (
+    MAX_SESSIONS_READ,
     STALE_CURSOR,
     Append,
     Appended,
@@ -119,24 +120,37 @@ class Log:
 
     async def scan(self, request: ReadEvents) -> AsyncIterator[Envelope]:
         """Every event that matches, in the request's order. Its `limit` is only the size of a page."""
-        while True:
-            page = await self.page(request)
+        async for page in self.pages(request):
             for envelope in page.envelopes:
                 yield envelope
+
+    async def pages(self, request: ReadEvents) -> AsyncIterator[Page]:
+        while True:
+            yield (page := await self.page(request))
             if not page.more:
                 return
             seq = page.envelopes[-1].seq
             request = request.model_copy(update={"until": seq - 1} if request.newest_first else {"after": seq})
 
-    async def history(self, session_id: str, *, until: int | None = None) -> list[Envelope]:
-        """A session's events, after those that it inherits from its ancestors. Empty for an unknown session."""
+    async def read_sessions(self, session_ids: Iterable[str], *, until: int, types: Sequence[str]) -> list[Envelope]:
+        """Several sessions' own events of these types, in the log's order."""
+        names = tuple(session_ids)
+        groups = (names[at : at + MAX_SESSIONS_READ] for at in range(0, len(names), MAX_SESSIONS_READ))
+        requests = (ReadEvents(session_ids=group, until=until, types=tuple(types)) for group in groups)
+        return sorted([each for request in requests async for each in self.scan(request)], key=lambda each: each.seq)
+
+    async def history(self, session_id: str, *, until: int | None = None, types: Sequence[str] = ()) -> list[Envelope]:
+        """A session's events, after those that it inherits from its ancestors. Empty for an unknown session.
+
+        The last event that it inherits from each is there whatever its type.
+        """
         first = (await self.page(ReadEvents(session_id=session_id, limit=1))).envelopes
         inherited: list[Envelope] = []
         if first and isinstance(fork := first[0].event, SessionForked):
-            parents = await self.history(fork.parent_id, until=until)
-            at = next((envelope.seq for envelope in parents if envelope.id == fork.at_id), None)
-            inherited = [envelope for envelope in parents if at is None or envelope.seq <= at]
-        return inherited + [envelope async for envelope in self.read(session_id=session_id, until=until)]
+            at = (await self.page(ReadEvents(event_id=fork.at_id, until=until, limit=1))).envelopes
+            inherited = await self.history(fork.parent_id, until=at[0].seq if at else until, types=types)
+            inherited += [each for each in at if not inherited or inherited[-1].seq < each.seq]
+        return inherited + [envelope async for envelope in self.read(session_id=session_id, until=until, types=types)]
 
     async def follow(self, *, session_id: str | None = None, after: int = 0) -> AsyncGenerator[Envelope]:
         """Every event after `after`, in order and once. The store fills the bus's gaps. Close it with `aclosing`."""

@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from eventsourcing.persistence import ApplicationRecorder, Notification, StoredEvent
+from pydantic_core import to_json
 
 from wakeline.contracts.integrity import SessionForgotten
 from wakeline.contracts.store import MAX_APPEND_BYTES, Lease, ReadEvents
 from wakeline.event_store.record import Record
-from wakeline.event_store.tables import Blobs, SqlCursor
+from wakeline.event_store.tables import Blobs, SqlCursor, marks
 
 SECTION_SIZE = 128
 """Notifications that are fetched at a time. A page may be full long before its limit."""
@@ -160,13 +161,13 @@ class Transaction:
         bodies: list[bytes] = []
         size = 0
         with closing(self._select(request, head)) as rows:
-            while (row := next(rows, None)) and len(bodies) < request.limit:
-                body = Record.body_of(*row)
+            found = _mentioning(request.mentioning, (Record.body_of(*row) for row in rows))
+            while (body := next(found, None)) and len(bodies) < request.limit:
                 size += len(body)
                 if size > MAX_APPEND_BYTES and bodies:
                     break
                 bodies.append(body)
-        fields = (b",".join(bodies), head, b"true" if row else b"false", log_id.encode())
+        fields = (b",".join(bodies), head, b"true" if body else b"false", log_id.encode())
         return b'{"envelopes":[%b],"head":%d,"more":%b,"log_id":"%b"}' % fields
 
     def rows(self) -> Iterator[StoredRow]:
@@ -215,35 +216,43 @@ class Transaction:
     def _select(self, request: ReadEvents, head: int) -> Generator[tuple[int, bytes]]:
         """The `seq` and state of each event that is asked for, and of at least one more if there is one."""
         until = head if request.until is None else request.until
-        is_by_id = request.session_id is not None or request.event_id is not None
-        if is_by_id or request.session_prefix or request.types or request.newest_first:
-            return self.cursor.stream(*self._index_query(request, until))
+        conditions, values = _conditions(request)
+        if conditions or request.newest_first:
+            order = "DESC" if request.newest_first else "ASC"
+            where = " AND ".join(["seq > ?", "seq <= ?", *conditions])
+            chosen = f"SELECT seq FROM event_index WHERE {where} ORDER BY seq {order} LIMIT ?"
+            query = f"SELECT {self._seq}, state FROM stored_events WHERE {self._seq} IN ({chosen})"
+            limit = head if request.mentioning else request.limit + 1
+            return self.cursor.stream(f"{query} ORDER BY {self._seq} {order}", [request.after, until, *values, limit])
         sections = self._sections(request.after, until, min(request.limit + 1, SECTION_SIZE))
         return ((each.id, each.state) for section in sections for each in section)
-
-    def _index_query(self, request: ReadEvents, until: int) -> tuple[str, list[str | int]]:
-        conditions = ["seq > ?", "seq <= ?"]
-        values: list[str | int] = [request.after, until]
-        if request.session_id is not None:
-            conditions.append("session_id = ?")
-            values.append(request.session_id)
-        if request.event_id is not None:
-            conditions.append("id = ?")
-            values.append(request.event_id)
-        if request.session_prefix:
-            conditions.append(f"substr(session_id, 1, {len(request.session_prefix)}) = ?")
-            values.append(request.session_prefix)
-        if request.types:
-            # An expression has no index. A type's index would lead through its events in every other session.
-            column = "type" if request.session_id is None else "type || ''"
-            conditions.append(f"{column} IN ({', '.join('?' * len(request.types))})")
-            values.extend(request.types)
-        order = "DESC" if request.newest_first else "ASC"
-        chosen = f"SELECT seq FROM event_index WHERE {' AND '.join(conditions)} ORDER BY seq {order} LIMIT ?"
-        query = f"SELECT {self._seq}, state FROM stored_events WHERE {self._seq} IN ({chosen})"
-        return f"{query} ORDER BY {self._seq} {order}", [*values, request.limit + 1]
 
     def _number(self, query: str, *values: str) -> int | None:
         rows = self.cursor.execute(query, values)
         number: int | None = rows[0][0] if rows else None
         return number
+
+
+def _conditions(request: ReadEvents) -> tuple[list[str], list[str]]:
+    """What a request asks of the rows of `event_index`, and the values for the marks in that."""
+    wanted: dict[str, Sequence[str]] = {}
+    if request.session_id is not None:
+        wanted["session_id = ?"] = [request.session_id]
+    if request.session_ids:
+        wanted[f"session_id IN ({marks(request.session_ids)})"] = request.session_ids
+    if request.event_id is not None:
+        wanted["id = ?"] = [request.event_id]
+    if request.session_prefix:
+        wanted[f"substr(session_id, 1, {len(request.session_prefix)}) = ?"] = [request.session_prefix]
+    if request.session_lacks:
+        wanted["session_id NOT IN (SELECT session_id FROM event_index WHERE type = ?)"] = [request.session_lacks]
+    if request.types:
+        # An expression has no index. A type's index would lead through its events in every other session.
+        column = "type || ''" if request.session_id is not None or request.session_ids else "type"
+        wanted[f"{column} IN ({marks(request.types)})"] = request.types
+    return list(wanted), [value for values in wanted.values() for value in values]
+
+
+def _mentioning(texts: Sequence[str], bodies: Iterator[bytes]) -> Iterator[bytes]:
+    spelt = [to_json(text)[1:-1] for text in texts]
+    return (body for body in bodies if any(text in body for text in spelt)) if texts else bodies

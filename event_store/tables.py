@@ -90,7 +90,7 @@ class Blobs:
 
     def missing(self, digests: Sequence[str]) -> list[str]:
         """A partly written blob counts as missing, and a purged one does not."""
-        among = f"digest IN ({_marks(digests)})"
+        among = f"digest IN ({marks(digests)})"
         query = (
             f"SELECT digest FROM blob_chunks WHERE {among} GROUP BY digest HAVING count(*) = max(count)"
             f" UNION SELECT digest FROM purged_blobs WHERE {among}"
@@ -102,7 +102,7 @@ class Blobs:
         self.cursor.execute_many("INSERT INTO blob_names VALUES (?, ?) ON CONFLICT DO NOTHING", list(names.items()))
 
     def named(self, names: Sequence[str]) -> dict[str, str]:
-        query = f"SELECT name, digest FROM blob_names WHERE name IN ({_marks(names)})"
+        query = f"SELECT name, digest FROM blob_names WHERE name IN ({marks(names)})"
         return dict(self.cursor.execute(query, names))
 
     def get(self, digest: str) -> bytes:
@@ -155,5 +155,5 @@ class Blobs:
         return stand_in
 
 
-def _marks(values: Sequence[str]) -> str:
+def marks(values: Sequence[str]) -> str:
     return ", ".join("?" * len(values)) or "NULL"

@@ -28,6 +28,11 @@ class SessionQuery(Section):
     repo_identity: str | None = Field(default=None, min_length=1, max_length=200)
     """Only those of any clone with this `repository.identity`. With `repo`, those that match either."""
 
+    @property
+    def repository_names(self) -> tuple[str, ...]:
+        """Each repository that it admits has one of these in its address, path or identity."""
+        return (*([_plain(self.repo)] if self.repo else ()), *filter(None, [self.repo_identity]))
+
     def admits(self, repository: Repository | None) -> bool:
         if not (self.repo or self.repo_identity):
             return True

@@ -23,7 +23,6 @@ from starlette.routing import Route
 from wakeline.contracts.base import Refused, Token, Unavailable
 from wakeline.contracts.diffs import read_diff
 from wakeline.contracts.gateway import API, SessionView, TypeFilter
-from wakeline.contracts.health import HealthQuery
 from wakeline.contracts.store import ReadEvents
 from wakeline.contracts.tokens import Caller, Scope
 from wakeline.gateway.auth import problem_response
@@ -34,10 +33,10 @@ from wakeline.gateway.dashboard.previews import PreviewProxy
 from wakeline.gateway.dashboard.replay import ReplayIndex
 from wakeline.gateway.filters import check_filters
 from wakeline.gateway.rest.endpoint import Gateway
-from wakeline.gateway.rest.sessions import get_health
+from wakeline.gateway.rest.sessions import present_health
 from wakeline.gateway.views import awaited, wording
 from wakeline.gateway.views.next_steps import next_steps
-from wakeline.gateway.views.sessions import all_with_liveness, with_liveness
+from wakeline.gateway.views.sessions import with_liveness
 from wakeline.gateway.views.standing import STOPPED
 
 NAVIGATION = (
@@ -52,6 +51,7 @@ NAVIGATION = (
     ("Health", "/health"),
     ("Audit", "/audit"),
 )
+SESSIONS_IN_A_MENU = 50
 Model = TypeVar("Model", bound=BaseModel)
 
 RENDERER = ThreadPoolExecutor(1, "dashboard")
@@ -160,15 +160,23 @@ class PageContext:
         parameters = {name: value for name, value in wanted.items() if value}
         return self.request.url.path + (f"?{urlencode(parameters)}" if parameters else "")
 
-    async def all_sessions(self) -> list[SessionView]:
-        """Newest first, with no agents, steps or spend."""
-        views = [cached.view for cached in (await self.gateway.sessions.index()).values()][::-1]
-        return list((await all_with_liveness(self.gateway.log, views)).values())
+    async def latest_sessions(self, such_that: Callable[[SessionView], object] = bool) -> list[SessionView]:
+        """Those that a menu offers. Newest first, with no agents, steps or spend."""
+        found: list[SessionView] = []
+        async for entries in (await self.gateway.sessions.index()).newest():
+            found += (each.view for each in entries.values() if such_that(each.view))
+            if len(found) >= SESSIONS_IN_A_MENU:
+                break
+        return found[:SESSIONS_IN_A_MENU]
+
+    async def menu_of_sessions(self, chosen: str | None) -> list[SessionView]:
+        """The latest, then any older ones that are unfinished, and the one that is chosen."""
+        index, latest = await self.gateway.sessions.index(), await self.latest_sessions()
+        names = (*(each.session_id for each in latest), *reversed([*await index.unfinished()]), *filter(None, [chosen]))
+        return [each.view for each in (await index.entries(names)).values()]
 
     async def repositories(self) -> list[str]:
-        """The address or path of each that a session has run in, the latest first."""
-        used = (cached.view.repository for cached in reversed(list((await self.gateway.sessions.index()).values())))
-        return list(dict.fromkeys(each.url or each.root for each in used if each))
+        return await (await self.gateway.sessions.index()).repositories()
 
     async def session(self, session_id: str) -> tuple[SessionView, SessionDetails]:
         cached = await self.gateway.sessions.session(session_id, SessionDetails)
@@ -181,7 +189,7 @@ class PageContext:
 
     async def page(self, template: str, **values: Any) -> Response:
         """Renders a template that extends `layout.html`."""
-        return await self.fragment(template, overview=await get_health(self.gateway, HealthQuery()), **values)
+        return await self.fragment(template, overview=await present_health(self.gateway), **values)
 
     async def fragment(self, template: str, **values: Any) -> Response:
         render = partial(TEMPLATES.get_template(template).render, context=self, **values)

@@ -55,8 +55,7 @@ async def _suggestion(gateway: Gateway, query: api.ContextQuery, task_id: str) -
 
 
 async def _on_board(gateway: Gateway, name: str) -> api.BoardTask | None:
-    session_id = name.partition(".")[0]
-    entry = (await gateway.sessions.index(session_id)).get(session_id)
+    entry = await gateway.sessions.find(name.partition(".")[0])
     task = next((task for task in entry.view.tasks if task.id == name), None) if entry else None
     if not (entry and task and entry.view.repository):
         return None

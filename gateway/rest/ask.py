@@ -13,6 +13,7 @@ from wakeline.event_store.retry import poll
 from wakeline.gateway.rest import starting
 from wakeline.gateway.rest.commands import submit
 from wakeline.gateway.rest.endpoint import Gateway
+from wakeline.gateway.rest.sessions import list_sessions
 from wakeline.gateway.views import sessions
 from wakeline.gateway.views.wording import how_far, spaced
 
@@ -88,7 +89,7 @@ async def _status_or_resume(gateway: Gateway, body: Ask, intent: Intent, but: st
         raise Refused("invalid", f"images go with a change or a question, and this was taken as a {intent} request")
     named = named_session(body.text)
     query = api.SessionQuery(limit=SESSIONS_SEARCHED, prefix=named, unfinished=intent == "resume")
-    found = [each for each in (await gateway.sessions.page(query)).sessions if each.session_id != but]
+    found = [each for each in (await list_sessions(gateway, query)).sessions if each.session_id != but]
     if intent == "resume":
         return await _resume(gateway, body, [each for each in found if named or _is_in(each, body.repo)])
     found.sort(key=lambda each: not each.is_unfinished)

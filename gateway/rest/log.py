@@ -88,7 +88,8 @@ def _base_packs(session: api.SessionSummary) -> list[str | None]:
 
 async def _is_own_upload(gateway: Gateway, digest: str) -> bool:
     """A fork inherits a pack, and a request can name any. So a pack belongs to the first session that had it."""
-    views = (entry.view for entry in (await gateway.sessions.index()).values())
+    naming = await (await gateway.sessions.index()).having(ReadEvents(types=sessions.BEGINNINGS, mentioning=(digest,)))
+    views = (entry.view for entry in naming.values())
     first = next((view for view in views if digest in _base_packs(view)), None)
     if first is None or first.repository is None or first.started_by != gateway.caller.name:
         return False

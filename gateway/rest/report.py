@@ -14,7 +14,7 @@ async def read_report(gateway: Gateway, batch_id: str, seconds: float | None = N
     batch = await gateway.batches.view(batch_id)
     begun = {item.item_id: item.session_id for item in batch.items if item.session_id}
     earlier = (item.session_id for item in batch.earlier if item.session_id)
-    sessions = await gateway.sessions.listed_views([*begun.values(), *earlier])
+    sessions = await (await gateway.sessions.index()).views([*begun.values(), *earlier])
     deliveries = (Delivery.of(item_id, sessions[name]) for item_id, name in begun.items() if name in sessions)
     found = await gateway.conflicts.find(batch.batch_id, list(filter(None, deliveries)), seconds)
     return report_of(batch, sessions, found)

@@ -3,18 +3,25 @@
 from datetime import UTC, datetime
 
 from wakeline.contracts import gateway as api
+from wakeline.contracts.board import DiscoveryMade
 from wakeline.contracts.gateway import DiscoveryPage
 from wakeline.contracts.health import Health, HealthQuery
+from wakeline.contracts.session import SessionForked
+from wakeline.contracts.store import ReadEvents
 from wakeline.gateway.rest.carrying_on import with_its_batch
 from wakeline.gateway.rest.endpoint import Gateway
-from wakeline.gateway.views import listings, sessions, supervision
-from wakeline.gateway.views.cache import CachedSession
+from wakeline.gateway.views import listings, session_list, sessions, supervision
+from wakeline.gateway.views.cached_session import CachedSession
+from wakeline.gateway.views.index import UNFINISHED, Entries
 from wakeline.gateway.views.listings import task_history
+
+WITH_DISCOVERIES = ReadEvents(types=(DiscoveryMade.WIRE, SessionForked.WIRE))
+"""A fork may have inherited some."""
 
 
 async def list_sessions(gateway: Gateway, query: api.SessionQuery) -> api.SessionPage:
     """List sessions, newest first."""
-    return await gateway.sessions.page(query)
+    return await session_list.list_sessions(await gateway.sessions.index(), query)
 
 
 async def get_session(gateway: Gateway, _: api.NoInput, session_id: str) -> api.SessionView:
@@ -24,7 +31,7 @@ async def get_session(gateway: Gateway, _: api.NoInput, session_id: str) -> api.
 
 async def list_tasks(gateway: Gateway, query: api.TaskQuery) -> api.TaskPage:
     """List tasks, from the newest session to the oldest."""
-    return listings.tasks(*await _current(gateway, query.session_id), query)
+    return await listings.tasks(gateway.sessions, query)
 
 
 async def get_task(gateway: Gateway, _: api.NoInput, task: str) -> api.TaskView:
@@ -35,22 +42,24 @@ async def get_task(gateway: Gateway, _: api.NoInput, task: str) -> api.TaskView:
 
 async def list_approvals(gateway: Gateway, query: api.Listing) -> api.GatePage:
     """List the plans and changes that wait for a person."""
-    return listings.gates(await gateway.sessions.index(query.session_id), query, {"plan", "task", "final", "host"})
+    return listings.gates(await _among(gateway, query, UNFINISHED), query, {"plan", "task", "final", "host"})
 
 
 async def list_questions(gateway: Gateway, query: api.Listing) -> api.GatePage:
     """List the coders' open questions."""
-    return listings.gates(await gateway.sessions.index(query.session_id), query, {"question"})
+    return listings.gates(await _among(gateway, query, UNFINISHED), query, {"question"})
 
 
 async def list_sandboxes(gateway: Gateway, query: api.SandboxQuery) -> api.SandboxPage:
     """List sandboxes, with a count for each status."""
-    return listings.sandboxes(*await _current(gateway, query.session_id), query)
+    return await listings.sandboxes(gateway.sessions, query)
 
 
-async def _current(gateway: Gateway, only: str | None) -> tuple[listings.Index, listings.Current]:
-    index = dict(await gateway.sessions.index(only))
-    return index, await sessions.all_with_liveness(gateway.log, [entry.view for entry in index.values()])
+async def _among(gateway: Gateway, query: api.Listing, events: ReadEvents) -> Entries:
+    """The session that the query names, or else those that have any of these events."""
+    if query.session_id is None:
+        return await (await gateway.sessions.index()).having(events)
+    return {query.session_id: found} if (found := await gateway.sessions.find(query.session_id)) else {}
 
 
 async def get_sandbox(gateway: Gateway, _: api.NoInput, sandbox: str) -> api.SandboxDetail:
@@ -75,13 +84,27 @@ async def _find(gateway: Gateway, sandbox: str) -> tuple[CachedSession, api.Task
 
 async def list_discoveries(gateway: Gateway, query: api.DiscoveryQuery) -> DiscoveryPage:
     """List what coders have found outside their tasks, from the newest session to the oldest."""
-    return listings.discoveries(await gateway.sessions.index(query.session_id), query)
+    return listings.discoveries(await _among(gateway, query, WITH_DISCOVERIES), query)
 
 
 async def get_health(gateway: Gateway, query: HealthQuery) -> Health:
     """Show how supervision is going, in every session or in one."""
-    cache = gateway.sessions
-    entries = [await cache.listed(query.session_id)] if query.session_id else list((await cache.index()).values())
-    views = await sessions.all_with_liveness(gateway.log, [entry.view for entry in entries])
-    watched = [supervision.SupervisedSession(views[entry.view.session_id], entry.findings) for entry in entries]
-    return supervision.measure(watched, gateway.heartbeats, datetime.now(UTC), query.session_id)
+    if query.session_id:
+        watched = await _watched(gateway, {query.session_id: await gateway.sessions.listed(query.session_id)})
+        return supervision.measure(watched, gateway.heartbeats, datetime.now(UTC), query.session_id)
+    index = await gateway.sessions.index()
+    findings, unfinished = await index.supervision.findings(index.position), await index.unfinished()
+    finished = [each for name, each in findings.items() if name not in unfinished]
+    watched = await _watched(gateway, unfinished)
+    return supervision.measure(watched, gateway.heartbeats, datetime.now(UTC), finished=finished)
+
+
+async def present_health(gateway: Gateway) -> Health:
+    """The health of the unfinished sessions alone. Only its histories differ from that of all."""
+    watched = await _watched(gateway, await (await gateway.sessions.index()).unfinished())
+    return supervision.measure(watched, gateway.heartbeats, datetime.now(UTC))
+
+
+async def _watched(gateway: Gateway, entries: Entries) -> list[supervision.SupervisedSession]:
+    views = await sessions.all_with_liveness(gateway.log, [entry.view for entry in entries.values()])
+    return [supervision.SupervisedSession(views[name], entry.findings) for name, entry in entries.items()]

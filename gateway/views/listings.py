@@ -1,71 +1,57 @@
 """Tasks, sandboxes, discoveries and open gates across sessions, and one task's events: filtered and paged."""
 
-from collections.abc import AsyncGenerator, Collection, Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Collection, Iterable, Sequence
 from contextlib import aclosing
 from itertools import islice
 from typing import TypeVar, get_args
 
 from wakeline.contracts import gateway as api
 from wakeline.contracts.base import Refused
-from wakeline.contracts.conductor import GateKind, Phase
+from wakeline.contracts.conductor import GateKind
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import DiscoveryPage, EventPage, HistoryQuery
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
 from wakeline.gateway.feed import check_cursor
-from wakeline.gateway.views.cache import CachedSession
-from wakeline.gateway.views.standing import STOPPED
+from wakeline.gateway.views.cache import SessionCache
+from wakeline.gateway.views.cached_session import CachedSession
+from wakeline.gateway.views.index import Entries
+from wakeline.gateway.views.sessions import with_liveness
+from wakeline.gateway.views.task_rows import Position, TaskRow, rows_of, status_of
 
 Item = TypeVar("Item")
-Index = Mapping[str, CachedSession]
-Current = Mapping[str, api.SessionView]
-"""The views of an index's sessions, as they are once it is known whether their workers answer."""
-Position = tuple[int, int]
-"""The `seq` of a session's first event, and of the item's. Neither changes, so a cursor stays valid."""
-
-STATUSES: Mapping[Phase, api.SandboxStatus] = {
-    "pending": "pending",
-    "coding": "running",
-    "ordered": "awaiting_validation",
-    "checking": "validating",
-    "peer_review": "validating",
-    "planner_review": "validating",
-    "awaiting_approval": "awaiting_validation",
-    "queued": "awaiting_validation",
-    "merging": "validating",
-    "done": "completed",
-    "failed": "failed",
-    "cancelled": "failed",
-}
 
 
-def tasks(index: Index, current: Current, query: api.TaskQuery) -> api.TaskPage:
-    found = ((place, task) for place, task in _matching(index, current, query) if query.phase in (None, task.phase))
+async def tasks(cache: SessionCache, query: api.TaskQuery) -> api.TaskPage:
+    start, found = _start(query), list[tuple[Position, TaskRow]]()
+    async with aclosing(_rows(cache, query, until=start and -start[0])) as rows:
+        async for row in rows:
+            if query.phase in (None, row.phase) and (start is None or _rank(*row.place) >= start):
+                found.append((row.place, row))
+            if len(found) > query.limit:
+                break
     page, cursor = _page(found, query)
-    return api.TaskPage(tasks=tuple(api.TaskSummary(**dict(task)) for task in page), next_cursor=cursor)
+    listed = (api.TaskSummary(**dict(task)) for _, task in await _shown(cache, query, page))
+    return api.TaskPage(tasks=tuple(listed), next_cursor=cursor)
 
 
-def sandboxes(index: Index, current: Current, query: api.SandboxQuery) -> api.SandboxPage:
-    found = list(_matching(index, current, query))
+async def sandboxes(cache: SessionCache, query: api.SandboxQuery) -> api.SandboxPage:
+    found = [row async for row in _rows(cache, query)]
     counts = dict.fromkeys(get_args(api.SandboxStatus), 0)
     stopped = dict(counts)
-    for _, task in found:
-        counts[status_of(task)] += 1
-        stopped[status_of(task)] += task.label in STOPPED
-    wanted = (
-        (place, task)
-        for place, task in found
-        if query.status in (None, status_of(task)) and query.stopped in (None, task.label in STOPPED)
-    )
-    page, cursor = _page(wanted, query)
-    listed = tuple(sandbox(current[task.session_id], task) for task in page)
+    for row in found:
+        counts[row.status] += 1
+        stopped[row.status] += row.is_stopped
+    wanted = (row for row in found if query.status in (None, row.status) and query.stopped in (None, row.is_stopped))
+    page, cursor = _page(((row.place, row) for row in wanted), query)
+    listed = tuple(sandbox(*each) for each in await _shown(cache, query, page))
     return api.SandboxPage(sandboxes=listed, total=len(found), counts=counts, stopped=stopped, next_cursor=cursor)
 
 
-def gates(index: Index, query: api.Listing, kinds: Collection[GateKind]) -> api.GatePage:
+def gates(index: Entries, query: api.Listing, kinds: Collection[GateKind]) -> api.GatePage:
     found = (
         ((cached.begun, cached.gates[gate.gate_id].seq), (cached, gate))
-        for cached in _sessions(index, query)
+        for cached in index.values()
         for gate in cached.view.gates
         if gate.kind in kinds and cached.view.is_unfinished
     )
@@ -77,10 +63,10 @@ def gates(index: Index, query: api.Listing, kinds: Collection[GateKind]) -> api.
     return api.GatePage(gates=tuple(listed), next_cursor=cursor)
 
 
-def discoveries(index: Index, query: api.DiscoveryQuery) -> DiscoveryPage:
+def discoveries(index: Entries, query: api.DiscoveryQuery) -> DiscoveryPage:
     found = (
         ((cached.begun, discovery.seq), discovery)
-        for cached in _sessions(index, query)
+        for cached in index.values()
         for discovery in cached.view.discoveries
         if query.status in (None, discovery.status)
     )
@@ -93,11 +79,6 @@ def sandbox(session: api.SessionView, task: api.TaskView) -> api.Sandbox:
     return api.Sandbox(**dict(task), status=status_of(task), session_status=session.status, paused=paused)
 
 
-def status_of(task: api.TaskSummary) -> api.SandboxStatus:
-    """A task that a person has cancelled shows as failed at once, even before the conductor acts on that."""
-    return "failed" if task.cancelled_by and task.phase != "done" else STATUSES[task.phase]
-
-
 def task_of(session: api.SessionView, task_id: str) -> api.TaskView:
     for task in session.tasks:
         if task.task_id == task_id:
@@ -105,25 +86,38 @@ def task_of(session: api.SessionView, task_id: str) -> api.TaskView:
     raise Refused("not_found", f"session {session.session_id} has no task {task_id[:100]!r}")
 
 
-def _sessions(index: Index, query: api.Listing) -> Iterator[CachedSession]:
-    return (cached for session_id, cached in index.items() if query.session_id in (None, session_id))
+async def _rows(cache: SessionCache, query: api.Search, until: int | None = None) -> AsyncGenerator[TaskRow]:
+    if query.session_id is None:
+        async for row in (await cache.index()).task_rows(until):
+            if row.matches(query.search):
+                yield row
+    elif cached := await cache.find(query.session_id):
+        for row in rows_of(cached, await with_liveness(cache.log, cached.view)):
+            if row.matches(query.search):
+                yield row
 
 
-def _matching(index: Index, current: Current, query: api.Search) -> Iterator[tuple[Position, api.TaskView]]:
-    wanted = query.search.strip().casefold()
-    for cached in _sessions(index, query):
-        for task in current[cached.view.session_id].tasks:
-            if any(wanted in (text or "").casefold() for text in (task.title, task.kind, task.id, task.workspace_id)):
-                yield (cached.begun, cached.created[task.task_id]), task
+async def _shown(
+    cache: SessionCache, query: api.Listing, rows: Sequence[TaskRow]
+) -> list[tuple[api.SessionView, api.TaskView]]:
+    if query.session_id and rows:
+        views = {query.session_id: await with_liveness(cache.log, (await cache.listed(query.session_id)).view)}
+    else:
+        views = await (await cache.index()).views(row.session_id for row in rows) if rows else {}
+    return [(view, task_of(view, row.task_id)) for row in rows if (view := views.get(row.session_id))]
 
 
 def _page(found: Iterable[tuple[Position, Item]], query: api.Listing) -> tuple[list[Item], str | None]:
     """The newest session first, and within one the oldest item first."""
     ordered = sorted(found, key=lambda pair: _rank(*pair[0]))
-    start = _rank(*map(int, query.cursor.split("-"))) if query.cursor else None
+    start = _start(query)
     rest = list(islice((pair for pair in ordered if start is None or _rank(*pair[0]) >= start), query.limit + 1))
     cursor = "{}-{}".format(*rest.pop()[0]) if len(rest) > query.limit else None
     return [item for _, item in rest], cursor
+
+
+def _start(query: api.Listing) -> Position | None:
+    return _rank(*map(int, query.cursor.split("-"))) if query.cursor else None
 
 
 def _rank(begun: int, seq: int) -> Position:

@@ -4,7 +4,7 @@ No I/O. `contracts/health.py` gives the formulas in words.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from statistics import fmean
 from typing import NamedTuple, get_args
@@ -68,14 +68,22 @@ class SessionFindings:
             case guardian.SteeringResolved():
                 self._amend(event.steering_id, result=event.result, recovery_seconds=event.recovery_seconds)
             case SessionEnded():
-                for name, intervention in self.interventions.items():
-                    self._amend(name, result=intervention.result or "unknown")
+                self.interventions = self.ended().interventions
             case guardian.AgentStuck():
                 self.silent.add(event.task_id)
             case conductor.TaskAssigned() | conductor.TaskMoved():
                 self.silent.discard(event.task_id)
             case CoherenceMeasured():
                 self.coherence_changed = envelope.time
+
+    def ended(self) -> "SessionFindings":
+        """As they are once the session has ended, when no intervention can still get a result."""
+        unknown = {
+            name: each.model_copy(update={"result": "unknown"})
+            for name, each in self.interventions.items()
+            if each.result is None
+        }
+        return replace(self, interventions=self.interventions | unknown)
 
     def _amend(self, steering_id: str, **changes: object) -> None:
         if known := self.interventions.get(steering_id):
@@ -102,19 +110,23 @@ class SupervisedSession(NamedTuple):
 
 
 def measure(
-    sessions: Sequence[SupervisedSession], heartbeats: Heartbeats, now: datetime, session_id: str | None = None
+    sessions: Sequence[SupervisedSession],
+    heartbeats: Heartbeats,
+    now: datetime,
+    session_id: str | None = None,
+    finished: Sequence[SessionFindings] = (),
 ) -> health.Health:
-    """Current figures cover the running sessions, or the one that is named. Histories cover all `sessions`."""
+    """Current figures cover the running sessions, or the one that is named. Histories cover all, and `finished`."""
     present = [each for each in sessions if session_id or each.view.status == "running"]
     # A session whose process was killed long ago says nothing about the system as it is now.
     relevant = present or [each for each in sessions if each.view.status != "interrupted"]
-    guardian, conductor = (_service(name, relevant, heartbeats, now) for name in ("guardian", "conductor"))
+    guardian, conductor = (_service(name, relevant, heartbeats, now, is_idle=not present) for name in SUPERVISORS)
     trajectories = [_trajectory(each, task) for each in present for task in each.view.tasks if _is_coding(each, task)]
     agents, coherence = _agents(sessions, present, trajectories), _coherence(present)
-    interventions = [one for each in sessions for one in each.findings.interventions.values()]
-    interventions.sort(key=lambda one: -one.seq)
-    points = sorted((point for each in sessions for point in each.findings.assessments), key=lambda point: point.time)
-    loop = _loop(sessions, present, trajectories, now)
+    findings = [*(each.findings for each in sessions), *(each.ended() for each in finished)]
+    interventions = sorted((one for each in findings for one in each.interventions.values()), key=lambda one: -one.seq)
+    points = sorted((point for each in findings for point in each.assessments), key=lambda point: point.time)
+    loop = _loop(findings, present, trajectories, now)
     parts = (_percent(agents.ok, agents.stuck + agents.failed), loop.mean_alignment, coherence.score)
     return health.Health(
         time=now,
@@ -143,13 +155,15 @@ def _overall(
 
 
 def _service(
-    name: str, sessions: Sequence[SupervisedSession], heartbeats: Heartbeats, now: datetime
+    name: str, sessions: Sequence[SupervisedSession], heartbeats: Heartbeats, now: datetime, *, is_idle: bool
 ) -> health.ServiceHealth:
+    """While nothing runs, its last cycle may be that of a session that has ended."""
     states = [_state(name, each, heartbeats, now) for each in sessions]
-    beats = (heartbeats.beats.get((each.view.session_id, name)) for each in sessions)
+    ids = {each.view.session_id for each in sessions}
+    beats = (time for (id, service), time in heartbeats.beats.items() if service == name and (is_idle or id in ids))
     return health.ServiceHealth(
         state=min(states, key=get_args(health.ServiceState).index, default="idle"),
-        last_cycle=max(filter(None, beats), default=None),
+        last_cycle=max(beats, default=None),
     )
 
 
@@ -194,21 +208,21 @@ def _agents(
 
 
 def _loop(
-    sessions: Sequence[SupervisedSession],
+    findings: Sequence[SessionFindings],
     present: Sequence[SupervisedSession],
     trajectories: Sequence[health.Trajectory],
     now: datetime,
 ) -> health.LoopMetrics:
     watched = {each.view.session_id for each in present if each.view.status == "running" and each.view.can_be_steered}
     scores = [each.alignment.score for each in trajectories if each.alignment and each.alignment.score is not None]
-    issued = (one.time for each in sessions for one in each.findings.interventions.values())
+    issued = (one.time for each in findings for one in each.interventions.values())
     return health.LoopMetrics(
         interval_seconds=max((each.findings.limits.assess_seconds for each in present), default=None),
         agents_monitored=sum(each.session_id in watched for each in trajectories),
         trajectories_analyzed=len(scores),
         mean_alignment=_mean(scores),
         interventions_today=sum(time.date() == now.date() for time in issued),
-        signals_today=sum(time.date() == now.date() for each in sessions for time in each.findings.signals),
+        signals_today=sum(time.date() == now.date() for each in findings for time in each.signals),
     )
 
 

@@ -12,7 +12,7 @@ from wakeline.contracts.gateway import SessionView
 from wakeline.contracts.session import SessionEnded
 from wakeline.gateway.dashboard.details import SessionDetails
 from wakeline.gateway.dashboard.replay import ReplayIndex
-from wakeline.gateway.views.cache import CachedSession
+from wakeline.gateway.views.cached_session import CachedSession
 
 
 class NewerMessage(AgentMessage, wire=AgentMessage.WIRE, version=AgentMessage.VERSION + 1):

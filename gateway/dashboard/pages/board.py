@@ -30,7 +30,6 @@ CHOICES = {
     "priorities": get_args(Priority),
 }
 ACTIVE = (*WORKING, "ordered", "queued")
-SESSIONS_LISTED = 50
 AUDIT_EVENTS = 300
 
 
@@ -77,7 +76,7 @@ class MovePreview:
 
 async def board(context: PageContext) -> Response:
     filters = context.query(BoardFilters)
-    sessions = [each for each in await context.all_sessions() if each.tasks][:SESSIONS_LISTED]
+    sessions = await context.latest_sessions(such_that=lambda session: session.tasks)
     if (session_id := filters.session_id or next((each.session_id for each in sessions), None)) is None:
         return await context.page("board_empty.html")
     if filters.session_id is None:

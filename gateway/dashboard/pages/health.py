@@ -10,6 +10,7 @@ from wakeline.contracts.gateway import AgentView, SessionView
 from wakeline.contracts.health import AlignmentPoint, HealthQuery
 from wakeline.gateway.dashboard.site import PageContext, PageRoute
 from wakeline.gateway.rest.sessions import get_health
+from wakeline.gateway.views.sessions import all_with_liveness
 from wakeline.gateway.views.standing import STOPPED
 
 STATES = ("stuck", *STOPPED, "active", "failed", "idle")
@@ -26,7 +27,7 @@ class Dot(NamedTuple):
 
 async def health(context: PageContext) -> Response:
     found = await get_health(context.gateway, context.query(HealthQuery))
-    sessions = await context.all_sessions()
+    sessions = await context.menu_of_sessions(found.session_id)
     return await context.page("health.html", health=found, sessions=sessions, series=plot(found.alignment_history))
 
 
@@ -46,8 +47,9 @@ def plot(points: Sequence[AlignmentPoint]) -> list[list[Dot]]:
 async def agents(context: PageContext) -> Response:
     query = context.query(HealthQuery)
     health = await get_health(context.gateway, query)
-    sessions = await context.all_sessions()
-    shown = [each for each in sessions if each.status == "running"] or sessions[:1]
+    sessions = await context.menu_of_sessions(query.session_id)
+    current = await all_with_liveness(context.gateway.log, sessions)
+    shown = [each for each in current.values() if each.status == "running"] or sessions[:1]
     names = [query.session_id] if query.session_id else [each.session_id for each in shown]
     stuck = {(each.session_id, each.agent_id) for each in health.trajectories if each.is_stuck}
     crews = []

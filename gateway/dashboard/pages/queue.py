@@ -10,7 +10,7 @@ from wakeline.contracts.planner import Priority
 from wakeline.gateway.dashboard.site import PageContext, PageRoute
 from wakeline.gateway.rest.report import read_report
 from wakeline.gateway.views.batch_report import cost_against_budget
-from wakeline.gateway.views.cache import INDEXED_TYPES
+from wakeline.gateway.views.cached_session import INDEXED_TYPES
 
 COMPARING_SECONDS = 0.5
 """The page waits no longer for branches to be compared. Its next refresh shows the result."""
@@ -19,12 +19,10 @@ FOLLOWED = (*INDEXED_TYPES, *(wire for wire, kind in EVENTS.items() if issubclas
 
 
 async def queue(context: PageContext, batch_id: str = QUEUE) -> Response:
-    # This loads the index of sessions, which spares the report from reading each one whole.
-    sessions = await context.all_sessions()
     batches = (await context.gateway.batches.page()).batches
     newest = (await context.gateway.batches.newest_queue()).id
     report = await read_report(context.gateway, batch_id, COMPARING_SECONDS) if newest or batch_id != QUEUE else None
-    used = (each.repository for each in sessions[:50])
+    used = (each.repository for each in await context.latest_sessions())
     return await context.page(
         "queue.html",
         report=report,

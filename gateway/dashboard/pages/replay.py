@@ -6,11 +6,14 @@ from pydantic import BaseModel
 from starlette.responses import Response
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.gateway import Seq, SessionQuery
+from wakeline.contracts.gateway import Seq, SessionQuery, SessionView
 from wakeline.contracts.model.board import COLUMNS
+from wakeline.contracts.session import SessionForked
+from wakeline.contracts.store import ReadEvents
 from wakeline.gateway.dashboard import replay
 from wakeline.gateway.dashboard.comparison import compare
 from wakeline.gateway.dashboard.site import PageContext, PageRoute
+from wakeline.gateway.rest.sessions import list_sessions
 from wakeline.gateway.views import sessions
 
 PATCH_CHARS = 40_000
@@ -26,13 +29,13 @@ class ReplayParameters(BaseModel):
 
 
 async def choose(context: PageContext) -> Response:
-    recent = await context.gateway.sessions.page(context.query(SessionQuery))
+    recent = await list_sessions(context.gateway, context.query(SessionQuery))
     return await context.page("replay_list.html", recent=recent, filterable=await context.repositories())
 
 
 async def replay_page(context: PageContext, session_id: str) -> Response:
     moment = context.query(ReplayParameters)
-    forks = [other for other in reversed(await context.all_sessions()) if other.parent_id == session_id]
+    forks = await _forks_of(context, session_id)
     index = await context.replay_index(session_id)
     if moment.lane and moment.lane not in index.lanes:
         raise Refused("not_found", f"session {session_id} has no agent {moment.lane[:100]!r}")
@@ -57,6 +60,12 @@ async def replay_page(context: PageContext, session_id: str) -> Response:
         patch=patch[:PATCH_CHARS],
         is_patch_clipped=len(patch) > PATCH_CHARS,
     )
+
+
+async def _forks_of(context: PageContext, session_id: str) -> list[SessionView]:
+    index = await context.gateway.sessions.index()
+    naming = await index.having(ReadEvents(types=(SessionForked.WIRE,), mentioning=(session_id,)))
+    return [each for each in (await index.with_liveness(naming)).values() if each.parent_id == session_id]
 
 
 async def comparison(context: PageContext, session_id: str) -> Response:

@@ -37,8 +37,8 @@ class Batch:
 async def sandboxes(context: PageContext) -> Response:
     query = context.query(SandboxQuery)
     found = await list_sandboxes(context.gateway, query)
-    index = await context.gateway.sessions.index(query.session_id)
-    sessions = {each.session_id: index[each.session_id].view for each in found.sandboxes}
+    entries = await (await context.gateway.sessions.index()).entries(each.session_id for each in found.sandboxes)
+    sessions = {name: each.view for name, each in entries.items()}
     return await context.page("sandboxes.html", query=query, found=found, sessions=sessions)
 
 

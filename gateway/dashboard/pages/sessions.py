@@ -18,6 +18,7 @@ from wakeline.gateway.dashboard.site import PageContext, PageRoute
 from wakeline.gateway.rest.carrying_on import with_its_batch
 from wakeline.gateway.rest.history import get_diff
 from wakeline.gateway.rest.log import get_patch
+from wakeline.gateway.rest.sessions import list_sessions
 from wakeline.gateway.views import listings
 from wakeline.gateway.views.awaited import is_stranded
 
@@ -27,22 +28,24 @@ STAGE_OF = {phase: index for index, phase in enumerate(STAGES)} | {"ordered": 1,
 
 
 async def command(context: PageContext) -> Response:
-    recent = await context.gateway.sessions.page(context.query(SessionQuery))
+    recent = await list_sessions(context.gateway, context.query(SessionQuery))
     index = await context.gateway.sessions.index()
-    waiting = listings.gates(index, Listing(limit=200), get_args(GateKind))
+    unfinished = await index.unfinished()
+    views = await index.with_liveness(unfinished)
+    waiting = listings.gates(unfinished, Listing(limit=200), get_args(GateKind))
     names = [each.repository.location for each in recent.sessions if each.repository]
     is_cluster, queue = context.gateway.worker == CLUSTER, await context.gateway.batches.newest_queue()
     queued = {item.session_id for item in queue.items.values() if not item.is_over}
     return await context.page(
         "command.html",
         is_cluster=is_cluster,
-        stranded=[each for each in await context.all_sessions() if is_stranded(each) and each.session_id not in queued],
+        stranded=[each for each in reversed(views.values()) if is_stranded(each) and each.session_id not in queued],
         recent=recent,
         filterable=await context.repositories(),
         max_images=MAX_GOAL_IMAGES,
         max_image_bytes=MAX_IMAGE_FILE_BYTES,
-        waiting=[each for each in waiting.gates if not index[each.session_id].view.is_closing],
-        boards={session_id: cached.view for session_id, cached in index.items()},
+        waiting=[each for each in waiting.gates if not views[each.session_id].is_closing],
+        boards={session_id: cached.view for session_id, cached in unfinished.items()},
         repositories=list(dict.fromkeys(name for name in names if not (is_cluster and name.startswith("/")))),
     )
 

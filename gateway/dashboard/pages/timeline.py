@@ -46,8 +46,8 @@ async def timeline(context: PageContext) -> Response:
     filters = context.query(TimelineFilters)
     search = TextSearch(context.gateway.log, filters.search.strip())
     lines, cursor = await _lines(context.gateway.log, filters, search)
-    sessions = await context.all_sessions()
-    cancelled = {each.session_id for each in sessions if each.label == "cancelled"}
+    shown = await (await context.gateway.sessions.index()).entries(line.envelope.session_id for line in lines)
+    cancelled = {name for name, each in shown.items() if each.view.label == "cancelled"}
     return await context.page(
         "timeline.html",
         filters=filters,
@@ -55,8 +55,8 @@ async def timeline(context: PageContext) -> Response:
         lines=[line.knowing(cancelled) for line in lines],
         cursor=cursor,
         topics=get_args(Topic),
-        sessions=sessions,
-        goals={each.session_id: each.title for each in sessions},
+        sessions=await context.menu_of_sessions(filters.session_id),
+        goals={name: each.view.title for name, each in shown.items()},
     )
 
 

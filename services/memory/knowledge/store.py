@@ -15,6 +15,7 @@ from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
 from wakeline.services.kit import background
 from wakeline.services.memory.knowledge.fold import TYPES, Knowledge
+from wakeline.services.memory.knowledge.reading import events_for, shares_a_memory
 from wakeline.services.memory.search.embedder import Embedder
 from wakeline.services.memory.search.index import HybridIndex
 from wakeline.services.memory.search.keyword_index import Document, Fields
@@ -46,6 +47,8 @@ class MemoryStore:
         self._loading: asyncio.Task[object] | None = None
         self._watching: asyncio.Task[None] | None = None
         self._indexed = self._empty(purge_seq=0)
+        self._only: str | None = None
+        """The one project whose events were read. None once all were."""
 
     async def __aenter__(self) -> Self:
         self._watching = asyncio.create_task(self._watch_purges()) if self._qdrant_url else None
@@ -56,19 +59,24 @@ class MemoryStore:
         await self._indexed.index.aclose()
         await self.embedder.aclose()
 
-    async def knowledge(self) -> Knowledge:
-        """The fold, with every event that was committed before the call."""
+    async def knowledge(self, project: str | None = None) -> Knowledge:
+        """The fold, with every event that was committed before the call.
+
+        While a process asks about one project alone, as `run` does, it holds only what that project's agents see.
+        """
         async with self._reading:
+            if not self._indexed.position:
+                await self._read_afresh(project)
+            elif self._only not in (None, project):
+                await self._read_afresh(None)
             while True:
                 indexed = self._indexed
                 page = await self.log.page(ReadEvents(after=indexed.position, types=(*TYPES, *ERASING)))
-                if any(each.type in ERASING and each.seq > indexed.purge_seq for each in page.envelopes):
-                    # What was folded and indexed before it may hold the secret.
-                    last = await self.log.page(ReadEvents(types=ERASING, newest_first=True, limit=1))
-                    self._indexed = self._empty(purge_seq=last.envelopes[0].seq)
-                    await indexed.index.aclose()
-                    if self._qdrant_url:
-                        self._indexed.index.qdrant.start()  # Connecting deletes the collections from before the purge.
+                if any(each.type in ERASING for each in page.envelopes):
+                    await self._read_afresh(self._only)
+                    continue
+                if self._only and any(map(shares_a_memory, page.envelopes)):
+                    await self._read_afresh(None)
                     continue
                 for envelope in page.envelopes:
                     indexed.knowledge.apply(envelope)
@@ -77,10 +85,29 @@ class MemoryStore:
                     indexed.position = page.head
                     return indexed.knowledge
 
+    async def _read_afresh(self, project: str | None) -> None:
+        purges = await self.log.page(ReadEvents(types=ERASING, newest_first=True, limit=1))
+        knowledge, head = Knowledge(), purges.head
+        if project:
+            for envelope in await events_for(self.log, project, head):
+                knowledge.apply(envelope)
+        else:
+            async for envelope in self.log.read(until=head, types=TYPES):
+                knowledge.apply(envelope)
+        before, purge_seq = self._indexed, max((each.seq for each in purges.envelopes), default=0)
+        if purge_seq != before.purge_seq:  # What was indexed before it may hold the secret.
+            self._indexed = self._empty(purge_seq)
+        self._indexed.follow(knowledge, head)
+        self._only = project
+        if self._indexed is not before:
+            await before.index.aclose()
+            if self._qdrant_url:
+                self._indexed.index.qdrant.start()  # Connecting deletes the collections from before the purge.
+
     async def record(self, *events: Event, request_id: str | None = None) -> Knowledge:
         """Stores events that belong to no session. A repeat with the same `request_id` stores nothing."""
         await self.log.append(SYSTEM_SESSION, SOURCE, events, first_id=request_id)
-        return await self.knowledge()
+        return await self.knowledge(self._only)
 
     def start_loading(self, project: str | None) -> bool:
         """Starts the embedder and Qdrant side by side, unless the project has no memories or there are no vectors."""
@@ -129,7 +156,7 @@ class MemoryStore:
             while await purged.wait():
                 purged.clear()
                 with suppress(Refused, Unavailable):  # The next read finds the purge.
-                    await self.knowledge()
+                    await self.knowledge(self._only)
 
     def _empty(self, purge_seq: int) -> "IndexedMemories":
         target = QdrantTarget(self._qdrant_url, str(self.cache), purge_seq)
@@ -150,6 +177,10 @@ class IndexedMemories:
         """By memory, the collection that it was last in."""
         self._outdated: defaultdict[str, dict[str, None]] = defaultdict(dict)
         """By collection, the memories that have changed since it was indexed."""
+
+    def follow(self, knowledge: Knowledge, position: int) -> None:
+        """Takes a fold that has all that the last one had. A document whose text is unchanged is not indexed again."""
+        self.knowledge, self.position, self._changes_seen = knowledge, position, 0
 
     async def update_index(self, project: str | None) -> list[str]:
         """Indexes what a project may see, and nothing else. Returns its collections."""

@@ -136,7 +136,7 @@ class SessionMemory:
     async def knowledge(self) -> Knowledge:
         """The first call records MEMORY_OPENED, without which the fold ignores this session's events."""
         async with self._opening:
-            knowledge = await self._store.knowledge()
+            knowledge = await self._store.knowledge(self.project)
             if self._context.session_id in knowledge.sessions:
                 return knowledge
             opened = MemoryOpened(session=self._context.session_id, project=self.project, root=self._repository.root)

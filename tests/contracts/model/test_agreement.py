@@ -18,7 +18,7 @@ from wakeline.contracts.model.task import SETTLED
 from wakeline.contracts.session import CancelRequested, SessionForked
 from wakeline.gateway.audit.projection import Projection
 from wakeline.gateway.views import session as view
-from wakeline.gateway.views.cache import CachedSession
+from wakeline.gateway.views.cached_session import CachedSession
 from wakeline.services.conductor.decisions import DECIDER
 
 QUERIES = {

@@ -8,7 +8,7 @@ from wakeline.gateway.dashboard import replay
 from wakeline.gateway.dashboard.comparison import compare
 from wakeline.gateway.dashboard.replay import KEYFRAME_EVERY, ReplayIndex
 from wakeline.gateway.views import session
-from wakeline.gateway.views.cache import CachedSession
+from wakeline.gateway.views.cached_session import CachedSession
 
 
 def indexed(history):

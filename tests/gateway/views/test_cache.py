@@ -14,6 +14,7 @@ from wakeline.gateway.dashboard.details import SessionDetails
 from wakeline.gateway.dashboard.replay import ReplayIndex
 from wakeline.gateway.views import cache as caching
 from wakeline.gateway.views.cache import SessionCache
+from wakeline.gateway.views.cached_session import INDEXED_TYPES
 from wakeline.gateway.views.session import fold
 
 SECRET = "-".join(["hunter2"] * 2)
@@ -65,7 +66,8 @@ async def test_an_unknown_session_is_found_once_it_is_stored(log):
     for name in ("s1", "bare"):
         with pytest.raises(Refused, match="there is no session"):
             await cache.session(name)
-    assert await cache.index("s1") == await cache.index() == {}
+    assert await cache.find("s1") is None
+    assert await (await cache.index()).entries(["s1", "bare"]) == {}
 
     await log.append("s1", "test", [started()])
 
@@ -75,13 +77,13 @@ async def test_an_unknown_session_is_found_once_it_is_stored(log):
 async def test_a_restored_log_empties_the_cache(log, reads, monkeypatch):
     cache, page = SessionCache(log), log.page
     await log.append("s1", "test", [started()])
-    before = await cache.session("s1"), (await cache.index())["s1"]
+    before = await cache.session("s1"), (await (await cache.index()).unfinished())["s1"]
 
     async def restored(request):
         return (await page(request)).model_copy(update={"log_id": "another"})
 
     monkeypatch.setattr(log, "page", restored)
-    after = await cache.session("s1"), (await cache.index())["s1"]
+    after = await cache.session("s1"), (await (await cache.index()).unfinished())["s1"]
 
     assert [old is new for old, new in zip(before, after, strict=True)] == [False, False]
 
@@ -109,7 +111,7 @@ async def test_one_session_does_not_wait_for_the_others(log, http, monkeypatch):
     page, released = log.page, asyncio.Event()
 
     async def held(request):
-        if request.session_id == "slow" or request.types == caching.INDEXED_TYPES:
+        if request.session_id == "slow" or request.types == INDEXED_TYPES:
             await released.wait()
         return await page(request)
 

@@ -59,10 +59,10 @@ async def test_a_listing_reads_no_transcript_and_no_event_twice(log, monkeypatch
 
     monkeypatch.setattr(log, "page", counting)
     cache = SessionCache(log)
-    await cache.index()
+    await (await cache.index()).entries(["s1"])
     await log.append("s1", "test", [moved("T1", "checking")])
 
-    assert (await cache.index())["s1"].view.tasks[0].phase == "checking"
+    assert (await cache.listed("s1")).view.tasks[0].phase == "checking"
     assert read == ["SESSION_STARTED", "TASK_CREATED", "TASK_MOVED"]
 
 

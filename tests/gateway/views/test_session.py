@@ -12,7 +12,7 @@ from wakeline.contracts.session import (
     SessionEnded,
     SessionSuspended,
 )
-from wakeline.gateway.views import cache
+from wakeline.gateway.views import cached_session
 from wakeline.gateway.views import session as view
 
 
@@ -126,7 +126,7 @@ def test_the_view_agrees_with_the_listings_and_the_bill(story):
     history = envelopes(started(), *story)
     session = view.fold(history).view
 
-    board = view.fold(each for each in history if each.type in cache.INDEXED_TYPES).view
+    board = view.fold(each for each in history if each.type in cached_session.INDEXED_TYPES).view
     spending = {"spend": True, "spend_by_role": True, "budget": {"left_usd"}}
     unlisted = {"seq": True, **spending, "tasks": {"__all__": {"steps", "spend"}}}
     assert board.model_dump(exclude=unlisted) == session.model_dump(exclude=unlisted)

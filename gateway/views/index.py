@@ -1,0 +1,156 @@
+"""What lists show of sessions: their tasks, gates, concerns and supervision, but no steps.
+
+A session is read only when a list shows it, so a page costs the same however many others there are.
+"""
+
+import asyncio
+from collections import OrderedDict, defaultdict
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from wakeline.contracts.base import UpgradeNeeded
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.gateway import SessionView
+from wakeline.contracts.session import SessionEnded, SessionForked, SessionResumed, SessionStarted
+from wakeline.contracts.store import ReadEvents
+from wakeline.event_store.client import Log
+from wakeline.gateway.views.cached_session import INDEXED_TYPES, CachedSession
+from wakeline.gateway.views.sessions import BEGINNINGS, all_with_liveness
+from wakeline.gateway.views.supervision_history import SupervisionHistory
+from wakeline.gateway.views.task_rows import TaskRow, rows_of
+
+MAX_FINISHED = 500
+"""As many finished sessions stay folded, beside all that are unfinished. The least recently read are dropped."""
+SESSIONS_AT_ONCE = 50
+UNFINISHED = ReadEvents(types=(SessionStarted.WIRE, SessionForked.WIRE), session_lacks=SessionEnded.WIRE)
+
+Entries = Mapping[str, CachedSession]
+
+
+class _Begun(NamedTuple):
+    seq: int
+    root: str | None
+    url: str | None
+
+
+class SessionIndex:
+    """It answers as of the last `catch_up`. A session with a newer release's events is left out."""
+
+    def __init__(self, log: Log) -> None:
+        self.log = log
+        self.position = 0
+        self.supervision = SupervisionHistory(log)
+        self._entries: OrderedDict[str, CachedSession] = OrderedDict()
+        self._lock = asyncio.Lock()
+        self._begun: dict[str, _Begun] = {}
+        self._begun_until = 0
+        self._begun_lock = asyncio.Lock()
+        self._final_rows: dict[str, tuple[TaskRow, ...]] = {}
+        """A finished session's tasks never change."""
+
+    def holds(self, session_id: str) -> bool:
+        return session_id in self._entries
+
+    async def catch_up(self, head: int) -> None:
+        async with self._lock:
+            if self._entries and self.position < head:
+                async for envelope in self.log.read(after=self.position, until=head, types=INDEXED_TYPES):
+                    self._add(envelope)
+                    self.position = envelope.seq
+            self.position = max(self.position, head)
+
+    async def entries(self, session_ids: Iterable[str]) -> Entries:
+        """In the order given. Any that has not begun is left out."""
+        names = dict.fromkeys(session_ids)
+        async with self._lock:
+            self._entries |= await self._load(name for name in names if name not in self._entries)
+            found = {name: self._entries[name] for name in names if name in self._entries}
+            for name in found:
+                self._entries.move_to_end(name)
+            finished = [name for name, each in self._entries.items() if not each.view.is_unfinished]
+            for name in finished[:-MAX_FINISHED]:
+                del self._entries[name]
+        return found
+
+    async def views(self, session_ids: Iterable[str]) -> dict[str, SessionView]:
+        """The same, once it is known whether their workers answer."""
+        return await self.with_liveness(await self.entries(session_ids))
+
+    async def with_liveness(self, entries: Entries) -> dict[str, SessionView]:
+        return await all_with_liveness(self.log, [each.view for each in entries.values()])
+
+    async def having(self, events: ReadEvents) -> Entries:
+        """The sessions that have any of these events, in the order in which the first is read."""
+        return await self.entries([each.session_id async for each in self.log.scan(events)])
+
+    async def unfinished(self) -> Entries:
+        """Oldest first."""
+        return await self.having(UNFINISHED)
+
+    async def newest(self) -> AsyncIterator[Entries]:
+        """Every session, newest first, a few at a time."""
+        wanted = ReadEvents(types=BEGINNINGS, newest_first=True, limit=SESSIONS_AT_ONCE)
+        async for page in self.log.pages(wanted):
+            yield await self.entries(each.session_id for each in page.envelopes)
+
+    async def repositories(self) -> list[str]:
+        """The address or path of each that a session has run in, the latest first."""
+        used = (each.url or each.root for each in reversed((await self._all_begun()).values()))
+        return list(dict.fromkeys(filter(None, used)))
+
+    async def task_rows(self, until: int | None = None) -> AsyncIterator[TaskRow]:
+        """The tasks of each session that had begun by then, the newest session first."""
+        names = [name for name, each in (await self._all_begun()).items() if until is None or each.seq <= until][::-1]
+        for start in range(0, len(names), SESSIONS_AT_ONCE):
+            group = names[start : start + SESSIONS_AT_ONCE]
+            rows = await self._read_rows([name for name in group if name not in self._final_rows])
+            for name in group:
+                for row in rows.get(name) or self._final_rows.get(name, ()):
+                    yield row
+
+    async def _read_rows(self, session_ids: list[str]) -> dict[str, tuple[TaskRow, ...]]:
+        entries = await self.entries(session_ids) if session_ids else {}
+        views = await self.with_liveness(entries)
+        rows = {name: rows_of(entries[name], view) for name, view in views.items()}
+        self._final_rows |= {name: rows[name] for name, view in views.items() if not view.is_unfinished}
+        return rows
+
+    async def _all_begun(self) -> Mapping[str, _Begun]:
+        """Oldest first. The events are not decoded, since there is one for every session."""
+        async with self._begun_lock:
+            until, types = self.position, (*BEGINNINGS, SessionResumed.WIRE)
+            async for each in self.log.read(after=self._begun_until, until=until, types=types):
+                if each.type in BEGINNINGS:
+                    repository = each.data.get("repository") or {}
+                    self._begun[each.session_id] = _Begun(each.seq, repository.get("root"), repository.get("url"))
+                elif (root := each.data.get("moved_to")) and (begun := self._begun.get(each.session_id)):
+                    self._begun[each.session_id] = begun._replace(root=root)
+            self._begun_until = until
+        return self._begun
+
+    async def _load(self, session_ids: Iterable[str]) -> dict[str, CachedSession]:
+        own: defaultdict[str, list[Envelope]] = defaultdict(list)
+        for envelope in await self.log.read_sessions(session_ids, until=self.position, types=INDEXED_TYPES):
+            own[envelope.session_id].append(envelope)
+        loaded = {}
+        for name, events in own.items():
+            with suppress(UpgradeNeeded):
+                if events[0].type in BEGINNINGS:
+                    loaded[name] = await self._fold(events)
+        return loaded
+
+    async def _fold(self, events: list[Envelope]) -> CachedSession:
+        if events[0].type == SessionForked.WIRE:
+            events = await self.log.history(events[0].session_id, until=self.position, types=INDEXED_TYPES)
+        cached = CachedSession(is_whole=False)
+        await cached.add_all(events)
+        await asyncio.sleep(0)  # The store may share the event loop.
+        return cached
+
+    def _add(self, envelope: Envelope) -> None:
+        if cached := self._entries.get(envelope.session_id):
+            try:
+                cached.add(envelope)
+            except UpgradeNeeded:
+                del self._entries[envelope.session_id]

@@ -1,0 +1,93 @@
+import pytest
+
+from tests.gateway.story import ENDED, created, forked, gate, started
+from wakeline.contracts import gateway as api
+from wakeline.contracts.guardian import SteeringIssued
+from wakeline.contracts.session import SessionResumed
+from wakeline.gateway.dashboard import site
+from wakeline.gateway.views import index
+
+OLD = [f"old{number}" for number in range(8)]
+
+
+def started_in(root):
+    return (event := started()).model_copy(update={"repository": event.repository.at(root)})
+
+
+@pytest.fixture
+async def folded(log, monkeypatch):
+    """Stores one session that waits and then many that have ended. Gives the sessions whose tasks are then read."""
+    await log.append("waits", "test", [started_in("/rare"), created("T1"), gate("plan", title="An old plan")])
+    for name in OLD:
+        steering = SteeringIssued(task_id="T1", steering_id="i", kind="refocus", text="Stop", by="me")
+        await log.append(name, "test", [started(), created("T1"), steering, ENDED])
+    page, seen = log.page, []
+
+    async def counting(request):
+        found = await page(request)
+        seen.extend(each.session_id for each in found.envelopes if each.type == "TASK_CREATED")
+        return found
+
+    monkeypatch.setattr(log, "page", counting)
+    monkeypatch.setattr(index, "SESSIONS_AT_ONCE", 2)
+    monkeypatch.setattr(site, "SESSIONS_IN_A_MENU", 2)
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("path", "shown"),
+    [
+        ("/?limit=1", "An old plan"),
+        ("/health", "old0"),
+        ("/agents", "waits"),
+        ("/queue", "1 waiting"),
+        ("/api/v1/tasks?limit=1", "old7.T1"),
+        ("/api/v1/approvals", "An old plan"),
+        ("/api/v1/sessions?repo=/rare", "waits"),
+        ("/api/v1/sessions?unfinished=true", "waits"),
+    ],
+)
+async def test_a_page_reads_no_finished_session_that_it_does_not_show(folded, http, path, shown):
+    assert shown in (await http.get(path, timeout=60)).raise_for_status().text
+    assert set(folded) <= {"waits", "old6", "old7"}
+
+
+async def test_counts_and_histories_cover_the_sessions_that_are_no_longer_folded(folded, client, http, monkeypatch):
+    monkeypatch.setattr(index, "MAX_FINISHED", 2)
+    await client.sandboxes(api.SandboxQuery(limit=1))
+    folded.clear()
+
+    page = await client.sandboxes(api.SandboxQuery(limit=1))
+    health = (await http.get("/api/v1/health")).json()
+
+    assert (page.total, [each.id for each in page.sandboxes], folded) == (9, ["old7.T1"], [])
+    assert [(each["session_id"], each["result"]) for each in health["interventions"]] == [
+        (name, "unknown") for name in reversed(OLD)
+    ]
+    assert [each.id for each in (await client.sandboxes(api.SandboxQuery(search="old4"))).sandboxes] == ["old4.T1"]
+    assert folded == ["old4"]
+
+
+async def test_sessions_are_listed_by_where_their_repository_is_now(log, http):
+    odd = '/a "b"/ü\\c'
+    for name, root in {"moved": "/before", "longer": "/after-all", "odd": odd}.items():
+        await log.append(name, "test", [started_in(root)])
+    await log.append(
+        "moved", "test", [SessionResumed(worker="w", epoch=2, settings=started().settings, moved_to="/after")]
+    )
+
+    async def listed(repo):
+        reply = (await http.get("/api/v1/sessions", params={"repo": repo})).json()
+        return reply.get("code") or [each["session_id"] for each in reply["sessions"]]
+
+    assert [await listed(repo) for repo in ("/after/", "/before", odd)] == [["moved"], "not_found", ["odd"]]
+    assert 'value="/before"' not in (page := (await http.get("/replay")).text) and 'value="/after"' in page
+
+
+async def test_a_history_of_some_types_keeps_the_events_that_it_was_forked_at(log):
+    await log.append("s1", "test", [started(), created("T1"), gate("plan"), created("T2")])
+    await log.append("s2", "test", [forked("s1", (await log.history("s1"))[2].id), created("T3")])
+    await log.append("s3", "test", [forked("s2", (await log.history("s1"))[0].id), created("T4")])
+
+    assert [each.seq for each in await log.history("s2", types=["TASK_CREATED"])] == [2, 3, 6]
+    assert [each.seq for each in await log.history("s3", types=["TASK_CREATED"])] == [1, 8]
