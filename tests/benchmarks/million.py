@@ -1,7 +1,8 @@
 """A home with a million events: `python -m tests.benchmarks.million [EVENTS]`.
 
 Commands start cold, with no host running, and take turns between the two homes. Each figure of a command or a query is
-a median. It needs 3 GB of disk.
+a median. It needs 3 GB of disk, and some minutes to fill the home. With `$PREPARED`, that is kept for the next run,
+which then leaves out the figures of filling it.
 """
 
 import asyncio
@@ -18,6 +19,7 @@ from statistics import median
 import httpx
 
 from tests.benchmarks.machine import host_of, outlast_host, throwaway_world
+from tests.benchmarks.projects import prepared_folder
 from tests.benchmarks.recording import multiply, record
 from tests.benchmarks.table import print_table
 from tests.support.crew import SILENT
@@ -28,6 +30,7 @@ from wakeline.event_store.sqlite import SqliteDatabase
 
 AUDIT = Path(__file__).parents[2] / "docs" / "audit.md"
 PAGES = ("/", "/sandboxes", "/board", "/agents", "/health", "/timeline", "/replay")
+MILLION = 1_000_000
 SMALL = "with two sessions"
 
 
@@ -80,17 +83,22 @@ async def pages(host):
     return first, max(later)
 
 
+async def filled(home):
+    async with host_of(home) as host:
+        return [*await refill(host, home), *await views(host)]
+
+
 async def hosted(large, small):
     async with host_of(small) as host:
-        few, (first_of_few, later_of_few) = await queries(host), await pages(host)
+        (first_of_few, later_of_few), few = await pages(host), await queries(host)
     async with host_of(large) as host:
-        rows = [*await refill(host, large), *await views(host)]
-        many, (first, later) = await queries(host), await pages(host)
+        (first, later), many = await pages(host), await queries(host)
+        events = await host.log.head()
     spans = [f"{min(times):.0f} to {max(times):.0f} ms" for times in (many, few)]
     return [
-        *rows,
+        ("Stored", f"{events:,} events", "", ""),
         (f"The {len(many)} documented queries", spans[0], f"{spans[1]} {SMALL}", "Under 300 ms"),
-        ("A host's first dashboard page", f"{first:.2f} s", f"{first_of_few:.2f} s {SMALL}", ""),
+        ("A host's first dashboard page", f"{first:.2f} s", f"{first_of_few:.2f} s {SMALL}", "Under 1 s"),
         (f"The slowest of {len(PAGES)} pages after that", f"{later:.2f} s", f"{later_of_few:.2f} s {SMALL}", ""),
     ]
 
@@ -102,12 +110,12 @@ def command(world, *arguments, home):
     return time.perf_counter() - began
 
 
-def first_request(world, home):
+def first_request(world, repo, home):
     """The model refuses it, which stops the session."""
     asked = []
     world.script(lambda _: asked.append(time.perf_counter()) or SILENT)
     began = time.perf_counter()
-    arguments = ("run", "Round the refunds", "--repo", world.repo, "--yes")
+    arguments = ("run", "Round the refunds", "--repo", repo, "--yes")
     result = wait_for(world.spawn(*arguments, env=os.environ | {"WAKELINE_HOME": str(home)}))
     assert asked, result.stderr
     return asked[0] - began
@@ -122,12 +130,15 @@ def compare(name, start, homes, other, *, turns, target=""):
     return name, f"{large:.2f} s, {large / baseline:.2f}x", f"{baseline:.2f} s {other}", target
 
 
-def commands(world, session, small, empty):
-    to_empty = partial(compare, homes=(world.home, empty), other="when empty", target="Within 1.2x")
-    to_small = partial(compare, homes=(world.home, small), other=SMALL, turns=1)
+def commands(world, folder, empty):
+    large, small, session = folder / "home", folder / "small", (folder / "session").read_text()
+    to_empty = partial(compare, homes=(large, empty), other="when empty", target="Within 1.1x")
+    to_small = partial(compare, homes=(large, small), other=SMALL, turns=1)
     return [
-        to_empty("`wakeline sessions`", partial(command, world, "sessions"), turns=5),
-        to_empty("`wakeline run`, to its first model request", partial(first_request, world), turns=3),
+        to_empty("`wakeline sessions`", partial(command, world, "sessions"), turns=3),
+        to_empty(
+            "`wakeline run`, to its first model request", partial(first_request, world, folder / "project"), turns=5
+        ),
         to_small("`wakeline status SESSION`", partial(command, world, "status", session)),
         to_small("`wakeline events SESSION`", partial(command, world, "events", session)),
     ]
@@ -140,20 +151,33 @@ def disk(home):
         yield f"Disk: {name}", f"{size / 1e6:,.0f} MB", "", ""
 
 
-def main(size=1_000_000):
+def fill(world, folder, size):
+    """The recorded sessions name the repository by its path, so it stays where it is."""
+    shutil.rmtree(folder, ignore_errors=True)
+    world.repo = folder / "project"
+    session = record(world)
+    outlast_host(world.home)
+    for name in ("home", "small"):
+        shutil.copytree(world.home, folder / name, ignore=shutil.ignore_patterns("cache"))
+    multiply(folder / "home" / "store", size)
+    rows = asyncio.run(filled(folder / "home"))
+    outlast_host(folder / "home")
+    (folder / "session").write_text(session)
+    return rows
+
+
+def main(size=MILLION):
+    folder = prepared_folder() / ("million" if size == MILLION else f"events-{size}")
     with throwaway_world() as world:
-        session = record(world)
-        outlast_host(world.home)
-        shutil.rmtree(world.home / "cache")
-        small = shutil.copytree(world.home, world.folder / "small")
-        empty = shutil.copytree(world.home, world.folder / "empty", ignore=shutil.ignore_patterns("store"))
-        events, sessions = multiply(world.home / "store", size)
+        filling = [] if (folder / "session").exists() else fill(world, folder, size)
+        large, small = folder / "home", folder / "small"
+        empty = shutil.copytree(small, world.folder / "empty", ignore=shutil.ignore_patterns("store", "cache"))
         try:
-            rows = [*asyncio.run(hosted(world.home, small)), *commands(world, session, small, empty)]
+            rows = [*asyncio.run(hosted(large, small)), *commands(world, folder, empty)]
         finally:
-            for home in (small, empty, world.home):
+            for home in (small, empty, large):
                 outlast_host(home)
-        print_table([("Stored", f"{events:,} events of {sessions:,} sessions", "", ""), *rows, *disk(world.home)])
+        print_table([*rows, *filling, *disk(large)])
 
 
 if __name__ == "__main__":
