@@ -98,6 +98,23 @@ class Log:
                 previous = envelope.seq
         return appended
 
+    async def try_append(
+        self,
+        session_id: str,
+        source: str,
+        events: Sequence[Event],
+        *,
+        expected: Mapping[str, int],
+        first_id: str | None = None,
+    ) -> Appended | None:
+        """None if one of the `expected` streams has moved on. Nothing is then stored: read it, and decide again."""
+        try:
+            return await self.append(session_id, source, events, expected=expected, first_id=first_id)
+        except Refused as refused:
+            if refused.code != "conflict":
+                raise
+            return None
+
     async def import_sessions(self, envelopes: Sequence[Envelope]) -> Appended:
         """Store whole sessions, all or none. The blobs that they name must be stored first."""
         masked = (

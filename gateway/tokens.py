@@ -132,9 +132,7 @@ class TokenRegistry:
         async def attempt() -> None:
             if (event := decide(tokens := await self.current())) is None:
                 return
-            try:
-                await self._log.append(SYSTEM_SESSION, "gateway", [event], expected={STREAM: tokens.version})
-            except Refused as refused:
-                raise TryAgain(refused.detail) if refused.code == "conflict" else refused from None
+            if not await self._log.try_append(SYSTEM_SESSION, "gateway", [event], expected={STREAM: tokens.version}):
+                raise TryAgain("the tokens kept changing while this was being recorded")
 
         await retry(attempt, wait=0, seconds=10)

@@ -117,11 +117,5 @@ class Publisher:
 
     async def _record(self, session_id: str, state: decisions.Publication, event: Event) -> bool:
         """False if someone else has recorded something of this branch meanwhile."""
-        try:
-            expected = {f"{session_id}/{event.stream}": state.version}
-            await self.gateway.log.append(session_id, SOURCE, [event], expected=expected)
-        except Refused as refused:
-            if refused.code != "conflict":
-                raise
-            return False
-        return True
+        expected = {f"{session_id}/{event.stream}": state.version}
+        return await self.gateway.log.try_append(session_id, SOURCE, [event], expected=expected) is not None

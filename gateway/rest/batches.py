@@ -145,12 +145,9 @@ async def _until_stored(attempt: Callable[[], Awaitable[Result]]) -> Result:
 
 
 async def _append(gateway: Gateway, batch: Batch, events: Sequence[Event], first_id: str | None = None) -> int:
-    try:
-        appended = await gateway.log.append(batch.id, SOURCE, events, expected=batch.as_it_is, first_id=first_id)
-    except Refused as refused:
-        if refused.code == "conflict":
-            raise _Changed("conflict", f"{batch.id} kept changing while this was being recorded") from refused
-        raise
+    appended = await gateway.log.try_append(batch.id, SOURCE, events, expected=batch.as_it_is, first_id=first_id)
+    if appended is None:
+        raise _Changed("conflict", f"{batch.id} kept changing while this was being recorded")
     return appended.last_seq
 
 

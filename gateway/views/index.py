@@ -5,7 +5,7 @@ A session is read only when a list shows it, so a page costs the same however ma
 
 import asyncio
 from collections import OrderedDict, defaultdict
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from wakeline.event_store.client import Log
 from wakeline.gateway.views.cached_session import INDEXED_TYPES, CachedSession
 from wakeline.gateway.views.sessions import BEGINNINGS, all_with_liveness
 from wakeline.gateway.views.supervision_history import SupervisionHistory
-from wakeline.gateway.views.task_rows import TaskRow, rows_of
+from wakeline.gateway.views.task_rows import SETTLING, TaskRow, rows_of, settled_rows
 
 MAX_FINISHED = 500
 """As many finished sessions stay folded, beside all that are unfinished. The least recently read are dropped."""
@@ -110,7 +110,14 @@ class SessionIndex:
                     yield row
 
     async def _read_rows(self, session_ids: list[str]) -> dict[str, tuple[TaskRow, ...]]:
-        entries = await self.entries(session_ids) if session_ids else {}
+        unread = [name for name in session_ids if not self.holds(name)]
+        for name, events in (await self._events_of(unread, SETTLING)).items():
+            with suppress(UpgradeNeeded):
+                if (settled := settled_rows(self._begun[name].seq, events)) is not None:
+                    self._final_rows[name] = settled
+        if not (others := [name for name in session_ids if name not in self._final_rows]):
+            return {}
+        entries = await self.entries(others)
         views = await self.with_liveness(entries)
         rows = {name: rows_of(entries[name], view) for name, view in views.items()}
         self._final_rows |= {name: rows[name] for name, view in views.items() if not view.is_unfinished}
@@ -129,12 +136,15 @@ class SessionIndex:
             self._begun_until = until
         return self._begun
 
-    async def _load(self, session_ids: Iterable[str]) -> dict[str, CachedSession]:
+    async def _events_of(self, session_ids: Iterable[str], types: Sequence[str]) -> Mapping[str, list[Envelope]]:
         own: defaultdict[str, list[Envelope]] = defaultdict(list)
-        for envelope in await self.log.read_sessions(session_ids, until=self.position, types=INDEXED_TYPES):
+        for envelope in await self.log.read_sessions(session_ids, until=self.position, types=types):
             own[envelope.session_id].append(envelope)
+        return own
+
+    async def _load(self, session_ids: Iterable[str]) -> dict[str, CachedSession]:
         loaded = {}
-        for name, events in own.items():
+        for name, events in (await self._events_of(session_ids, INDEXED_TYPES)).items():
             with suppress(UpgradeNeeded):
                 if events[0].type in BEGINNINGS:
                     loaded[name] = await self._fold(events)

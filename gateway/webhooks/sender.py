@@ -130,11 +130,7 @@ class Sender:
     async def _record(self, event: WebhookEvent, version: int) -> WebhookEvent | None:
         """None if another process has recorded something since `version`."""
         name = self._webhook.id
-        try:
-            await self._log.append(name, SOURCE, [event], expected={f"{name}/{event.stream}": version})
-        except Refused as refused:
-            if refused.code != "conflict":
-                raise
+        if not await self._log.try_append(name, SOURCE, [event], expected={f"{name}/{event.stream}": version}):
             return None
         if isinstance(event, WebhookFailed | WebhookAbandoned):
             logger.warning("%s: %s: %s", name, event.WIRE, event.error)

@@ -18,7 +18,7 @@ from tests.benchmarks.machine import host_of, outlast_host, throwaway_world
 from tests.benchmarks.table import print_table
 from tests.gateway.story import ENDED, started
 from tests.support.waiting import eventually
-from tests.support.webhooks import PATH, receiving
+from tests.support.webhooks import PATH, SECRET, receiving
 from tests.support.world import wait_for
 from wakeline.gateway.webhooks.sender import serve_webhooks
 from wakeline.gateway.webhooks.settings import Webhook
@@ -104,7 +104,7 @@ async def command(world, feature):
 async def webhooks(log, count):
     """From when that many sessions have ended together until the receiver has heard of each."""
     with receiving() as receiver:
-        async with serve_webhooks(log, [Webhook(url=receiver.url + PATH)]):
+        async with serve_webhooks(log, [Webhook(url=receiver.url + PATH, secret=SECRET)]):
             await asyncio.gather(*(log.append(f"ended{n}", "test", [started(), ENDED]) for n in range(count)))
             return await timed(eventually(lambda: len(receiver.taken) >= count))
 

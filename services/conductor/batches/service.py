@@ -142,11 +142,7 @@ class Runner:
 
     async def _record(self, batch: Batch, events: Sequence[Event]) -> None:
         """If the batch has had another event meanwhile, nothing is stored, and the next step decides again."""
-        try:
-            await self._log.append(batch.id, CONDUCTOR.name, events, expected=batch.as_it_is)
-        except Refused as refused:
-            if refused.code != "conflict":
-                raise
+        await self._log.try_append(batch.id, CONDUCTOR.name, events, expected=batch.as_it_is)
 
     async def _ask(self, start: BatchItemStarted, request: SessionRequest) -> None:
         """After no answer, or a race with another claim, the log shows whether to ask again."""

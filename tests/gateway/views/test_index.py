@@ -2,10 +2,12 @@ import pytest
 
 from tests.gateway.story import ENDED, created, forked, gate, started
 from wakeline.contracts import gateway as api
+from wakeline.contracts.conductor import TaskCompleted, TaskFailed, TaskMoved
 from wakeline.contracts.guardian import SteeringIssued
 from wakeline.contracts.session import SessionResumed
 from wakeline.gateway.dashboard import site
 from wakeline.gateway.views import index
+from wakeline.gateway.views.cache import SessionCache
 
 OLD = [f"old{number}" for number in range(8)]
 
@@ -66,6 +68,23 @@ async def test_counts_and_histories_cover_the_sessions_that_are_no_longer_folded
     ]
     assert [each.id for each in (await client.sandboxes(api.SandboxQuery(search="old4"))).sandboxes] == ["old4.T1"]
     assert folded == ["old4"]
+
+
+async def test_a_finished_session_has_the_same_rows_whether_or_not_it_is_folded(log):
+    done = TaskCompleted(task_id="T1", tree="0" * 40, commit_message=None)
+    failed, moved = TaskFailed(task_id="T2", reason="No"), TaskMoved(task_id="T1", phase="queued")
+    again = created("T1", "Again")
+    await log.append("settled", "test", [started(), created("T1"), created("T2"), again, moved, done, failed, ENDED])
+    await log.append("left", "test", [started(), created("T1"), moved, ENDED])
+    await log.append("synced", "test", [forked("settled", (await log.history("settled"))[-2].id), moved, ENDED])
+    quick, folding = await SessionCache(log).index(), await SessionCache(log).index()
+    await folding.entries(["settled", "left", "synced"])
+
+    rows = [row async for row in quick.task_rows()]
+
+    assert rows == [row async for row in folding.task_rows()]
+    assert [row.phase for row in rows] == ["queued", "failed", "queued", "done", "failed"]
+    assert not quick.holds("settled")
 
 
 async def test_sessions_are_listed_by_where_their_repository_is_now(log, http):
