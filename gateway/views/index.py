@@ -123,7 +123,7 @@ class SessionIndex:
         self._final_rows |= {name: rows[name] for name, view in views.items() if not view.is_unfinished}
         return rows
 
-    async def _all_begun(self) -> Mapping[str, _Begun]:
+    async def _all_begun(self) -> dict[str, _Begun]:
         """Oldest first. The events are not decoded, since there is one for every session."""
         async with self._begun_lock:
             until, types = self.position, (*BEGINNINGS, SessionResumed.WIRE)
