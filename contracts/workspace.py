@@ -13,7 +13,7 @@ from wakeline.contracts.settings import SandboxKind
 
 
 class CopiedRange(Message):
-    """Bytes that the file's previous version has, and the store has not: lines that did not change, or a secret."""
+    """Bytes that the file's previous version has, and the store has not: a part that did not change, or a secret."""
 
     offset: int
     source_offset: int

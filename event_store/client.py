@@ -156,7 +156,9 @@ class Log:
         requests = (ReadEvents(session_ids=group, until=until, types=tuple(types)) for group in groups)
         return sorted([each for request in requests async for each in self.scan(request)], key=lambda each: each.seq)
 
-    async def history(self, session_id: str, *, until: int | None = None, types: Sequence[str] = ()) -> list[Envelope]:
+    async def history(
+        self, session_id: str, *, after: int = 0, until: int | None = None, types: Sequence[str] = ()
+    ) -> list[Envelope]:
         """A session's events, after those that it inherits from its ancestors. Empty for an unknown session.
 
         The last event that it inherits from each is there whatever its type.
@@ -165,9 +167,10 @@ class Log:
         inherited: list[Envelope] = []
         if first and isinstance(fork := first[0].event, SessionForked):
             at = (await self.page(ReadEvents(event_id=fork.at_id, until=until, limit=1))).envelopes
-            inherited = await self.history(fork.parent_id, until=at[0].seq if at else until, types=types)
-            inherited += [each for each in at if not inherited or inherited[-1].seq < each.seq]
-        return inherited + [envelope async for envelope in self.read(session_id=session_id, until=until, types=types)]
+            inherited = await self.history(fork.parent_id, after=after, until=at[0].seq if at else until, types=types)
+            inherited += [each for each in at if each.seq > (inherited[-1].seq if inherited else after)]
+        own = self.read(session_id=session_id, after=after, until=until, types=types)
+        return inherited + [envelope async for envelope in own]
 
     async def follow(self, *, session_id: str | None = None, after: int = 0) -> AsyncGenerator[Envelope]:
         """Every event after `after`, in order and once. The store fills the bus's gaps. Close it with `aclosing`."""

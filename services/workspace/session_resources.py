@@ -22,7 +22,7 @@ from wakeline.services.workspace.sandboxes.factory import open_provider
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox
 from wakeline.services.workspace.snapshots.bases import store_bases
 from wakeline.services.workspace.snapshots.clone_setup import prepare_clone, refuse_to_run_with
-from wakeline.services.workspace.snapshots.storage import restore_tree
+from wakeline.services.workspace.snapshots.restoring import restore_tree
 from wakeline.services.workspace.workspace import Workspace
 
 

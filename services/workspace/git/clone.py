@@ -141,6 +141,10 @@ class Clone:
     def has(self, tree: str) -> bool:
         return self.git.resolve(f"{tree}^{{tree}}") is not None
 
+    def is_known_whole(self, tree: str) -> bool:
+        """What `has_all_files` can say without asking git, so it does not block."""
+        return tree in self._complete
+
     def has_all_files(self, tree: str) -> bool:
         if tree not in self._complete and self.git.has_files_of(tree, besides=self._base_trees):
             self._complete.add(tree)

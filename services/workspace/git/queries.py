@@ -15,6 +15,7 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.git import Git, printable
 from wakeline.services.kit.paths import upwards
 from wakeline.services.workspace.git.clone import LINK, REGULAR, Clone, Entry
+from wakeline.services.workspace.snapshots.long_lines import with_short_lines
 
 MAX_TEXT_CHARS = 200_000
 MAX_TEXT_BYTES = 800_000
@@ -26,7 +27,7 @@ _STATUSES: dict[bytes, Literal["added", "deleted"]] = {b"A": "added", b"D": "del
 
 
 def diff(clone: Clone, before: str, after: str, secrets: Secrets | None) -> list[tuple[FileDiff, str]]:
-    """Each changed file, with its patch. With no `secrets`, nothing is masked."""
+    """Each changed file, with its patch. With no `secrets`, nothing is masked and no line is shortened."""
     if not (report := clone.diff(before, after)):
         return []
     summary, _, patch = report.partition(b"\0\0")
@@ -34,7 +35,8 @@ def diff(clone: Clone, before: str, after: str, secrets: Secrets | None) -> list
     count = len(records) // 3
     files = map(_file_diff, records[: 2 * count : 2], records[2 * count :])
     patches = split_by_file(patch.decode(errors="replace"))
-    return [(file, secrets.mask(text) if secrets else text) for file, text in zip(files, patches, strict=True)]
+    shown = [with_short_lines(secrets.mask(text)) for text in patches] if secrets else patches
+    return list(zip(files, shown, strict=True))
 
 
 def binary_patch(clone: Clone, before: str, after: str) -> bytes:

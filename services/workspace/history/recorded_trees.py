@@ -5,7 +5,17 @@ from pathlib import Path
 from typing import Self
 
 from wakeline.contracts import record
-from wakeline.contracts.agent import AgentEvent, AgentStarted
+from wakeline.contracts.agent import (
+    AgentEvent,
+    AgentMessage,
+    AgentStarted,
+    FileEdited,
+    ModelReplied,
+    ModelRequested,
+    Thinking,
+    ToolUse,
+)
+from wakeline.contracts.envelope import EVENTS
 from wakeline.contracts.model.session import Session
 from wakeline.contracts.model.task import Task
 from wakeline.contracts.workspace import CheckEvent
@@ -17,7 +27,10 @@ from wakeline.services.workspace.git.clone import Clone, Entry
 from wakeline.services.workspace.git.relocation import named_root, usable_root
 from wakeline.services.workspace.snapshots.bases import store_bases
 from wakeline.services.workspace.snapshots.clone_setup import Gap, prepare_clone
-from wakeline.services.workspace.snapshots.storage import restore_tree
+from wakeline.services.workspace.snapshots.restoring import restore_tree
+
+_NOT_ABOUT_TREES = (ModelRequested, ModelReplied, Thinking, AgentMessage, ToolUse, FileEdited)
+_OUTLINE = tuple(wire for wire, kind in EVENTS.items() if kind not in _NOT_ABOUT_TREES)
 
 
 class RecordedTrees:
@@ -47,8 +60,11 @@ class RecordedTrees:
         at: int | None = None,
         needs_checkout: bool = False,
     ) -> Self:
-        """Read a session up to the event `at`. `repo` is its moved checkout, and `verb` is for `record.opening`."""
-        history = record.existing(await log.history(session_id), session_id)
+        """Read a session up to the event `at`. `repo` is its moved checkout, and `verb` is for `record.opening`.
+
+        Its `history` has each step's result, and may lack the step's other events.
+        """
+        history = await _outline(log, session_id, at)
         record.opening(history, verb)
         earlier = record.through(history, record.event_at(history, at).seq) if at else history
         root = await (usable_root(log, cache, history, repo) if needs_checkout else named_root(history, repo))
@@ -92,6 +108,15 @@ class RecordedTrees:
         if workspace := self.session.workspaces.get(name or (task.workspace_id if task else "")):
             return workspace.requested or workspace.tree, f"the workspace of {task_id or 'the planner'}"
         return self.session.head, "the merged work"
+
+
+async def _outline(log: Log, session_id: str, at: int | None) -> record.History:
+    """The events that say what the trees were, with the event `at` and the last one, whatever their types."""
+    found = list(record.existing(await log.history(session_id, types=_OUTLINE), session_id))
+    for until in {at, None}:
+        after = max((each.seq for each in found if until is None or each.seq <= until), default=0)
+        found += await log.history(session_id, after=after, until=until)
+    return sorted(found, key=lambda each: each.seq)
 
 
 def change_of(session: Session, task: Task) -> tuple[str, str]:

@@ -87,7 +87,7 @@ class RecordedSandboxes:
     ) -> bisection.Bisection:
         """Find the step that broke `command`. Each trial runs on a clean copy, and is reported to `on_run`."""
         trees = await self._read(session_id, "bisected")
-        history, lineage = trees.history, Lineage(trees.history)
+        lineage = Lineage(trees.history)
         record.require("task", task_id, list(trees.session.tasks))
         await trees.restore()
         async with self._workspace(trees) as (environments, workspace):
@@ -101,7 +101,7 @@ class RecordedSandboxes:
             found = await bisection.bisect(lineage, run, task_id=task_id, every=every)
         if found.version is None or found.outcome != "found":
             return found
-        step = step_of(history, found.version.made_by)
+        step = step_of(await self.log.history(session_id), found.version.made_by)
         return replace(found, step=step, is_rolled_back=found.version in lineage.rolled_back)
 
     async def _read(self, session_id: str, verb: str, at: int | None = None) -> RecordedTrees:

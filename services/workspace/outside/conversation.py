@@ -13,7 +13,8 @@ from wakeline.event_store.client import Log
 from wakeline.services.workspace.outside.versions import FileMask, difference
 from wakeline.services.workspace.sandboxes.defaults import is_within
 from wakeline.services.workspace.sandboxes.sandbox import Declined, Sandbox
-from wakeline.services.workspace.snapshots.storage import apply_delta, store_blobs
+from wakeline.services.workspace.snapshots.deltas import Patched
+from wakeline.services.workspace.snapshots.storage import store_blobs
 
 MAX_FILES = 200
 MAX_BYTES = 50 * 10**6
@@ -47,12 +48,13 @@ async def stored_files(log: Log, stores: Sequence[ConversationStored]) -> Files:
         return {}
     files, room = Files(), MAX_BYTES
     for path, versions in changes.items():
-        content = b""
+        patched = Patched()
         try:
             for file in versions:
-                content = apply_delta(await log.get(file.content), file.borrowed, content)
+                patched.apply(await log.get(file.content), file.borrowed)
         except Refused:
             return {}
+        content = bytes(patched)
         if (room := room - len(content)) < 0 or zlib.crc32(content) != versions[-1].checksum:
             return {}
         files[path] = Version(content, versions[-1].is_database)

@@ -1,15 +1,12 @@
 """Masks a version of a conversation's file, and says what is new in it."""
 
 import json
-import re
 from collections.abc import Callable
 from typing import Any
 
-from wakeline.contracts.workspace import CopiedRange
 from wakeline.event_store.secrets import Secrets, each_text
-from wakeline.services.workspace.snapshots.storage import Delta
+from wakeline.services.workspace.snapshots.deltas import Delta, shared_ranges
 
-MIN_BORROWED_BYTES = 200
 MAX_RANGES = 20
 OVERLAP_CHARS = 20_000
 """How much old text is searched again with the new, since a private key spans many lines."""
@@ -17,7 +14,6 @@ _SIGNED = ("signature", "thinking", "encrypted_content", "thoughtSignature")
 """A provider refuses these if they, or the reply that they sign, differ at all. Only known secrets are masked in them,
 since no model has seen a secret.
 """
-_PIECE_END = re.compile(rb"(?<=\n)|(?<=\},)")
 
 
 class FileMask:
@@ -106,21 +102,6 @@ class FileMask:
 
 
 def difference(content: bytes, previous: bytes) -> Delta:
-    """Borrows the runs of lines, or of JSON objects, that the previous version has anywhere."""
-    if len(previous) >= MIN_BORROWED_BYTES and content.startswith(previous):
-        return Delta(content[len(previous) :], (CopiedRange(offset=0, source_offset=0, length=len(previous)),))
-    places, offset = dict[bytes, int](), 0
-    for piece in _PIECE_END.split(previous):
-        places.setdefault(piece, offset)
-        offset += len(piece)
-    runs, offset = list[list[int]](), 0
-    for piece in _PIECE_END.split(content):
-        start, source, length = runs[-1] if runs else (-1, 0, 0)
-        if start + length == offset and previous.startswith(piece, source + length):
-            runs[-1][2] += len(piece)
-        elif piece in places:
-            runs.append([offset, places[piece], len(piece)])
-        offset += len(piece)
-    longest = sorted((run for run in runs if run[2] >= MIN_BORROWED_BYTES), key=lambda run: -run[2])[:MAX_RANGES]
-    borrowed = [CopiedRange(offset=at, source_offset=source, length=length) for at, source, length in sorted(longest)]
-    return Delta.of(content, borrowed)
+    """Its ranges go into an event, so only the longest are borrowed."""
+    longest = sorted(shared_ranges(content, previous), key=lambda span: -span.length)[:MAX_RANGES]
+    return Delta.of(content, sorted(longest, key=lambda span: span.offset))

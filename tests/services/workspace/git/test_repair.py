@@ -5,7 +5,8 @@ from tests.support.repositories import git, make_repository
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone, File
 from wakeline.services.workspace.snapshots.clone_setup import prepare_clone
-from wakeline.services.workspace.snapshots.storage import record_tree, restore_tree
+from wakeline.services.workspace.snapshots.restoring import restore_tree
+from wakeline.services.workspace.snapshots.storage import record_tree
 
 
 def truncate(path):

@@ -9,7 +9,7 @@ from wakeline.contracts.references import blobs_of
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.outside import conversation
 from wakeline.services.workspace.outside.versions import FileMask, difference
-from wakeline.services.workspace.snapshots.storage import apply_delta
+from wakeline.services.workspace.snapshots.deltas import Patched
 
 KNOWN, TOKEN, KEY_LINE = 'a "quoted" é ' + jumble(1, 20), github_token(), key_lines()[3]
 SECRETS = [KNOWN, TOKEN, armoured(key_lines())]
@@ -80,7 +80,8 @@ def test_what_is_half_written_or_binary_is_not_stored(path, content, stored):
 def test_a_version_stores_only_what_is_new(write):
     before, after = write(29).encode(), write(30).encode()
     delta = difference(after, before)
-    assert apply_delta(delta.own, delta.borrowed, before) == after and len(delta.own) < 1100
+    (patched := Patched(before)).apply(delta.own, delta.borrowed)
+    assert bytes(patched) == after and len(delta.own) < len(after) / 8
 
 
 @pytest.mark.parametrize(

@@ -20,14 +20,13 @@ from wakeline.event_store.downloads import download
 from wakeline.gateway.exchange import bases as archived
 from wakeline.launcher.hosting.hosted import serve_history
 from wakeline.services.workspace.git.checkout import inspect_repository
-from wakeline.services.workspace.git.clone import Clone, File
+from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.git.uncommitted import pack_up
 from wakeline.services.workspace.history import old_bases
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees
 from wakeline.services.workspace.history.service import answer
 from wakeline.services.workspace.snapshots import bases
 from wakeline.services.workspace.snapshots.clone_setup import prepare_clone, refuse_to_run_with
-from wakeline.services.workspace.snapshots.storage import record_tree, restore_tree
 
 LARGE = bytes(range(256)) * (CHUNK_BYTES // 100)
 
@@ -154,24 +153,6 @@ async def test_a_purge_costs_only_its_file_and_is_not_undone_by_a_later_session(
     gathered, notes = await archived.gather(log, [*history, *await start(log, clean, "later")], 10**6)
     assert list(gathered.listings) == [clean.base_commit] and "a secret was purged" in notes[0]
     assert gathered.blobs[dict(archived.files(gathered))["key"]] == b"none"
-
-
-async def test_the_steps_after_a_purged_secret_left_the_files_are_restored(log, tmp_path):
-    repository = inspect_repository(make_repository(tmp_path / "repo", {"a": "a"}), None)
-    await prepare_clone(log, clone := Clone(tmp_path, repository))
-    trees, snapshots, lines = [repository.base_tree], {}, b"a line\n" * 200
-    for path, middle in (("f", b"swordfish-1234\n"), ("g", b""), ("f", b"none\n")):
-        snapshot, _ = await record_tree(log, clone, trees[-1], [File(path, "100644", lines + middle + lines)])
-        trees.append(snapshot.tree)
-        snapshots[snapshot.tree] = snapshot
-    await log.ask(Purge(secret="swordfish-1234", by="me"))
-    await prepare_clone(log, clone := Clone(tmp_path / "cache", repository))
-
-    await restore_tree(log, clone, snapshots, trees[3])
-
-    assert clone.read_path(trees[3], "f") == lines + b"none\n" + lines
-    with pytest.raises(Refused, match="a secret was purged from f,"):
-        await restore_tree(log, clone, snapshots, trees[2])
 
 
 async def test_what_is_too_large_is_named_and_the_rest_is_kept(log, tmp_path, monkeypatch):

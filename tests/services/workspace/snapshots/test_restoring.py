@@ -1,0 +1,109 @@
+import json
+
+import pytest
+
+from tests.support.repositories import make_repository
+from wakeline.contracts.base import Refused
+from wakeline.contracts.integrity import Purge
+from wakeline.contracts.workspace import ChangeList, CopiedRange, FileChange, Snapshot
+from wakeline.services.kit.git import Git
+from wakeline.services.workspace.git.checkout import inspect_repository
+from wakeline.services.workspace.git.clone import DELETED, Clone, File
+from wakeline.services.workspace.snapshots.clone_setup import prepare_clone
+from wakeline.services.workspace.snapshots.restoring import restore_tree
+from wakeline.services.workspace.snapshots.storage import record_tree
+
+ONE_LINE = json.dumps({f"key {number}": f"value {number}" for number in range(3000)}).encode()
+LINES = b"a line\n" * 200
+
+
+class Steps:
+    def __init__(self, log, clone):
+        self.log, self.clone, self.trees, self.snapshots = log, clone, [clone.repository.base_tree], {}
+
+    async def write(self, path, content):
+        file = File(path, DELETED) if content is None else File(path, "100644", content)
+        self.add((await record_tree(self.log, self.clone, self.trees[-1], [file]))[0])
+
+    def add(self, snapshot):
+        self.trees.append(snapshot.tree)
+        self.snapshots[snapshot.tree] = snapshot
+
+    async def lose_cache(self):
+        self.clone = Clone(self.clone.cache / "anew", self.clone.repository)
+        await prepare_clone(self.log, self.clone)
+
+    async def restored(self, step, path):
+        await restore_tree(self.log, self.clone, self.snapshots, self.trees[step])
+        return self.clone.read_path(self.trees[step], path)
+
+
+@pytest.fixture
+async def steps(log, tmp_path):
+    repository = inspect_repository(make_repository(tmp_path / "repo", {"data": ONE_LINE, "folder/a": "a"}), None)
+    await prepare_clone(log, clone := Clone(tmp_path, repository))
+    return Steps(log, clone)
+
+
+async def test_many_steps_are_restored_with_few_requests_and_processes(steps, monkeypatch):
+    contents, calls = [ONE_LINE], []
+    for number in range(80):
+        contents.append(contents[-1].replace(b'"value %d"' % (number * 37), b"null"))
+        await steps.write("data", contents[-1])
+    await steps.lose_cache()
+    for owner, name in ((Git, "run"), (steps.log, "ask")):
+        real = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *args, real=real, **more: calls.append(1) or real(*args, **more))
+
+    assert await steps.restored(70, "data") == contents[70]
+    assert len(calls) < 10
+    assert [await steps.restored(step, "data") for step in (80, 3)] == [contents[80], contents[3]]
+
+
+async def test_a_file_can_take_a_folders_place_and_go_again(steps):
+    for path, content in (("folder/b", b"b"), ("folder", b"a file"), ("folder", None), ("other", b"c")):
+        await steps.write(path, content)
+    await steps.lose_cache()
+
+    assert [await steps.restored(4, path) for path in ("folder/b", "other")] == [b"", b"c"]
+
+
+async def test_a_snapshot_that_makes_another_tree_is_named(steps):
+    for path in "abc":
+        await steps.write(path, b"text")
+    steps.snapshots[steps.trees[2]] = steps.snapshots[steps.trees[2]].model_copy(
+        update={"changes": steps.snapshots[steps.trees[1]].changes}
+    )
+    await steps.lose_cache()
+
+    with pytest.raises(Refused, match=f"snapshot of tree {steps.trees[2][:12]} makes another tree"):
+        await steps.restored(3, "c")
+
+
+async def test_the_steps_after_a_purged_secret_left_a_long_line_are_restored(steps):
+    secret = "swordfish-1234"
+    leaked = ONE_LINE.replace(b'"value 1000"', b'"%s"' % secret.encode()).replace(b'"value 2000"', b"2")
+    edited = leaked.replace(b'"value 5"', b"5").replace(b'"value 2999"', b"9")
+    clean = edited.replace(secret.encode(), b"none").replace(b'"value 2500"', b"25")
+    for path, content in (("data", leaked), ("other", b""), ("data", edited), ("data", clean)):
+        await steps.write(path, content)
+    assert (await steps.log.ask(Purge(secret=secret, by="me"))).blobs == 1
+    await steps.lose_cache()
+
+    assert await steps.restored(4, "data") == clean
+    with pytest.raises(Refused, match="a secret was purged from data,"):
+        await steps.restored(3, "data")
+
+
+async def test_a_delta_of_0_1_0_is_restored_after_a_purge(steps):
+    await steps.write("f", LINES + b"swordfish-1234\n" + LINES)
+    ends = ((0, 0), (len(LINES) + 5, len(LINES) + 15))
+    borrowed = tuple(CopiedRange(offset=at, source_offset=source, length=len(LINES)) for at, source in ends)
+    change = FileChange(path="f", mode="100644", content=await steps.log.put(b"none\n"), borrowed=borrowed)
+    listed = await steps.log.put(ChangeList(changes=(change,)).model_dump_json().encode())
+    tree = steps.clone.write_tree(steps.trees[1], [File("f", "100644", clean := LINES + b"none\n" + LINES)])
+    steps.add(Snapshot(parent=steps.trees[1], tree=tree, changes=listed))
+    await steps.log.ask(Purge(secret="swordfish-1234", by="me"))
+    await steps.lose_cache()
+
+    assert await steps.restored(2, "f") == clean
