@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-ALL = ("steps", "trees", "start", "bases", "crew", "appends", "bus", "feed", "reads", "million", "features")
+ALL = ("steps", "trees", "start", "bases", "crew", "storage", "appends", "bus", "feed", "reads", "million", "features")
 
 if unknown := set(names := sys.argv[1:] or ALL) - set(ALL):
     sys.exit(f"there is no benchmark {unknown.pop()}; there are {', '.join(ALL)}")
