@@ -4,11 +4,15 @@ import json
 import re
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, get_args, get_type_hints
+from types import NoneType
+from typing import get_args, get_type_hints
 
 from wakeline.contracts.base import Digest, Message, UnknownEvent
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.workspace import Snapshot
+
+_PLAIN = (str, int, float, NoneType)
+"""Ruled out first, since `isinstance` is slow for a model and `verify` asks it of every field in the log."""
 
 
 def blobs_of(message: Message) -> Iterator[str]:
@@ -30,13 +34,19 @@ def digests_in(envelope: Envelope) -> list[str]:
     return re.findall(r'"([0-9a-f]{64})"', json.dumps(envelope.data))
 
 
-def _parts(value: Any) -> Iterator[Message]:
-    if isinstance(value, Message):
-        yield value
-        value = tuple(getattr(value, name) for name in type(value).model_fields)
-    if isinstance(value, tuple):
-        for item in value:
-            yield from _parts(item)
+def _parts(message: Message) -> Iterator[Message]:
+    yield message
+    values = [getattr(message, name) for name in _field_names(type(message))]
+    for value in values:
+        if isinstance(value, tuple):
+            values += value
+        elif not isinstance(value, _PLAIN) and isinstance(value, Message):
+            yield from _parts(value)
+
+
+@cache
+def _field_names(kind: type[Message]) -> tuple[str, ...]:
+    return tuple(kind.model_fields)
 
 
 @cache

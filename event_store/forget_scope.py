@@ -38,10 +38,14 @@ TYPES = tuple(
 class Scope:
     summary: Forgetting
     """Every event of its `sessions` is erased."""
-    erased: Sequence[int]
+    erased: frozenset[int]
     """The `seq`s of other events to erase: what people did to the memories that go."""
     rewritten: Mapping[int, Event]
     """By `seq`, queues' events without their content. Budgets and the watcher of GitHub still need the rest."""
+
+    def leaves(self, envelope: Envelope) -> bool:
+        is_changed = envelope.seq in self.erased or envelope.seq in self.rewritten
+        return not is_changed and envelope.session_id not in self.summary.sessions
 
 
 def scope_of(history: Sequence[Envelope], request: Forget, head: int) -> Scope:
@@ -66,7 +70,7 @@ def scope_of(history: Sequence[Envelope], request: Forget, head: int) -> Scope:
         if isinstance(event := each.event, BatchItemAdded | BatchItemStopped)
         and (each.session_id, event.item_id) in items
     }
-    return Scope(summary, learnt.erased, rewritten)
+    return Scope(summary, frozenset(learnt.erased), rewritten)
 
 
 def _goal(event: SessionStarted | SessionForked | RunImported | EvalOpened) -> str:

@@ -6,9 +6,9 @@ a fold skips it: no reader meets a known type with its content gone. The store r
 
 from collections.abc import Iterator
 
-from wakeline.contracts.base import Refused, UpgradeNeeded
+from wakeline.contracts.base import Refused
 from wakeline.contracts.batches import BatchItemAdded
-from wakeline.contracts.envelope import EVENTS, Envelope
+from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.evaluation import EvalOpened
 from wakeline.contracts.integrity import (
     SYSTEM_SESSION,
@@ -44,15 +44,16 @@ def forget(log: Transaction, request: Forget) -> Forgetting:
     scope = _scope(log, request)
     if scope.summary.is_empty:
         return scope.summary
-    require_sound(log)
+    needed = require_sound(log, scope.leaves)
     payloads = dict(_erase_others(log, scope))
     for session_id in scope.summary.sessions:
         payloads |= _erase_session(log, session_id, request)
     erasures = log.blobs.put(Erasures(payloads=payloads, blobs={}).model_dump_json().encode())
     event = ContentForgotten(by=request.by, reason=request.reason, events=len(payloads), erasures=erasures)
     seq = record_event(log, SYSTEM_SESSION, event)
+    rewritten = (record for each in (*scope.rewritten, seq) for record in log.matching(after=each - 1, until=each))
     # Not only the blobs that the sessions named: diffs and lists of files are stored for reading, under no event.
-    log.blobs.keep_only(require_sound(log) | set(_mentioned_digests(log)))
+    log.blobs.keep_only(needed.union(*(digests_in(record.envelope) for record in rewritten)))
     return scope.summary.model_copy(update={"seq": seq})
 
 
@@ -85,14 +86,6 @@ def _erase_others(log: Transaction, scope: Scope) -> Iterator[tuple[str, str]]:
 def _erase(log: Transaction, record: Record) -> str:
     left = EventForgotten(was=record.envelope.type, was_version=record.envelope.version)
     return overwrite(log, record, type=left.WIRE, version=left.VERSION, data=left.model_dump())
-
-
-def _mentioned_digests(log: Transaction) -> Iterator[str]:
-    """A blob is never deleted on a guess, so any value that looks like its digest keeps it."""
-    for record in log.records():
-        if (envelope := record.envelope).type not in EVENTS or envelope.is_newer_version:
-            raise UpgradeNeeded(envelope.type, envelope.version)
-        yield from digests_in(envelope)
 
 
 def unfinished(log: Transaction) -> list[tuple[Envelope, list[int]]]:

@@ -6,10 +6,11 @@
 
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from wakeline.contracts.base import Event, Refused, digest_of
+from wakeline.contracts.base import Event, Refused, UpgradeNeeded, digest_of
 from wakeline.contracts.bases import BaseListing, ObjectPage, listing_names
 from wakeline.contracts.envelope import EVENTS, Envelope
 from wakeline.contracts.integrity import (
@@ -28,7 +29,7 @@ from wakeline.contracts.integrity import (
     Verification,
 )
 from wakeline.contracts.memory import MemoryEvent
-from wakeline.contracts.references import blobs_of, change_lists_of
+from wakeline.contracts.references import blobs_of, change_lists_of, digests_in
 from wakeline.contracts.session import BaseMoved, SessionStarted
 from wakeline.contracts.store import Append
 from wakeline.contracts.workspace import ChangeList
@@ -51,30 +52,38 @@ def verify(log: Transaction, anchor: Anchor | None) -> Verification:
     fault = check.run()
     return Verification(
         events=check.seq,
-        blobs=len(check.verified_blobs),
+        blobs=len(check.blobs.verified),
         purged_events=len(check.erasures.payloads),
         anchor=Anchor(seq=check.seq, chain=check.chain) if check.seq else None,
         fault=fault,
     )
 
 
-def require_sound(log: Transaction) -> set[str]:
-    """Gives the blobs that the log needs. An erasure vouches for what it leaves, so it could hide an alteration."""
-    check = _ChainCheck(log, None)
+def require_sound(log: Transaction, stays: Callable[[Envelope], bool] = lambda _: False) -> set[str]:
+    """An erasure vouches for what it leaves, so it could hide an alteration.
+
+    Gives the blobs that the events which stay may need, so that one pass over the log serves both ends.
+    """
+    check = _ChainCheck(log, None, stays)
     if fault := check.run():
         raise Refused("damaged", f"event {fault.seq} {fault.problem}, so nothing was erased")
-    return check.verified_blobs
+    return check.staying.verified | check.mentioned
 
 
 class _ChainCheck:
-    def __init__(self, log: Transaction, anchor: Anchor | None) -> None:
+    def __init__(
+        self, log: Transaction, anchor: Anchor | None, stays: Callable[[Envelope], bool] = lambda _: False
+    ) -> None:
         self.log = log
         self.anchor = anchor
+        self.stays = stays
         self.erasures = _erasures(log)
         self.forgotten = log.sessions_with(SessionForgotten.WIRE)
         self.seq, self.chain = 0, GENESIS
         self.last_in_session: dict[str, int] = {}
-        self.verified_blobs: set[str] = set()
+        self.blobs, self.staying = _BlobCheck(log, self.erasures), _BlobCheck(log, self.erasures)
+        self.mentioned: set[str] = set()
+        """A blob is never deleted on a guess, so any value that looks like its digest keeps it."""
 
     def run(self) -> Fault | None:
         try:
@@ -97,8 +106,13 @@ class _ChainCheck:
         self._check_record(row, record)
         if self.anchor and self.anchor.seq == row.seq and self.anchor.chain != record.chain:
             raise _Broken("does not match the anchor: it, or an event before it, was rewritten")
-        if not envelope.is_newer_version:
-            self._check_blobs(envelope)
+        if self.stays(envelope):
+            if envelope.type not in EVENTS or envelope.is_newer_version:
+                raise UpgradeNeeded(envelope.type, envelope.version)
+            self.staying.check(envelope)
+            self.mentioned.update(digests_in(envelope))
+        elif not envelope.is_newer_version:
+            self.blobs.check(envelope)
         self.seq, self.chain = row.seq, record.chain
         self.last_in_session[envelope.session_id] = row.seq
 
@@ -126,7 +140,14 @@ class _ChainCheck:
             raise _Broken("was erased, and no `forget` records that")
         return envelope.model_copy(update={"type": was, "version": version})
 
-    def _check_blobs(self, envelope: Envelope) -> None:
+
+class _BlobCheck:
+    def __init__(self, log: Transaction, erasures: Erasures) -> None:
+        self.log = log
+        self.erasures = erasures
+        self.verified: set[str] = set()
+
+    def check(self, envelope: Envelope) -> None:
         try:
             for digest in blobs_of(envelope.event):
                 self._check_blob(digest)
@@ -142,10 +163,10 @@ class _ChainCheck:
             raise _Broken("is not valid") from error
 
     def _check_base(self, root: str) -> None:
-        for digest in set(self.log.blobs.named(listing_names(root)).values()) - self.verified_blobs:
+        for digest in set(self.log.blobs.named(listing_names(root)).values()) - self.verified:
             self._check_blob(digest)
             listing = BaseListing.model_validate_json(self.log.blobs.get(digest))
-            for page in set(listing.pages) - self.verified_blobs:
+            for page in set(listing.pages) - self.verified:
                 self._check_blob(page)
                 for content in blobs_of(ObjectPage.model_validate_json(self.log.blobs.get(page))):
                     self._check_blob(content)
@@ -153,7 +174,7 @@ class _ChainCheck:
                 self._check_base(commit)
 
     def _check_blob(self, digest: str) -> None:
-        if digest in self.verified_blobs:
+        if digest in self.verified:
             return
         expected = digest
         for _ in self.erasures.blobs:
@@ -161,7 +182,7 @@ class _ChainCheck:
         if self.log.blobs.stand_in(digest) not in (None, expected):
             raise Refused("damaged", f"blob {digest[:12]} was replaced, and no purge records that")
         self.log.blobs.get(digest)
-        self.verified_blobs.add(digest)
+        self.verified.add(digest)
 
 
 def _erasures(log: Transaction) -> Erasures:

@@ -10,6 +10,7 @@ from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.envelope import Envelope
 
 GENESIS = "0" * 64
+_CANONICAL = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _UNREADABLE = (zlib.error, ValueError, TypeError)
 ZLIB_DICTIONARY = (
     b'"type":"agent.message","type":"agent.thinking","source":"conductor","source":"planner","source":"reviewer",'
@@ -45,7 +46,7 @@ def decompress(stored: bytes) -> bytes:
 
 
 def canonical(value: Any) -> bytes:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+    return _CANONICAL.encode(value).encode()
 
 
 @dataclass(frozen=True)

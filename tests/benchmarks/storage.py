@@ -13,10 +13,12 @@ from tests.benchmarks.table import print_table
 from tests.support.crew import Crew, bash, finish
 from tests.support.folding import started
 from wakeline.contracts.conductor import WorkspaceRequested
+from wakeline.contracts.history import ReadFilesAtEvent
 from wakeline.contracts.session import SessionSuspended
 from wakeline.contracts.workspace import SandboxSpawned
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone, File
+from wakeline.services.workspace.history.service import answer
 from wakeline.services.workspace.snapshots.storage import draft_tree, store_blobs
 
 EDITS, STEPS, AT_ONCE = 5, 3000, 20
@@ -38,7 +40,8 @@ def after_edits(count):
     edits = [bash(f'sed -i \'s/"id": {n}0000,/"id": {n}0001,/\' data.json') for n in range(1, count + 1)]
     with throwaway_world() as world:
         world.project({"data.json": one_line()})
-        world.run(Crew({"t1": [bash("echo A note > NOTES"), *edits, finish()]}), "--test", "true")
+        result = world.run(Crew({"t1": [bash("echo A note > NOTES"), *edits, finish()]}), "--test", "true")
+        assert result.final["branch"], result.stderr
         outlast_host(world.home)
         return stored(world.home)
 
@@ -53,7 +56,7 @@ def many_files(number):
 
 
 async def record_steps(log, world, file_at):
-    """A session whose steps are made up, and whose snapshots are real. Gives its last step's `seq`."""
+    """A session whose steps are made up, and whose snapshots are real. Gives the `seq` of its last result."""
     repository = inspect_repository(world.project(), None)
     (clone := Clone(world.folder / "recording", repository)).prepare()
     place = {"workspace_id": "T1", "tree": (tree := repository.base_tree)}
@@ -71,7 +74,7 @@ async def record_steps(log, world, file_at):
         await store_blobs(log, blobs)
         last = (await log.append(SESSION, "test", events)).last_seq
     await log.append(SESSION, "test", [SessionSuspended(cause="pause", reason="Paused.")])
-    return last
+    return last - 1
 
 
 def seconds_of(world, *arguments):
@@ -85,23 +88,19 @@ async def long_session(world, name, file_at):
     async with host_of(world.home) as host:
         last = await record_steps(host.log, world, file_at)
         await host.until_relayed()
+        size = f"{stored(world.home) / STEPS / 1000:.1f} KB stored a step"
+        began = time.monotonic()
+        await answer(host.log, world.folder / "empty", ReadFilesAtEvent(session_id=SESSION, at=last, as_archive=True))
+        rows = [(f"Restoring after {STEPS:,} steps on {name}", f"{time.monotonic() - began:.2f} s; {size}", "", "1 s")]
         first = seconds_of(world, "checkout", SESSION, "--at", 3, world.folder / "first")
         shutil.rmtree(world.home / "cache/clones")
-        seconds = seconds_of(world, "checkout", SESSION, "--at", last - 1, world.folder / "last")
+        seconds = seconds_of(world, "checkout", SESSION, "--at", last, world.folder / "last")
         file = file_at(STEPS - 1)
         assert (world.folder / "last" / file.path).read_bytes() == file.content
-        size = f"{stored(world.home) / STEPS / 1000:.1f} KB stored a step"
-        rows = [
-            (
-                f"`checkout` after {STEPS:,} steps on {name}",
-                f"{seconds:.2f} s; {size}",
-                f"Before any step: {first:.2f} s",
-                "1 s",
-            )
-        ]
+        rows.append(("The same as a `checkout` command", f"{seconds:.2f} s", f"Before any step: {first:.2f} s", ""))
         if file_at is many_files:
             checking, forgetting = (seconds_of(world, *each) for each in (["verify"], ["forget", SESSION, "--yes"]))
-            rows.append((f"`forget` of {last:,} events", f"{forgetting:.1f} s", f"`verify`: {checking:.1f} s", "None"))
+            rows.append((f"`forget` of {5 * STEPS:,} events", f"{forgetting:.1f} s", f"`verify`: {checking:.1f} s", ""))
         return rows
 
 

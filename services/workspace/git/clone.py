@@ -16,12 +16,14 @@ from wakeline.services.kit.paths import is_large
 from wakeline.services.workspace.folders import lock_file
 from wakeline.services.workspace.git import repair, transfer
 from wakeline.services.workspace.git.listings import DELETED, LINK, REGULAR, SUBMODULE, Entry, Listings
-from wakeline.services.workspace.git.objects import Item, Objects, id_of
+from wakeline.services.workspace.git.objects import Item, Objects, id_of, pack_of
 from wakeline.services.workspace.git.packs import object_format
 from wakeline.services.workspace.git.running_git import RunningGit
 
 __all__ = ["DELETED", "LINK", "REGULAR", "SUBMODULE", "Entry"]
 
+MAX_LOOSE_BLOBS = 200
+"""More than these are quicker to write as a pack."""
 RAW_BYTES = "* -text -eol -filter -ident -working-tree-encoding\n"
 """The .gitattributes line that turns off all of git's conversions of content."""
 ONLY_LINE_ENDINGS = "* -filter -ident -working-tree-encoding\n"
@@ -204,13 +206,18 @@ class Clone:
 
     def write_tree(self, parent: str, files: Sequence[File]) -> str:
         """Make the tree that is `parent` with these changes."""
-        entries = {
-            file.path: Entry(file.mode, "" if file.mode == DELETED else self.write_blob(file.content)) for file in files
-        }
+        blobs = iter(self._write_blobs([file.content for file in files if file.mode != DELETED]))
+        entries = {file.path: Entry(file.mode, "" if file.mode == DELETED else next(blobs)) for file in files}
         tree = self._objects.edit(parent, _as_items(entries))
         if parent in self._complete:
             self._complete.add(tree)
         return tree
+
+    def _write_blobs(self, contents: Sequence[bytes]) -> list[str]:
+        if len(contents) <= MAX_LOOSE_BLOBS:
+            return list(map(self.write_blob, contents))
+        self.add_pack(pack_of(set(contents), self.object_format))
+        return list(map(self.blob_id, contents))
 
     def write_blob(self, content: bytes) -> str:
         return self._objects.write("blob", content)

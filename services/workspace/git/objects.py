@@ -125,6 +125,15 @@ def id_of(kind: str, content: bytes, algorithm: str) -> str:
     return hashlib.new(algorithm, _stored(kind, content)).hexdigest()
 
 
+def pack_of(blobs: Collection[bytes], algorithm: str) -> bytes:
+    body = b"".join([pack_header(len(blobs)), *(packed("blob", content) for content in blobs)])
+    return body + hashlib.new(algorithm, body).digest()
+
+
+def pack_header(count: int) -> bytes:
+    return b"PACK\0\0\0\2" + count.to_bytes(4)
+
+
 def packed(kind: str, content: bytes) -> bytes:
     """An entry of a pack: its kind and the lowest four bits of its size, then the other bits, seven to a byte."""
     header, rest = bytearray([_PACKED_KINDS[kind] << 4 | len(content) & 15]), len(content) >> 4

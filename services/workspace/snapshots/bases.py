@@ -15,7 +15,7 @@ from wakeline.event_store import bases
 from wakeline.event_store.client import Log
 from wakeline.services.kit.git import Git, GitFailed, GitObject, printable
 from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.git.objects import id_of, packed
+from wakeline.services.workspace.git.objects import id_of, pack_header, packed
 
 logger = logging.getLogger(__name__)
 
@@ -153,7 +153,7 @@ async def restore_base(log: Log, clone: Clone, listing: BaseListing) -> dict[str
                 pack.write(entry)
                 checksum.update(entry)
 
-        write([b"PACK\0\0\0\2", len(distinct).to_bytes(4)])
+        write([pack_header(len(distinct))])
         async for batch in bases.get_all(log, [each.content for each in distinct]):
             pairs = list(zip(batch, waiting, strict=False))
             replacements |= {each.content: clone.blob_id(got.content) for got, each in pairs if got.is_purged}

@@ -17,7 +17,7 @@ _MARK = PURGED.encode()
 
 
 async def restore_tree(log: Log, clone: Clone, snapshots: Mapping[str, Snapshot], tree: str) -> None:
-    """Make sure that a prepared clone has `tree`, by replaying the snapshots from the nearest tree that it has."""
+    """Make sure that a prepared clone has `tree`, by replaying the snapshots from an earlier tree that it has."""
     if not clone.is_known_whole(tree) and (chain := await asyncio.to_thread(_chain_to, tree, clone, snapshots)):
         await _replay(log, clone, chain)
 
@@ -30,9 +30,10 @@ def _chain_to(tree: str, clone: Clone, snapshots: Mapping[str, Snapshot]) -> lis
     while tree in snapshots and not clone.is_known_whole(tree) and len(chain) <= len(snapshots):
         chain.append(snapshots[tree])
         tree = snapshots[tree].parent
-    parents = [each.parent for each in chain[:-1]]
-    if (present := clone.git.existing(parents)) and clone.has_all_files(present[0].id):
-        return chain[parents.index(present[0].id) :: -1]
+    # git is slow to say that it lacks a tree, so it is asked about the first ancestor, the second, the fourth...
+    places = {chain[2**power - 1].parent: 2**power - 1 for power in range(len(chain[1:]).bit_length())}
+    if (present := clone.git.existing(places)) and clone.has_all_files(present[0].id):
+        return chain[places[present[0].id] :: -1]
     if not clone.has_all_files(tree):
         raise Refused("not_found", f"this session has no tree {tree[:12]}")
     return chain[::-1]

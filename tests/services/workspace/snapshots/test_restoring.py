@@ -60,6 +60,15 @@ async def test_many_steps_are_restored_with_few_requests_and_processes(steps, mo
     assert [await steps.restored(step, "data") for step in (80, 3)] == [contents[80], contents[3]]
 
 
+async def test_many_new_files_are_restored_as_one_pack(steps):
+    files = [File(f"new/{number}", "100644", b"%d\n" % (number // 2)) for number in range(300)]
+    steps.add((await record_tree(steps.log, steps.clone, steps.trees[0], files))[0])
+    await steps.lose_cache()
+
+    assert await steps.restored(1, "new/299") == b"149\n"
+    assert len(list(steps.clone.path.glob("objects/??/*"))) < 10
+
+
 async def test_a_file_can_take_a_folders_place_and_go_again(steps):
     for path, content in (("folder/b", b"b"), ("folder", b"a file"), ("folder", None), ("other", b"c")):
         await steps.write(path, content)
