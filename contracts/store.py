@@ -82,6 +82,8 @@ class Append(Request[Appended]):
     """Stored in the same commit."""
     echo: bool = False
     """Asks for the envelopes in the reply, which comes sooner than the bus delivers them."""
+    is_urgent: bool = True
+    """False if no other process acts on these events, so that the bus may get them a little later, with others."""
 
     def envelope(self, event: NewEvent, seq: int, stream_version: int, time: datetime, append_end: int) -> Envelope:
         return Envelope(

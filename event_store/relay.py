@@ -25,6 +25,8 @@ logger = logging.getLogger(__name__)
 
 BATCH = 256
 FAR_BEHIND = 1000
+LINGER_SECONDS = 0.025
+"""The longest that events wait to be published together with later ones."""
 IDLE_SECONDS = 2.0
 SHARED_IDLE_SECONDS = 0.25
 """How soon a store finds the events that another one committed and did not live to relay."""
@@ -56,6 +58,7 @@ class Relay:
         self._unpublished: deque[Record] = deque(maxlen=BATCH)
         self._ahead: asyncio.Queue[Sequence[Record]] = asyncio.Queue()
         self._committed = asyncio.Event()
+        self._lingering: asyncio.TimerHandle | None = None
         self._position = 0
         self._head = 0
 
@@ -64,9 +67,16 @@ class Relay:
             self._unpublished.extend(records)
             self._head = max(self._head, records[-1].envelope.seq)
             self._report_lag()
-            self._committed.set()
+            self._lingering = self._lingering or asyncio.get_running_loop().call_later(LINGER_SECONDS, self.hurry)
             if records[0].envelope.seq > self._position + FAR_BEHIND:
                 self._ahead.put_nowait(records)
+
+    def hurry(self) -> None:
+        """Publish what is committed now, and do not wait for more."""
+        if self._lingering:
+            self._lingering.cancel()
+            self._lingering = None
+            self._committed.set()
 
     async def find_position(self) -> None:
         """Learn how far the stream goes. One that is not a copy of this store's start is replaced."""

@@ -118,6 +118,8 @@ class _Store:
     async def append(self, request: Append) -> Appended:
         arrived = time.monotonic()
         appended = await self._write(lambda log: append(log, request, log.began))
+        if request.is_urgent:
+            self._relay.hurry()
         self._metrics.append_seconds(time.monotonic() - arrived)
         return appended
 

@@ -9,7 +9,15 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from wakeline.contracts.agent import ModelReplied, ModelRequested, ToolCompleted, ToolUse
+from wakeline.contracts.agent import (
+    AgentMessage,
+    FileEdited,
+    ModelReplied,
+    ModelRequested,
+    Thinking,
+    ToolCompleted,
+    ToolUse,
+)
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.model.fold import evolve
@@ -17,6 +25,7 @@ from wakeline.contracts.model.session import Session
 from wakeline.contracts.store import Append
 from wakeline.services.kit.decider import Decider, State
 
+STEP_EVENTS = (ModelRequested, ModelReplied, Thinking, AgentMessage, ToolUse, ToolCompleted, FileEdited)
 COMMIT_TIME = timedelta(seconds=1)
 """The store's clock dates the result. A step that is within its limits of time this much later is within them then."""
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, nullcontext, suppress
 from functools import partial
@@ -10,6 +11,7 @@ from typing import Any, Generic
 from wakeline.contracts.agent import AgentStarted
 from wakeline.contracts.base import Event, Refused, Unavailable, UpgradeNeeded
 from wakeline.contracts.envelope import Envelope, Heartbeat, heartbeat_subject
+from wakeline.contracts.model.session import Session
 from wakeline.contracts.session import ServiceFailed, SessionSuspended
 from wakeline.contracts.settings import Limits
 from wakeline.contracts.store import Blob, Lease
@@ -17,13 +19,15 @@ from wakeline.event_store.client import Log
 from wakeline.event_store.retry import TryAgain, retry
 from wakeline.services.kit.decider import Effect, State
 from wakeline.services.kit.models.parameters import Parameters
-from wakeline.services.kit.next_step import next_step
+from wakeline.services.kit.next_step import STEP_EVENTS, next_step
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.session_log import HeldSeat, LogLost, SessionLog
 
 logger = logging.getLogger(__name__)
 
 RETRY_DELAYS = (0.2, 1.0)
+ONLOOKER_SECONDS = 0.003
+"""How long a service that has no part in a step leaves the processor to those that have."""
 
 Observer = Callable[[Envelope, bool], None]
 """Called with each event as it is folded, and whether it is new or was read from the history."""
@@ -38,7 +42,8 @@ async def run_session(
     parameters: Parameters | None = None,
 ) -> None:
     """Work on the session that `lease` names, until it ends, is suspended, or another worker claims it or the seat."""
-    session = SessionLog(log, lease, seat)
+    runs_whole_steps = seat is None and any(service.runs_tools for service in services)
+    session = SessionLog(log, lease, seat, runs_whole_steps=runs_whole_steps)
     history = await log.history(session.id)
     cause: BaseException | None = None
     try:
@@ -61,7 +66,9 @@ async def _run(
     def fold(envelope: Envelope, *, is_new: bool) -> None:
         session.fold(envelope)
         for runner in runners:
-            runner.fold(envelope)
+            runner.hear(envelope)
+            if not is_new:
+                runner.state()
         if observer:
             with suppress(UpgradeNeeded):
                 observer(envelope, is_new)
@@ -122,7 +129,7 @@ class _Runner(Generic[State, Effect]):
         self.context = Context(
             session.id,
             session.log,
-            lambda: self._state,
+            self.state,
             self._record,
             partial(session.append, service.name),
             parameters,
@@ -131,26 +138,47 @@ class _Runner(Generic[State, Effect]):
         self._session = session
         self._state = service.decider.initial
         self.running: dict[Effect, asyncio.Task[None]] = {}
-        self._outdated: UpgradeNeeded | None = None
-        """Set by the first event that the service needs and cannot read. It folds and decides nothing after that."""
+        self._unfolded: deque[tuple[Envelope, Session]] = deque()
+        self._has_a_part = False
+        """Whether it has heard anything but the steps of others since it last decided."""
+        self._unreadable: Exception | None = None
+        """Set by the first event that the service needs and cannot fold. It folds and decides nothing after that."""
 
-    def fold(self, envelope: Envelope) -> None:
-        self._outdated = self._outdated or self._session.outdated
-        try:
-            if not self._outdated:
-                self._state = self.service.decider.evolve(self._state, envelope, self._session.model)
-                if envelope.source == self.service.name and isinstance(started := envelope.event, AgentStarted):
-                    self._session.steppers[started.agent_id] = self.service.name, self._step_after
-        except UpgradeNeeded as error:
-            self._outdated = error
+    def hear(self, envelope: Envelope) -> None:
+        event, steppers, name = envelope.event, self._session.steppers, self.service.name
+        self._unreadable = self._unreadable or self._session.outdated
+        self._unfolded.append((envelope, self._session.model))
+        if envelope.is_newer_version or not isinstance(event, (AgentStarted, *STEP_EVENTS)):
+            self._has_a_part = True
+        elif isinstance(event, AgentStarted):
+            self._has_a_part = True
+            if envelope.source == name:
+                steppers[event.agent_id] = name, self._step_after
+        else:
+            self._has_a_part |= self.service.runs_tools or steppers.get(event.agent_id, ("",))[0] == name
+
+    def state(self) -> State:
+        """The fold of all that it has heard."""
+        while self._unfolded:
+            envelope, session = self._unfolded.popleft()
+            try:
+                if not self._unreadable:
+                    self._state = self.service.decider.evolve(self._state, envelope, session)
+            except UpgradeNeeded as error:
+                self._unreadable = error
+            except Exception as error:
+                logger.exception("%s could not fold event %d", self.service.name, envelope.seq)
+                self._unreadable = error
+        return self._state
 
     def _step_after(self, result: Sequence[Envelope]) -> Sequence[Event]:
+        state = self.state()
         with suppress(Exception):  # The result must still be stored. `run` then meets the same error, and records it.
-            return () if self._outdated else next_step(self.service.decider, self._state, self._session.model, result)
+            return () if self._unreadable else next_step(self.service.decider, state, self._session.model, result)
         return ()
 
     def open_handler(self) -> AbstractAsyncContextManager[Any]:
-        return nullcontext() if self._outdated else self.service.open_handler(self.context)
+        return nullcontext() if self._unreadable else self.service.open_handler(self.context)
 
     async def run(self, perform: Perform[Effect]) -> None:
         async with asyncio.TaskGroup() as effects:
@@ -158,15 +186,18 @@ class _Runner(Generic[State, Effect]):
                 if self._session.is_leaving:
                     await self._session.next_event()
                     continue
-                if self._outdated:
-                    await self._record_failure("reading the log", self._outdated)
+                state, self._has_a_part = self.state(), False
+                if self._unreadable:
+                    await self._record_failure("reading the log", self._unreadable)
                     continue
                 try:
                     self._reconcile(effects, perform)
-                    if decided := self.service.decider.decide(self._state):
+                    if decided := self.service.decider.decide(state):
                         await self._session.record(self.service.name, decided, if_unchanged=True)
                     else:
                         await self._session.next_event()
+                        if not self._has_a_part:
+                            await asyncio.sleep(ONLOOKER_SECONDS)
                 except (LogLost, Unavailable):
                     raise
                 except Exception as error:

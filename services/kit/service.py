@@ -63,3 +63,5 @@ class Service(Generic[State, Effect]):
     open_handler: Callable[[Context[State]], AbstractAsyncContextManager[Perform[Effect]]]
     """Entered once the session's history is folded, and left when the session stops on this worker."""
     beats_per_interval: int = 1
+    runs_tools: bool = False
+    """The steps of other services' agents wait for it."""

@@ -12,7 +12,7 @@ from wakeline.contracts.model.session import UNOPENED
 from wakeline.contracts.session import Claim, SeatTaken, SessionEnded, SessionSuspended
 from wakeline.contracts.store import MAX_SEQUEL_BYTES, Append, Blob, Lease, Sequel
 from wakeline.event_store.client import Log, seat_lease
-from wakeline.services.kit.next_step import as_stored, waiting_agent
+from wakeline.services.kit.next_step import STEP_EVENTS, as_stored, waiting_agent
 
 StepAfter = Callable[[Sequence[Envelope]], Sequence[Event]]
 """Gives a service's next step, after events that are not folded yet."""
@@ -32,7 +32,7 @@ class HeldSeat:
 
 
 class SessionLog:
-    def __init__(self, log: Log, lease: Lease, seat: HeldSeat | None) -> None:
+    def __init__(self, log: Log, lease: Lease, seat: HeldSeat | None, *, runs_whole_steps: bool) -> None:
         self.log = log
         self.lease = lease
         self.seat = seat
@@ -48,6 +48,7 @@ class SessionLog:
         """By agent, the service that decides its steps, if this process runs it."""
         self._folded = asyncio.Event()
         self._appending = 0
+        self._runs_whole_steps = runs_whole_steps
 
     def fold(self, envelope: Envelope) -> None:
         self.seq, self.last_id = envelope.seq, envelope.id
@@ -91,6 +92,8 @@ class SessionLog:
         streams = {f"{self.id}/{name}" for event in decided for name in self._relied_on(event)}
         request = self._prepare(source, events, self.last_id, {each: self.versions.get(each, 0) for each in streams})
         request = self._with_next_step(request, waiting_agent(events))
+        if self._runs_whole_steps and all(isinstance(each, (*STEP_EVENTS, Blob)) for each in events):
+            request = request.model_copy(update={"is_urgent": False})
         self._appending += 1
         try:
             appended = await self.log.send(request)

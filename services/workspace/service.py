@@ -52,7 +52,7 @@ def workspace_service(
     """`own` is this machine's sandbox, for sessions that leave the choice to a remote workspace."""
     own = own or Confinement(DEFAULT_KIND, Limits(), Containers())
     places = cache.resolve(), cache.parent.resolve()
-    return Service("workspace", DECIDER, partial(_open_handler, *places, environ, own, agents))
+    return Service("workspace", DECIDER, partial(_open_handler, *places, environ, own, agents), runs_tools=True)
 
 
 @asynccontextmanager

@@ -4,6 +4,8 @@ from contextlib import aclosing, nullcontext
 
 import pytest
 
+from tests.support.waiting import eventually
+from wakeline.contracts.envelope import event_subject
 from wakeline.contracts.session import MessageSent
 from wakeline.contracts.store import Lease, Sequel
 
@@ -52,6 +54,15 @@ async def test_a_request_that_is_sent_again_stores_neither_append_again(log):
 
     assert await log.send(request) == await log.send(request)
     assert await texts(log) == ["result", "step"]
+
+
+async def test_an_append_that_is_not_urgent_still_reaches_the_bus(log):
+    delivered = []
+    async with log.bus.subscribe_to_events(event_subject("s"), lambda envelope, _: delivered.append(envelope)):
+        await log.send(saying(log, "step").model_copy(update={"is_urgent": False}))
+        await eventually(lambda: delivered)
+
+    assert delivered == await log.history("s")
 
 
 @pytest.mark.parametrize("bus_delivers", [True, False])

@@ -93,6 +93,16 @@ async def test_a_stop_at_a_gate_gives_way_to_an_answer_that_is_stored_just_befor
     assert (await types(log))[-2:] == ["GATE_ANSWERED", "SESSION_ENDED"]
 
 
+async def test_an_event_that_a_service_cannot_fold_becomes_a_recorded_failure(log):
+    decider = Decider(0, lambda _, envelope, __: 1 / (envelope.type != "MESSAGE_SENT"), lambda _: [], lambda _: [])
+    running = runner.run_session(log, await claim(log, 1), [Service("divider", decider, lambda _: nullcontext())])
+
+    await asyncio.gather(running, ask(log, "zero"))
+
+    *_, failed, suspended = await log.history("s")
+    assert (failed.data["error"], suspended.data["cause"]) == ("ZeroDivisionError: division by zero", "failure")
+
+
 async def test_work_that_keeps_failing_becomes_a_recorded_failure(log, monkeypatch):
     monkeypatch.setattr(runner, "RETRY_DELAYS", (0, 0))
     tries = []

@@ -13,7 +13,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import httpx2
-from pydantic_core import to_json
+import orjson
 
 from wakeline.services.kit.models.address import PATHS, base_url_of, key_of, url_under, with_headers
 from wakeline.services.kit.models.call import Json, ModelCall, present
@@ -39,7 +39,7 @@ async def send(call: ModelCall, body: Json, headers: Mapping[str, str] = {}) -> 
 async def post(url: httpx2.URL | str, body: Any, headers: Mapping[str, str]) -> AsyncIterator[httpx2.Response]:
     """The response while it arrives. One that is no success is raised."""
     sent = {"content-type": "application/json", **headers}
-    async with _client().stream("POST", url, content=to_json(body), headers=sent) as response:
+    async with _client().stream("POST", url, content=orjson.dumps(body), headers=sent) as response:
         if not response.is_success:
             text = (await response.aread()).decode(errors="replace")
             raise ProviderError(text, response.status_code, headers=response.headers)
@@ -50,8 +50,23 @@ def _client() -> httpx2.AsyncClient:
     """It has no timeout, since `ModelClient` times a silence itself."""
     if (loop := asyncio.get_running_loop()) not in _clients:
         limits = httpx2.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS)
-        _clients[loop] = httpx2.AsyncClient(timeout=None, limits=limits, verify=_certificates(), follow_redirects=True)
+        _clients[loop] = httpx2.AsyncClient(
+            timeout=None,
+            limits=limits,
+            verify=_certificates(),
+            follow_redirects=True,
+            event_hooks={"response": [_stay_with_the_host]},
+        )
     return _clients[loop]
+
+
+async def _stay_with_the_host(response: httpx2.Response) -> None:
+    """A redirect would take the key and the conversation along."""
+    if response.has_redirect_location:
+        asked, named = response.url, response.url.join(response.headers["location"])
+        if named.host != asked.host or (named.scheme, asked.scheme) == ("http", "https"):
+            place = f"{named.scheme}://{named.host}"
+            raise ProviderError(f"the server redirects to {place}: correct its address", kind="setup")
 
 
 @cache

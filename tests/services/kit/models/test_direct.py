@@ -73,6 +73,16 @@ async def test_a_base_url_may_have_a_part_of_the_path(wire, ending):
     assert wire.requests[0].path == "/proxy/v1/messages"
 
 
+async def test_a_redirect_is_followed_on_its_own_host_alone(wire):
+    elsewhere = wire.url.replace("127.0.0.1", "localhost")
+    wire.replies += [(307, "", {"Location": "/moved"}), (307, "", {"Location": f"{elsewhere}/v1/messages"})]
+
+    failed = await Caller("anthropic/claude-sonnet-5-5").complete()
+
+    assert [request.path for request in wire.requests] == ["/v1/messages", "/moved"]
+    assert (failed.kind, failed.error) == ("setup", "the server redirects to http://localhost: correct its address")
+
+
 def test_a_direct_call_does_not_import_litellm():
     program = """if True:
         import asyncio, os, sys
