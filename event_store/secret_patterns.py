@@ -6,6 +6,7 @@ import string
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import islice, takewhile
+from threading import Lock
 from typing import TYPE_CHECKING, NamedTuple
 
 from wakeline.contracts.base import digest_of
@@ -116,6 +117,7 @@ _CHECKSUM = re.compile(r"sha(1|256|384|512)-")
 _WITH_DOTS = re.compile(r"[\w.+/=-]*", re.ASCII)
 _CUT_HEADING = re.compile(r"@@ [-+\d, ]+ @@ .{80}")
 _FOUND_OTHERWISE = re.compile(r"\.(private-key|generic-credential-uri|mongodb-connection-string)$")
+_loading = Lock()
 
 
 def _find_tokens(text: str, words: Sequence[Span]) -> Iterator[Found]:
@@ -157,7 +159,9 @@ def _is_no_name(part: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _secrets_in(line: str) -> list[str]:
-    findings = _scanner().scan(line.encode(errors="replace"))
+    with _loading:  # The rules take 0.4 s to load, and a session's first threads all want them at once.
+        scanner = _scanner()
+    findings = scanner.scan(line.encode(errors="replace"))
     secrets = (each.secret for each in findings if each.visible and not _FOUND_OTHERWISE.search(each.rule_id))
     # Some rules take in the quote after a token, and masking that would break the code or the JSON around it.
     return [max(re.split(r"[\s\"'`\\]", secret), key=len) for secret in secrets]

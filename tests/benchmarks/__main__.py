@@ -3,7 +3,21 @@
 import importlib
 import sys
 
-ALL = ("steps", "trees", "start", "bases", "crew", "storage", "appends", "bus", "feed", "reads", "million", "features")
+ALL = (
+    "steps",
+    "trees",
+    "start",
+    "size",
+    "bases",
+    "crew",
+    "storage",
+    "appends",
+    "bus",
+    "feed",
+    "reads",
+    "million",
+    "features",
+)
 
 if unknown := set(names := sys.argv[1:] or ALL) - set(ALL):
     sys.exit(f"there is no benchmark {unknown.pop()}; there are {', '.join(ALL)}")
