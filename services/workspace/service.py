@@ -138,7 +138,8 @@ class _Handler:
             case Call() if effect.sandbox != effect.workspace_id:
                 return [await self._throwaway.run(effect)]
             case Call():
-                return await self._call(effect)
+                with self._resources.pace.step():
+                    return await self._call(effect)
             case Check():
                 async with report_slow_commands(partial(self._report_underway, effect.request.check_id)):
                     return [await self._checking.run(effect.request)]

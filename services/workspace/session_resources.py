@@ -22,6 +22,7 @@ from wakeline.services.workspace.sandboxes.factory import open_provider
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox
 from wakeline.services.workspace.snapshots.bases import store_bases
 from wakeline.services.workspace.snapshots.clone_setup import prepare_clone, refuse_to_run_with
+from wakeline.services.workspace.snapshots.pace import Pace
 from wakeline.services.workspace.snapshots.restoring import restore_tree
 from wakeline.services.workspace.workspace import Workspace
 
@@ -52,6 +53,7 @@ class SessionResources:
         self._environments: Environments | None = None
         self._restoring = asyncio.Lock()
         self._storing = asyncio.Lock()
+        self.pace = Pace()
         self._is_prepared = self._is_suspect = False
         self._workspaces: dict[str, Workspace] = {}
 
@@ -101,7 +103,7 @@ class SessionResources:
 
     async def store_base(self) -> None:
         async with self._storing:
-            await store_bases(self._log, self.clone)
+            await store_bases(self._log, self.clone, self.pace)
 
     async def workspace(self, name: str) -> Workspace:
         environments = self._environments or await self.restore()

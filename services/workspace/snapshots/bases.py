@@ -16,6 +16,7 @@ from wakeline.event_store.client import Log
 from wakeline.services.kit.git import Git, GitFailed, GitObject, printable
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.git.objects import id_of, pack_header, packed
+from wakeline.services.workspace.snapshots.pace import Pace
 
 logger = logging.getLogger(__name__)
 
@@ -31,23 +32,23 @@ class _Inventory(NamedTuple):
     too_large: list[str]
 
 
-async def store_bases(log: Log, clone: Clone) -> list[str]:
+async def store_bases(log: Log, clone: Clone, pace: Pace | None = None) -> list[str]:
     """Store the bases, from the checkout or else the clone. Returns the files that are too large to store."""
     too_large = []
     for root in dict.fromkeys(root for base in clone.bases for root in base.roots):
-        too_large += await _store_with_submodules(log, root, clone.user, clone.git)
+        too_large += await _store_with_submodules(log, root, clone.user, clone.git, pace or Pace())
     return list(dict.fromkeys(too_large))
 
 
-async def _store_with_submodules(log: Log, root: str, user: Git, private: Git) -> list[str]:
+async def _store_with_submodules(log: Log, root: str, user: Git, private: Git, pace: Pace) -> list[str]:
     digest = (await bases.find_names(log, [own_name(root)])).get(own_name(root))
     stored = BaseListing.model_validate_json(await log.get(digest)) if digest else None
-    listing = stored or await _store(log, root, user) or await _store(log, root, private)
+    listing = stored or await _store(log, root, user, pace) or await _store(log, root, private, pace)
     if listing is None:
         return []
     too_large = list(listing.too_large)
     for path, commit in listing.submodules.items():
-        inner = await _store_with_submodules(log, commit, Git.of_user(user.folder / path), private)
+        inner = await _store_with_submodules(log, commit, Git.of_user(user.folder / path), private, pace)
         too_large += [f"{path}/{name}" for name in inner]
     if not stored:
         # The name is given last, since a base that has one is taken to be completely stored.
@@ -55,7 +56,7 @@ async def _store_with_submodules(log: Log, root: str, user: Git, private: Git) -
     return too_large
 
 
-async def _store(log: Log, root: str, git: Git) -> BaseListing | None:
+async def _store(log: Log, root: str, git: Git, pace: Pace) -> BaseListing | None:
     """Store the pages that are new. A page is named only once it is complete, so this can be cut off and repeated."""
     try:
         if not await asyncio.to_thread(git.has_files_of, root):
@@ -64,7 +65,7 @@ async def _store(log: Log, root: str, git: Git) -> BaseListing | None:
         pages = await bases.find_names(log, inventory.pages)
         new = [name for name in inventory.pages if name not in pages]
         for batch in bases.batches(new, lambda name: len(inventory.pages[name]), OBJECTS_AT_ONCE):
-            pages |= await _store_pages(log, git, {name: inventory.pages[name] for name in batch})
+            pages |= await _store_pages(log, git, {name: inventory.pages[name] for name in batch}, pace)
     except GitFailed as error:
         logger.warning("%s cannot be stored from %s: %s", root, git.folder, error)
         return None
@@ -72,12 +73,13 @@ async def _store(log: Log, root: str, git: Git) -> BaseListing | None:
     return BaseListing(pages=digests, submodules=inventory.submodules, too_large=tuple(inventory.too_large))
 
 
-async def _store_pages(log: Log, git: Git, pages: dict[str, list[GitObject]]) -> dict[str, str]:
+async def _store_pages(log: Log, git: Git, pages: dict[str, list[GitObject]], pace: Pace) -> dict[str, str]:
     digests: dict[str, str] = {}
     objects = {each.id: each for page in pages.values() for each in page}
     for batch in bases.batches(objects.values(), lambda each: each.size or 0, READ_BYTES):
         read = await asyncio.to_thread(_read, git, batch)
-        await bases.put_missing(log, dict(read))
+        async for piece in pace.pieces(dict(read)):
+            await bases.put_missing(log, piece)
         digests |= {each.id: digest for each, (digest, _) in zip(batch, read, strict=True)}
     texts = {name: _page_text(page, digests) for name, page in pages.items()}
     await bases.put_missing(log, {digest_of(text): text for text in texts.values()})
