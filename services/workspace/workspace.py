@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -16,18 +16,18 @@ from wakeline.services.workspace.folders import remove_folder, require_room, run
 from wakeline.services.workspace.git import queries
 from wakeline.services.workspace.git.clone import DELETED, REGULAR, SUBMODULE, Clone, Entry, File
 from wakeline.services.workspace.git.lfs import LargeFile
-from wakeline.services.workspace.git.line_endings import LineEndings, with_crlf
+from wakeline.services.workspace.git.line_endings import with_crlf
 from wakeline.services.workspace.network import proxy
 from wakeline.services.workspace.network.hosts import Host
 from wakeline.services.workspace.sandboxes.confinement import PassedSecrets
 from wakeline.services.workspace.sandboxes.protocols import Backend, Contents, Launch, SandboxOptions
 from wakeline.services.workspace.sandboxes.sandbox import Declined, Sandbox, SandboxLost
 from wakeline.services.workspace.snapshots import changes
-from wakeline.services.workspace.snapshots.byproducts import Byproducts
 from wakeline.services.workspace.snapshots.changes import Change
+from wakeline.services.workspace.snapshots.drafting import Drafter, StepDraft
 from wakeline.services.workspace.snapshots.omissions import Omissions, moved_submodules
 from wakeline.services.workspace.snapshots.placeholders import Placeholders
-from wakeline.services.workspace.snapshots.storage import Draft, blobs_to_append, draft_tree
+from wakeline.services.workspace.snapshots.storage import blobs_to_append
 from wakeline.services.workspace.snapshots.unmasking import with_secrets_restored
 
 BARE = SandboxOptions()
@@ -43,21 +43,13 @@ class StepChanges:
     """What the snapshot names and the store may lack. They must be appended with it."""
 
 
-@dataclass(frozen=True)
-class _Made:
-    draft: Draft = field(default_factory=lambda: Draft(None, (), []))
-    stored: Sequence[File] = ()
-    diffs: Sequence[tuple[FileDiff, str]] = ()
-    left_out: Mapping[str, str] = field(default_factory=dict)
-    faults: Mapping[str, str | None] = field(default_factory=dict)
-
-
 class Workspace:
     """Callers hold `lock` for every method except `stop`."""
 
     sandbox: Sandbox
     launch: Launch
     omissions: Omissions
+    _drafter: Drafter
 
     def __init__(self, log: Log, clone: Clone, backend: Backend, branch: str, passed: PassedSecrets) -> None:
         self.lock = asyncio.Lock()
@@ -75,9 +67,6 @@ class Workspace:
         self._proxy: proxy.Proxy | None = None
         self._tree: str | None = None
         self._submodules: list[str] = []
-        self._filters: dict[str, str] = {}
-        self._line_endings = LineEndings(clone)
-        self._byproducts = Byproducts(clone)
         self._with_crlf: dict[str, Entry] = {}
         self._large: dict[str, LargeFile] = {}
 
@@ -136,7 +125,8 @@ class Workspace:
         self._submodules = [path for path, entry in self.entries.items() if entry.mode == SUBMODULE]
         inside = tuple(f"{path}/" for path in self._submodules)
         own = {path: entry for path, entry in self.entries.items() if not path.startswith(inside)}
-        converted = list(self._line_endings.checked_out(own))
+        self._drafter = Drafter(self._clone, self.backend, self.entries, self._submodules, self.log.secrets)
+        converted = list(self._drafter.line_endings.checked_out(own))
         self._with_crlf = {file.path: self._entry(file) for file in converted}
         self._large = self.backend.git.large_files.checked_out(own)
         return Contents(tree, self.branch, self.entries, converted, self._large, self.before)
@@ -174,56 +164,21 @@ class Workspace:
         assert parent is not None
         require_room(self._clone.cache)
         found = await self._changes(full_scan=full_scan or is_last)
-        kept, left_out = await self._screen([each for each in found if takes(each.path)])
+        kept, left_out = await self._drafter.screen([each for each in found if takes(each.path)], self.launch)
         files, unreadable = await self._read(kept)
         files = [await self._unmasked(file, secrets) if b"[secret" in file.content else file for file in files]
-        left_out |= dict.fromkeys(unreadable, changes.UNREADABLE)
-        in_lfs = (file for file in files if self._filters[file.path] == "lfs")
-        left_out |= {file.path: changes.IN_LFS for file in in_lfs if changes.breaks_a_pointer(file.content)}
-        made = (
-            await asyncio.to_thread(self._draft, parent, files, left_out, placeholders, secrets) if files else _Made()
-        )
-        left_out |= made.left_out
-        faults = {path: fault for path, fault in made.faults.items() if path not in left_out}
-        broken, blobs = self.omissions.note_faults(faults, secrets), list[Blob]()
-        if snapshot := made.draft.snapshot:
-            blobs = await blobs_to_append(self.log, made.draft.blobs)
-            on_disk, in_tree = ([file for file in each if file.path not in left_out] for each in (files, made.stored))
-            await self._advance(snapshot.tree, on_disk, in_tree)
+        drafting = partial(self._drafter.draft, parent, files, self.omissions, placeholders, secrets)
+        draft = await asyncio.to_thread(drafting) if files else StepDraft()
+        left_out |= {**dict.fromkeys(unreadable, changes.UNREADABLE), **draft.left_out}
+        broken = self.omissions.note_faults(draft.faults, secrets)
+        blobs = await blobs_to_append(self.log, draft.blobs)
+        if draft.snapshot:
+            on_disk = [file for file in files if file.path not in left_out]
+            await self._advance(draft.snapshot.tree, on_disk, draft.stored)
             self.omissions.rewritten(file.path for file in on_disk)
         await self._restore_files(path for path, reason in left_out.items() if reason == changes.IN_SUBMODULE)
         told = await self.omissions.after_step(left_out, secrets, is_last=is_last)
-        return StepChanges(snapshot, made.diffs, told, broken, blobs)
-
-    def _draft(
-        self, parent: str, files: list[File], refused: Collection[str], placeholders: Placeholders, secrets: Secrets
-    ) -> _Made:
-        """All of a snapshot's work that blocks, so that it needs one thread only once."""
-        left_out, faults = self._check_contents(files, placeholders)
-        files = [file for file in files if file.path not in refused and file.path not in left_out]
-        stored = self._line_endings.stored(self.entries, self.backend.git.large_files.stored(files, self._filters))
-        draft = draft_tree(self._clone, parent, stored, self.log.secrets)
-        left_out |= dict.fromkeys(draft.with_secrets, changes.HOLDS_SECRET)
-        diffs = queries.diff(self._clone, parent, draft.snapshot.tree, secrets) if draft.snapshot else []
-        return _Made(draft, stored, diffs, left_out, faults)
-
-    def _check_contents(
-        self, files: Iterable[File], placeholders: Placeholders
-    ) -> tuple[dict[str, str], dict[str, str | None]]:
-        """The files to leave out because they hold a placeholder, and each other file's syntax fault, if any."""
-        left_out, faults = {}, dict[str, str | None]()
-        for file in files:
-            if file.mode not in REGULAR:
-                faults[file.path] = None
-            elif mark := placeholders.find_new(file.content, partial(self._previous, file.path)):
-                left_out[file.path] = changes.HOLDS_PLACEHOLDER.format(mark)
-            else:
-                faults[file.path] = self.omissions.syntax_fault(file, partial(self._previous, file.path))
-        return left_out, faults
-
-    def _previous(self, path: str) -> bytes | None:
-        entry = self.entries.get(path)
-        return self._clone.read(entry.id) if entry and entry.mode in REGULAR else None
+        return StepChanges(draft.snapshot, draft.diffs, told, broken, blobs)
 
     async def check_submodules(self) -> None:
         if self._submodules or ".gitmodules" in self.entries:
@@ -231,7 +186,8 @@ class Workspace:
 
     async def _unmasked(self, file: File, secrets: Secrets) -> File:
         """A command, such as a heredoc, writes masks as they are, so the file's secrets have to be put back."""
-        if file.mode not in REGULAR or (previous := await asyncio.to_thread(self._previous, file.path)) is None:
+        previous = await asyncio.to_thread(self._drafter.previous, file.path) if file.mode in REGULAR else None
+        if previous is None:
             return file
         content = await asyncio.to_thread(with_secrets_restored, file.content, previous, secrets)
         if content != file.content:
@@ -255,24 +211,6 @@ class Workspace:
         require_room(self._clone.cache)
         if self.sandbox.lacked_room:
             raise Refused("storage", "the sandboxes' disk is too full for a check or a set-up; make room, then resume")
-
-    async def _screen(self, found: list[Change]) -> tuple[list[Change], dict[str, str]]:
-        built = await self._byproducts.among(found, self.entries, self.launch)
-        work = [change for change in found if change.path not in built]
-        kept, left_out = changes.screen(work, self.entries, self._submodules, self.log.secrets, self._sizes)
-        left_out |= dict.fromkeys(sorted(built), changes.BUILT)
-        if unknown := [change.path for change in kept if change.path not in self._filters]:
-            self._filters |= await asyncio.to_thread(self._clone.filters, unknown)
-        written = [change.path for change in kept if change.mode != DELETED]
-        left_out |= {path: changes.ENCRYPTED for path in written if changes.encrypts(self._filters[path])}
-        new = [path for path in written if path not in self.entries]
-        left_out |= dict.fromkeys(filter(self.backend.is_generated, new), changes.GENERATED)
-        return [change for change in kept if change.path not in left_out], left_out
-
-    def _sizes(self, blobs: Sequence[str]) -> list[int]:
-        """The blobs' sizes in the working tree, so that a Git LFS file is recognised when it has been moved."""
-        large = self.backend.git.large_files.sizes
-        return [large.get(blob, size) for blob, size in zip(blobs, self._clone.sizes(blobs), strict=True)]
 
     async def _advance(self, tree: str, on_disk: Iterable[File], in_tree: Iterable[File]) -> None:
         entries = {file.path: self._entry(file) for file in on_disk}

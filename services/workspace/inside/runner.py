@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from wakeline.services.workspace.inside import capture, files, frames, search
 from wakeline.services.workspace.inside.ignore_rules import IgnoreRules
@@ -124,6 +124,11 @@ class Runner:
         self._named[job] = self._jobs.start(["bash", "-c", command], environ, output)
         if lasting:
             self._jobs.lasting.append(self._named[job])
+
+    def run(self, signs: bytes, seconds: float, **start: Any) -> Reply:
+        """`start` and `wait` in one round trip."""
+        self.start(signs, **start)
+        return self.wait(b"", start["job"], seconds, pattern=None, then_kill=True)
 
     def listen(self, _: bytes, address: int | str, purpose: str) -> None:
         self._bridge.listen(address, purpose)

@@ -21,6 +21,7 @@ from wakeline.services.workspace.sandboxes.output import Output
 
 EXIT_SECONDS = 10
 ANSWER_SECONDS = 300
+HEAD_BYTES = 64 * 1024
 MAX_REPLY_BYTES = 300_000_000
 _SIGNS = json.dumps({"hints": failures.HINTS, "patterns": failures.SIGNS}).encode()
 
@@ -106,7 +107,7 @@ class JobStatus:
     seconds: float
     output: Output
     folder: str | None
-    """Where it ended, if it was started with `follow`."""
+    """Where it ended, if it was run with `follow`."""
 
 
 class Sandbox:
@@ -161,19 +162,21 @@ class Sandbox:
         job: str,
         command: str,
         environ: Mapping[str, str],
-        head_bytes: int = 64 * 1024,
+        head_bytes: int = HEAD_BYTES,
         *,
         lasting: bool = False,
         folder: str | None = None,
-        follow: bool = False,
     ) -> None:
         """Starts a command in the background. A lasting job is a service, which `stop_all` spares."""
         options = {"environ": dict(environ), "head_bytes": head_bytes, "lasting": lasting, "folder": folder}
-        await self.ask("start", _SIGNS, job=job, command=self.unmask(command), follow=follow, **options)
+        await self.ask("start", _SIGNS, job=job, command=self.unmask(command), follow=False, **options)
 
     async def wait(self, job: str, seconds: float, *, pattern: str | None = None, then_kill: bool = False) -> JobStatus:
         request = {"do": "wait", "job": job, "seconds": seconds, "pattern": pattern, "then_kill": then_kill}
-        reply, printed = await self._exchange(frame(request, b""), seconds + ANSWER_SECONDS)
+        return await self._status(frame(request, b""), seconds)
+
+    async def _status(self, request: bytes, seconds: float) -> JobStatus:
+        reply, printed = await self._exchange(request, seconds + ANSWER_SECONDS)
         self.was_frozen, self.lacked_room = reply["frozen"], reply["lacked_room"]
         output = _unpacked(reply, printed)
         return JobStatus(
@@ -186,10 +189,20 @@ class Sandbox:
             return known
         return _unpacked(*await self._exchange(frame({"do": "more_output", "job": job}, b""), ANSWER_SECONDS))
 
-    async def run(self, job: str, command: str, environ: Mapping[str, str], seconds: float) -> JobStatus:
+    async def run(
+        self,
+        job: str,
+        command: str,
+        environ: Mapping[str, str],
+        seconds: float,
+        *,
+        folder: str | None = None,
+        follow: bool = False,
+    ) -> JobStatus:
         """Runs a command to its end, and kills it after `seconds`."""
-        await self.start(job, command, environ)
-        return await self.wait(job, seconds, then_kill=True)
+        request = {"do": "run", "job": job, "command": self.unmask(command), "environ": dict(environ)}
+        options = {"seconds": seconds, "head_bytes": HEAD_BYTES, "lasting": False, "folder": folder, "follow": follow}
+        return await self._status(frame(request | options, _SIGNS), seconds)
 
     async def close(self) -> None:
         """Returns once every process in the sandbox has ended."""

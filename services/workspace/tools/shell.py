@@ -58,22 +58,22 @@ class Shell:
                 f"A command can have at most {MAX_COMMAND_BYTES:,} bytes, so this one was not run. "
                 "Put long text or a long script in a file with Write."
             )
-        job = str(self.jobs) if tool.run_in_background else _FOREGROUND
         given = None if self._is_at_start else str(self.folder)
+        seconds = min(tool.timeout or self.limits.command_seconds, self.limits.check_seconds)
         try:
-            await self.sandbox.start(job, tool.command, self.environ, folder=given, follow=not tool.run_in_background)
+            if tool.run_in_background:
+                await self.sandbox.start(str(self.jobs), tool.command, self.environ, folder=given)
+                return ToolOutput(f"Started background job with id {self.jobs}. Follow it with Monitor.")
+            status = await self.sandbox.run(_FOREGROUND, tool.command, self.environ, seconds, folder=given, follow=True)
         except Declined:
             nearest = await self.sandbox.ask("nearest_folder", folder=str(self.folder))
             if (folder := Path(nearest.decode(errors="replace"))) == self.folder:
                 raise
             text = f"The command was not run, since Bash's folder {self.folder} is gone. Bash is now in {folder}."
             return ToolOutput(text, is_error=True, folder=self._recorded(folder))
-        if tool.run_in_background:
-            return ToolOutput(f"Started background job with id {self.jobs}. Follow it with Monitor.")
-        return await self._result(min(tool.timeout or self.limits.command_seconds, self.limits.check_seconds))
+        return await self._result(status, seconds)
 
-    async def _result(self, seconds: float) -> ToolOutput:
-        status = await self.sandbox.wait(_FOREGROUND, seconds, then_kill=True)
+    async def _result(self, status: JobStatus, seconds: float) -> ToolOutput:
         whole = output.text_of(status.output, self.secrets).rstrip("\n")
         text = whole or "(no output)"
         if status.output.omitted or len(whole) > MAX_OUTPUT_CHARS:
