@@ -72,10 +72,8 @@ class Drafter:
         left_out = {file.path: changes.IN_LFS for file in in_lfs if changes.breaks_a_pointer(file.content)}
         copied, faults = self._check_contents(files, omissions, placeholders)
         left_out |= copied
-        kept = self._backend.git.large_files.stored(
-            [file for file in files if file.path not in left_out], self._filters
-        )
-        stored = self.line_endings.stored(self._entries, kept)
+        kept = [file for file in files if file.path not in left_out]
+        stored = self.line_endings.stored(self._entries, self._backend.git.large_files.stored(kept, self._filters))
         made = draft_tree(self._clone, parent, stored, self._secrets)
         left_out |= dict.fromkeys(made.with_secrets, changes.HOLDS_SECRET)
         return StepDraft(

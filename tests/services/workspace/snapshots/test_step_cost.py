@@ -3,7 +3,10 @@
 import shutil
 from collections import Counter
 
+from tests.support.waiting import eventually
+from wakeline.contracts.bases import own_name
 from wakeline.contracts.store import Append, PutChunk
+from wakeline.event_store.bases import find_names
 from wakeline.services.kit.git import Git
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox
 
@@ -21,7 +24,7 @@ def counting(monkeypatch, owner, method, counts, key):
 async def test_a_step_starts_no_git_and_writes_once_and_only_the_last_one_scans_the_tree(bench, monkeypatch):
     await bench.start({"a/b/one": "1\n", "c/d/two": "2\n", ".gitignore": "out/\n"})
     await bench.bash("echo more >> a/b/one; mkdir out")
-    await bench.call("Read", file_path="c/d/two")
+    await eventually(lambda: find_names(bench.log, map(own_name, bench.repository.roots)))
     gits, writes, scans = Counter(), Counter(), Counter()
     counting(monkeypatch, Git, "start", gits, lambda _, command, *rest, **options: command)
     counting(monkeypatch, bench.log, "ask", writes, type)
