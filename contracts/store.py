@@ -194,11 +194,11 @@ MAX_BATCH = 1000
 
 
 class PutBlobs(Request[Done]):
-    """Stores small blobs together, which have at most `CHUNK_BYTES` in all."""
+    """Stores blobs of up to `CHUNK_BYTES` together. Each comes as a zlib stream, which is how the store keeps it."""
 
     SUBJECT = PutChunk.SUBJECT
 
-    contents: tuple[bytes, ...] = Field(max_length=MAX_BATCH)
+    compressed: tuple[bytes, ...] = Field(max_length=MAX_BATCH)
 
 
 class Chunks(Message):

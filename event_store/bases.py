@@ -1,6 +1,7 @@
 """The client's side of storing and reading bases, whose many small blobs travel in batches."""
 
 import asyncio
+import zlib
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -82,12 +83,19 @@ async def get_present(log: Log, digests: Iterable[str]) -> dict[str, bytes]:
     return found
 
 
-async def put_missing(log: Log, contents: Mapping[str, bytes]) -> None:
-    """Stores those of the blobs, given by digest, that the store lacks."""
+async def put_missing(log: Log, contents: Mapping[str, bytes], compressed: Mapping[str, bytes] | None = None) -> None:
+    """Stores those of the blobs, given by digest, that the store lacks. Some may be at hand `compressed` too."""
+
+    def compress(digests: Iterable[str]) -> list[bytes]:
+        return [(compressed or {}).get(each) or zlib.compress(contents[each]) for each in digests]
+
     for digests in batches(contents):
-        missing = [contents[digest] for digest in (await log.ask(FindMissing(among=tuple(digests)))).digests]
-        for batch in batches(missing, len, CHUNK_BYTES):
-            await (log.put(batch[0]) if len(batch) == 1 else log.ask(PutBlobs(contents=tuple(batch))))
+        missing = (await log.ask(FindMissing(among=tuple(digests)))).digests
+        small = await asyncio.to_thread(compress, [each for each in missing if len(contents[each]) <= CHUNK_BYTES])
+        for batch in batches(small, len, CHUNK_BYTES):
+            await log.ask(PutBlobs(compressed=tuple(batch)))
+        for large in (contents[each] for each in missing if len(contents[each]) > CHUNK_BYTES):
+            await log.put(large)
 
 
 async def find_names(log: Log, names: Iterable[str]) -> dict[str, str]:

@@ -40,6 +40,7 @@ from wakeline.event_store.database import Database, Transaction, open_database
 from wakeline.event_store.integrity import verify
 from wakeline.event_store.relay import Relay
 from wakeline.event_store.retry import retry
+from wakeline.event_store.tables import digest_of_compressed
 
 logger = logging.getLogger(__name__)
 
@@ -138,7 +139,8 @@ class _Store:
         return await self._read(lambda log: log.blobs.chunk(request.digest, request.index))
 
     async def put_many(self, request: PutBlobs) -> Done:
-        await self._write(lambda log: [log.blobs.put(content) for content in request.contents])
+        blobs = await asyncio.to_thread(lambda: {digest_of_compressed(each): each for each in request.compressed})
+        await self._write(lambda log: log.blobs.put_compressed(blobs))
         return Done()
 
     async def get_many(self, request: GetFirstChunks) -> Chunks:

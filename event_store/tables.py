@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Generator, Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -11,6 +12,7 @@ from wakeline.contracts.store import CHUNK_BYTES, Chunk, chunks_of
 FORMAT = 1
 BLOB_NAMES = "CREATE TABLE IF NOT EXISTS blob_names (name TEXT PRIMARY KEY, digest TEXT NOT NULL)"
 """A store of 0.1.0 gets this table when it is opened."""
+_INSERT_CHUNK = "INSERT INTO blob_chunks VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
 
 
 def create_statements(*, integer: str, binary: str) -> tuple[str, ...]:
@@ -51,6 +53,16 @@ class SqlCursor(Protocol):
         """Whether a savepoint may be gone after this error."""
 
 
+def digest_of_compressed(compressed: bytes) -> str:
+    """Refuses what is not exactly one zlib stream of one chunk."""
+    stream = zlib.decompressobj()
+    with suppress(zlib.error):
+        content = stream.decompress(compressed, CHUNK_BYTES + 1)
+        if stream.eof and not stream.unused_data and len(content) <= CHUNK_BYTES:
+            return digest_of(content)
+    raise Refused("invalid", f"a compressed blob is damaged, or holds over {CHUNK_BYTES:,} bytes")
+
+
 @dataclass(frozen=True)
 class Blobs:
     """Blobs as compressed chunks, their other names, and what purges left in their place."""
@@ -58,8 +70,11 @@ class Blobs:
     cursor: SqlCursor
 
     def put_chunk(self, digest: str, index: int, chunk: Chunk) -> None:
-        row = (digest, index, chunk.count, zlib.compress(chunk.content))
-        self.cursor.execute("INSERT INTO blob_chunks VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", row)
+        self.cursor.execute(_INSERT_CHUNK, (digest, index, chunk.count, zlib.compress(chunk.content)))
+
+    def put_compressed(self, blobs: Mapping[str, bytes]) -> None:
+        """Blobs of one chunk each, by digest."""
+        self.cursor.execute_many(_INSERT_CHUNK, [(digest, 0, 1, compressed) for digest, compressed in blobs.items()])
 
     def put(self, content: bytes) -> str:
         digest = digest_of(content)

@@ -115,6 +115,12 @@ class Git:
         with self.start(*args, stdin=PIPE if isinstance(stdin, bytes) else stdin) as process:
             return _finish(process, stdin, ok)
 
+    def finds(self, *args: str) -> bool:
+        """Whether `git grep` has a match. It stops at the first."""
+        with self.start("grep", "--quiet", *args) as process:
+            _finish(process, b"", (0, 1))
+            return process.returncode == 0
+
     def write_to(self, file: BinaryIO, *args: str, stdin: bytes | BinaryIO) -> None:
         """Write output that may not fit in memory to a file, and rewind the file."""
         with self.start(*args, stdin=PIPE if isinstance(stdin, bytes) else stdin) as process:

@@ -284,4 +284,4 @@ def may_see_hooks(clone: Clone, tree: str, command: str) -> bool:
 
 def _tree_matches(clone: Clone, tree: str, pattern: str) -> bool:
     left_out = (f":!{each}" for each in _NEVER_RUN)
-    return bool(clone.git.run("grep", "-I", "-l", "-E", "-e", pattern, tree, "--", *left_out, ok=(0, 1)))
+    return clone.git.finds("-I", "-E", "-e", pattern, tree, "--", *left_out)

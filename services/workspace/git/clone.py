@@ -227,12 +227,13 @@ class Clone:
         return self._objects.edit(parent, _as_items(entries), also=[SUBMODULE.encode()])
 
     def check_out(self, entries: Mapping[str, Entry], folder: Path, index: Path | None = None) -> None:
-        """Fill a folder that has no files. A submodule becomes a plain folder. A new `index` gets the files' times."""
+        """Fill a folder that has no files. A submodule becomes a plain folder. `index` gets the files' times."""
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self.path) as scratch:
             git = self.git.using(GIT_INDEX_FILE=str(index or f"{scratch}/index"), GIT_WORK_TREE=str(folder))
             git.run("update-index", "-z", "--index-info", stdin=index_info(entries))
-            git.run(*ON_ALL_CORES, "checkout-index", "--all", "--index")
+            files = lines((path for path, entry in entries.items() if entry.mode != SUBMODULE), "\0")
+            git.run(*ON_ALL_CORES, "checkout-index", "--index", "-z", "--stdin", stdin=files)
         for path in (path for path, entry in entries.items() if entry.mode == SUBMODULE):
             if (place := folder.resolve() / path).resolve() == place:
                 place.mkdir(parents=True, exist_ok=True)

@@ -95,7 +95,7 @@ def _attribute_files(entries: Mapping[str, Entry]) -> dict[str, Entry]:
 
 
 def _holds_attributes(path: str) -> bool:
-    return path.rpartition("/")[2] == ".gitattributes"
+    return path.endswith("/.gitattributes") or path == ".gitattributes"
 
 
 def _is_binary(content: bytes) -> bool:

@@ -5,7 +5,7 @@ import re
 import zlib
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,8 @@ Item = tuple[bytes, str]
 """A mode and an object's id, as a tree holds them."""
 _FOLDER = b"40000"
 _PACKED_KINDS = {"commit": 1, "tree": 2, "blob": 3}
+_PIECE_BYTES = 16_384
+"""zlib copies all that follows a stream, so it is given little at a time."""
 _FILE_MODES = (b"100644", b"100755", b"120000")
 
 
@@ -142,6 +144,23 @@ def packed(kind: str, content: bytes) -> bytes:
         header.append(rest & 127)
         rest >>= 7
     return bytes(header) + zlib.compress(content, zlib.Z_BEST_SPEED)
+
+
+def unpacked(pack: bytes) -> Iterator[tuple[str, bytes, bytes]]:
+    """The kind, the content and the zlib stream of each entry of a pack that has no deltas."""
+    kinds, view, at = {number: kind for kind, number in _PACKED_KINDS.items()}, memoryview(pack), 12
+    try:
+        for _ in range(int.from_bytes(pack[8:12])):
+            kind = kinds[pack[at] >> 4 & 7]
+            while pack[at] & 128:
+                at += 1
+            stream, parts, start = zlib.decompressobj(), [], (at := at + 1)
+            while not stream.eof and at < len(pack):
+                parts.append(stream.decompress(piece := view[at : at + _PIECE_BYTES]))
+                at += len(piece) - len(stream.unused_data)
+            yield kind, b"".join(parts), pack[start:at]
+    except (zlib.error, LookupError) as error:
+        raise GitFailed("an object is damaged") from error
 
 
 def _stored(kind: str, content: bytes) -> bytes:

@@ -139,4 +139,4 @@ def _json_size(text: str) -> int:
 
 
 def holds_text(clone: Clone, tree: str, text: str) -> bool:
-    return bool(clone.git.run("grep", "--files-with-matches", "--fixed-strings", "-e", text, tree, ok=(0, 1)))
+    return clone.git.finds("--fixed-strings", "-e", text, tree)

@@ -142,10 +142,6 @@ class LocalBackend(Backend):
             self._clone, self.path, contents, not_tracked, self.git.refs, self.git.remotes, self._tree.index
         )
         self._share_objects()
-        if is_fresh and options.for_checks:
-            # Without the files' times in the index, `git diff-index` would call every one of them changed.
-            git = self._clone.git.using(GIT_INDEX_FILE=str(self.files / ".git/index"), GIT_WORK_TREE=str(self.files))
-            git.run("update-index", "-q", "--ignore-submodules", "--refresh", ok=(0, 1))
         is_setup = options.for_setup and options.replaces_installed
         selections = self._host.selector.select(attached, for_setup=is_setup)
         environ = defaults.unattended(options)

@@ -8,7 +8,7 @@ import os
 import stat
 import threading
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -69,18 +69,17 @@ class SharedCheckout:
         git.run(*ON_ALL_CORES, "read-tree", "--reset", "-u", self.tree)
         index.rename(folder / "index")
 
-    def write_differences(self, entries: Mapping[str, Entry], upper: Path, also: Collection[str]) -> None:
-        """Fills a new folder which, laid over the base, shows `entries`.
+    def lay_out(self, entries: Mapping[str, Entry], upper: Path) -> dict[str, Entry]:
+        """Starts a folder which, laid over the base, shows `entries`. Returns the files that are to be written there.
 
-        Besides what differs it has `also` these files, and all folders, so that the host can put files among them.
+        It gets every folder, so that the host can put dependencies and build output where it would in a whole copy.
         """
         base, wanted = self._host.checkout.tracked, folders_of(entries)
         for folder in sorted(wanted & self._host.checkout.folders):
             os.mkdir(f"{upper}/{folder}")  # noqa: PTH102 - pathlib would double the time that this takes.
         for path in {_outermost_gone(path, wanted) for path in base.keys() - entries.keys() - wanted} - entries.keys():
             os.mknod(upper / path, stat.S_IFCHR, 0)  # To an overlay, this says that the path is deleted.
-        own = {path: entry for path, entry in entries.items() if base.get(path) != entry or path in also}
-        self._clone.check_out(own, upper)
+        return {path: entry for path, entry in entries.items() if base.get(path) != entry}
 
 
 def _outermost_gone(path: str, remaining_folders: set[str]) -> str:

@@ -13,15 +13,12 @@ from wakeline.services.workspace.sandboxes.protocols import Contents, SandboxOpt
 class TreeFolder:
     def __init__(self, workspace: Path, clone: Clone, shared: SharedCheckout) -> None:
         self.files = workspace / "files"
+        self.index = workspace / "index"
+        """A git index with the files' times, without which `git diff-index` would call every one of them changed."""
         self._workspace = workspace
         self._clone = clone
         self._shared = shared
         self._below: Path | None = None
-
-    @property
-    def index(self) -> Path:
-        """A git index with the times of the files as they were checked out."""
-        return (self._below or self._workspace) / "index"
 
     def open(self, options: SandboxOptions) -> None:
         """Raises `OSError` if the files were made to lie over something else. A set-up needs a whole copy to survey."""
@@ -34,12 +31,14 @@ class TreeFolder:
         self._below = self._shared.open(self._workspace.parent) if is_laid_over else None
 
     def fill(self, contents: Contents) -> None:
-        rewritten = {*contents.large, *(file.path for file in contents.converted)}
+        own = contents.entries
+        self.index.unlink(missing_ok=True)
         if self._below:
-            self._shared.write_differences(contents.entries, self.files, rewritten)
-        else:
-            self.index.unlink(missing_ok=True)
-            self._clone.check_out(contents.entries, self.files, self.index)
+            shutil.copyfile(self._below / "index", self.index)
+            rewritten = {*contents.large, *(file.path for file in contents.converted)}
+            own = self._shared.lay_out(own, self.files) | {path: own[path] for path in rewritten}
+        if own or not self._below:
+            self._clone.check_out(own, self.files, self.index)
         for file in contents.converted:
             (self.files / file.path).write_bytes(file.content)
         for path, large in contents.large.items():

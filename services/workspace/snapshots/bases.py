@@ -13,9 +13,9 @@ from wakeline.contracts.base import digest_of
 from wakeline.contracts.bases import MAX_BASE_BYTES, MAX_FILE_BYTES, BaseListing, ObjectPage, StoredObject, own_name
 from wakeline.event_store import bases
 from wakeline.event_store.client import Log
-from wakeline.services.kit.git import Git, GitFailed, GitObject, printable
+from wakeline.services.kit.git import Git, GitFailed, GitObject, lines, printable
 from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.git.objects import id_of, pack_header, packed
+from wakeline.services.workspace.git.objects import id_of, pack_header, packed, unpacked
 from wakeline.services.workspace.snapshots.pace import Pace
 
 logger = logging.getLogger(__name__)
@@ -30,6 +30,12 @@ class _Inventory(NamedTuple):
     """A page's name is a digest of its ids and paths, so a stored page is found without reading its files."""
     submodules: dict[str, str]
     too_large: list[str]
+
+
+class _Read(NamedTuple):
+    digest: str
+    content: bytes
+    compressed: bytes
 
 
 async def store_bases(log: Log, clone: Clone, pace: Pace | None = None) -> list[str]:
@@ -78,9 +84,10 @@ async def _store_pages(log: Log, git: Git, pages: dict[str, list[GitObject]], pa
     objects = {each.id: each for page in pages.values() for each in page}
     for batch in bases.batches(objects.values(), lambda each: each.size or 0, READ_BYTES):
         read = await asyncio.to_thread(_read, git, batch)
-        async for piece in pace.pieces(dict(read)):
-            await bases.put_missing(log, piece)
-        digests |= {each.id: digest for each, (digest, _) in zip(batch, read, strict=True)}
+        compressed = {each.digest: each.compressed for each in read.values()}
+        async for piece in pace.pieces({each.digest: each.content for each in read.values()}):
+            await bases.put_missing(log, piece, compressed)
+        digests |= {id: each.digest for id, each in read.items()}
     texts = {name: _page_text(page, digests) for name, page in pages.items()}
     await bases.put_missing(log, {digest_of(text): text for text in texts.values()})
     names = {name: digest_of(text) for name, text in texts.items()}
@@ -93,13 +100,21 @@ def _page_text(page: Iterable[GitObject], digests: dict[str, str]) -> bytes:
     return ObjectPage(objects=tuple(objects)).model_dump_json().encode()
 
 
-def _read(git: Git, objects: Sequence[GitObject]) -> list[tuple[str, bytes]]:
-    """Read objects and check their ids. git does not, and a damaged copy would stay in the store for good."""
-    contents = git.contents([each.id for each in objects])
-    for each, content in zip(objects, contents, strict=True):
-        if id_of(each.kind, content, "sha1" if len(each.id) == 40 else "sha256") != each.id:
-            raise GitFailed(f"object {each.id} is damaged")
-    return [(digest_of(content), content) for content in contents]
+def _read(git: Git, objects: Sequence[GitObject]) -> dict[str, _Read]:
+    """By id. They are read as a pack, since git has most of them compressed just as the store keeps them.
+
+    The ids are checked here. git does not do that, and a damaged copy would stay in the store for good.
+    """
+    whole = ("--stdout", "-q", "--window=0", "--no-reuse-delta", "--compression=1")
+    pack = git.run("pack-objects", *whole, stdin=lines(each.id for each in objects))
+    algorithm = "sha1" if len(objects[0].id) == 40 else "sha256"
+    found = {
+        id_of(kind, content, algorithm): _Read(digest_of(content), content, compressed)
+        for kind, content, compressed in unpacked(pack)
+    }
+    if damaged := [each.id for each in objects if each.id not in found]:
+        raise GitFailed(f"object {damaged[0]} is damaged")
+    return found
 
 
 def _take_inventory(git: Git, root: str) -> _Inventory:
