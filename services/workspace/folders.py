@@ -17,7 +17,8 @@ from wakeline.services.workspace.inside.resource_limits import MIN_FREE_BYTES, R
 DAY_SECONDS = 24 * 60 * 60
 TEMPORARY_PARTS = ("root", "tmp", "home", "passing")
 """The parts of a workspace's folder that no later sandbox uses."""
-_THROWAWAY = ("checks+", "setup+", "throwaway+", ".checkout")
+DISCARDED = "discarded+"
+_THROWAWAY = (DISCARDED, "checks+", "setup+", "throwaway+", ".checkout")
 
 Result = TypeVar("Result")
 

@@ -1,8 +1,10 @@
 """What one session has on this machine: its clone, its environments and its workspaces."""
 
 import asyncio
+import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -56,6 +58,7 @@ class SessionResources:
         self.pace = Pace()
         self._is_prepared = self._is_suspect = False
         self._workspaces: dict[str, Workspace] = {}
+        self._deleter = ThreadPoolExecutor(1, "delete")
 
     @property
     def settings(self) -> Settings:
@@ -111,6 +114,13 @@ class SessionResources:
             self._workspaces[name] = environments.workspace(folders.sandbox_name(name))
         return self._workspaces[name]
 
+    async def discard(self, workspace: Workspace) -> None:
+        """Stops it, and deletes its files meanwhile: that takes as long as writing them did."""
+        await workspace.stop()
+        with suppress(FileNotFoundError):
+            discarded = workspace.backend.path.rename(self.folder / f"{folders.DISCARDED}{uuid.uuid4().hex}")
+            self._deleter.submit(folders.remove_folder, discarded)
+
     def live_sandbox(self, name: str) -> Sandbox | None:
         if self.kind == "none":
             raise Refused("unconfined", "there is no preview with --sandbox none, where the ports are the machine's")
@@ -120,6 +130,7 @@ class SessionResources:
     async def close(self) -> None:
         await asyncio.gather(*(workspace.stop() for workspace in self._workspaces.values()))
         await self.traffic.record_the_rest()
+        await asyncio.to_thread(self._deleter.shutdown)
         if self._environments:
             await asyncio.to_thread(self._environments.close)
         await asyncio.to_thread(self.clone.close)

@@ -61,22 +61,19 @@ class CodeIndex:
             for start in range(0, len(new), FILES_AT_ONCE):
                 await self._index(new[start : start + FILES_AT_ONCE], read)
             await self._parsers.stop(keep=1)
-            self._start_embedding()
+            if self._embedder.status.state != "off" and (self._filling is None or self._filling.done()):
+                self._filling = asyncio.create_task(self._fill())
 
     async def update_for(self, query: str, tree: BlobIds, read: Read, most: int) -> None:
         """The same if little is left to do. Otherwise only for the `most` files whose paths are nearest the query."""
         if len(await self._in_thread(self._unknown, tree, FILES_AT_ONCE + 1)) <= FILES_AT_ONCE:
-            return await self.update(tree, read)
-        likely = await self._in_thread(lambda: {path: tree[path] for path in likely_paths(tree, query, most)})
-        await self._index(await self._in_thread(self._unknown, likely), read)
-        return self._start_embedding()
+            await self.update(tree, read)
+        else:
+            likely = await self._in_thread(lambda: {path: tree[path] for path in likely_paths(tree, query, most)})
+            await self._index(await self._in_thread(self._unknown, likely), read)
 
     async def is_complete(self, tree: BlobIds) -> bool:
         return not await self._in_thread(self._unknown, tree, 1)
-
-    def _start_embedding(self) -> None:
-        if self._embedder.status.state != "off" and (self._filling is None or self._filling.done()):
-            self._filling = asyncio.create_task(self._fill())
 
     async def matches(
         self,

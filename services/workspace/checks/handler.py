@@ -160,7 +160,7 @@ class ChecksHandler:
                     await self._passes.store(key, checks)
                 return checks
             finally:
-                await workspace.remove()
+                await self._resources.discard(workspace)
 
     async def _tree_to_check(self, request: ChecksRequested) -> str:
         if request.mix is None:
