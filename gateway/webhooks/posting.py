@@ -6,6 +6,7 @@ import os
 import ssl
 import time
 from base64 import b64encode
+from functools import cache
 
 import httpx
 
@@ -26,10 +27,12 @@ def headers(key: bytes | None, message_id: str, timestamp: int, body: bytes) -> 
 async def post(webhook: Webhook, message_id: str, body: bytes) -> Failure | None:
     """A failure is recorded, so it quotes neither the address nor anything that the receiver wrote."""
     signed = headers(webhook.key, message_id, int(time.time()), body)
+    is_remote = webhook.host not in LOOPBACK_NAMES
     try:
+        tls = _tls(is_remote, os.getenv("SSL_CERT_FILE"), os.getenv("SSL_CERT_DIR"))
         async with (
             asyncio.timeout(ANSWER_SECONDS),
-            httpx.AsyncClient(timeout=None, trust_env=webhook.host not in LOOPBACK_NAMES) as client,
+            httpx.AsyncClient(timeout=None, trust_env=is_remote, verify=tls) as client,
             client.stream("POST", webhook.url, content=body, headers=signed, follow_redirects=False) as response,
         ):
             return None if response.is_success else _failure_of(response)
@@ -37,6 +40,12 @@ async def post(webhook: Webhook, message_id: str, body: bytes) -> Failure | None
         return Failure(f"no answer in {ANSWER_SECONDS} s")
     except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, ImportError) as error:  # A bad proxy gives any.
         return Failure(f"the request failed ({_cause_of(error)})")
+
+
+@cache
+def _tls(trust_env: bool, *_variables: str | None) -> ssl.SSLContext:
+    """Reading the authorities' certificates costs more than a request. The variables are those that httpx reads."""
+    return httpx.create_ssl_context(trust_env=trust_env)
 
 
 def _failure_of(response: httpx.Response) -> Failure:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from wakeline.contracts.conductor import MergeRequested
@@ -24,9 +25,7 @@ class _Merged(NamedTuple):
 
     @property
     def paths(self) -> list[str]:
-        paths = [path.decode(errors="replace") for path in self.conflicts]
-        # git adds messages only to a merge that conflicts, and a renamed folder's conflict names no file.
-        return paths or (["a renamed folder"] if self.messages else [])
+        return _named(self.conflicts, is_clean=not self.messages)  # git adds messages only to a merge that conflicts.
 
 
 async def merge(log: Log, clone: Clone, request: MergeRequested) -> MergePrepared:
@@ -79,6 +78,20 @@ def combine(clone: Clone, base: str, ours: str, theirs: str) -> tuple[str, list[
 def conflicts_between(clone: Clone, ours: str, theirs: str) -> list[str]:
     """The paths that conflict when two commits are merged from where their histories part. Blocks."""
     return _merge_commits(clone, (ours, theirs)).paths
+
+
+def conflicts_of_pairs(clone: Clone, pairs: Sequence[tuple[str, str]]) -> list[list[str]]:
+    """The same for many pairs, by one git, which is 2.39 or later. It fails if any pair cannot be merged. Blocks."""
+    asked = "".join(f"{ours} {theirs}\n" for ours, theirs in pairs).encode()
+    output = clone.git.run("merge-tree", "--stdin", "--name-only", "--no-messages", stdin=asked)
+    if len(reports := [each.split(b"\0") for each in output.split(b"\0\0")[:-1]]) != len(pairs):
+        raise GitFailed(f"git merged {len(reports)} of {len(pairs)} pairs")
+    return [_named(conflicts, is_clean=status == b"1") for status, _, *conflicts in reports]
+
+
+def _named(conflicts: Sequence[bytes], *, is_clean: bool) -> list[str]:
+    """A renamed folder's conflict names no file."""
+    return [path.decode(errors="replace") for path in conflicts] or ([] if is_clean else ["a renamed folder"])
 
 
 def _merge_trees(clone: Clone, base: str, ours: str, theirs: str) -> _Merged:

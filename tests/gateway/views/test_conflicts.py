@@ -14,6 +14,7 @@ from wakeline.event_store.downloads import serve_downloads
 from wakeline.gateway.views import conflicts
 from wakeline.gateway.views.conflicts import ConflictCache, Delivery, comparable, pairs_to_merge
 from wakeline.launcher.hosting.hosted import serve_history
+from wakeline.services.kit.git import Git
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone, File
 from wakeline.services.workspace.snapshots.storage import record_tree
@@ -93,6 +94,20 @@ async def delivered(log, cache, repo, name, text, path="a.txt"):
     opening = started().model_copy(update={"repository": repository})
     await log.append(name, "test", [opening, edit, merged, ended(branch=name, commit=commit)])
     return Delivery(name, name, repository.root, name, repository.base_commit, commit)
+
+
+async def test_branches_that_the_clone_still_has_are_merged_by_one_git(log, tmp_path, monkeypatch):
+    repo, cache = make_repository(tmp_path / "repo", {"a.txt": LINES}), tmp_path / "cache"
+    edits = {"top": ("line 0", "first"), "bottom": ("line 19", "last"), "rival": ("line 0", "zero")}
+    branches = [await delivered(log, cache, repo, name, LINES.replace(*edit)) for name, edit in edits.items()]
+    run, commands = Git.run, []
+    monkeypatch.setattr(Git, "run", lambda git, *args, **more: commands.append(args[0]) or run(git, *args, **more))
+
+    async with serve_history(log, cache):
+        found = await ConflictCache(log.bus).find("queue-1", branches)
+
+    assert [each.sentence for each in found.conflicts] == ["top conflicts with rival in a.txt."]
+    assert commands == ["diff-tree"] * 3 + ["merge-tree"]
 
 
 async def test_git_decides_from_the_log_alone_and_the_checkout_is_only_read(log, tmp_path):
