@@ -25,13 +25,18 @@ END;
 -- approval_seqs: The `closed_seq` of all those gates, in `approvals` or `inherited_approvals`.
 -- reviewed_by: The models that approved the task, with no coding since.
 CREATE VIEW delivered_commits AS
-WITH deliveries AS (
-    SELECT
-        seq, time, session_id, inherited, data ->> 'branch' AS branch,
-        unnest(data ->> '$.commits[*]') AS commit_id,
-        generate_subscripts(data ->> '$.commits[*]', 1)::INTEGER AS position
+WITH steps AS (
+    -- Deliveries, merges that made a commit, and approving reviews.
+    SELECT time, session_id, type, task_id, inherited, commit_steps.*
     FROM facts.history
-    WHERE type = 'BRANCH_DELIVERED' AND (data ->> 'withheld') IS DISTINCT FROM 'true'
+    JOIN facts.commit_steps USING (seq)
+), deliveries AS (
+    SELECT
+        seq, time, session_id, inherited, branch,
+        unnest(steps.commits) AS commit_id,
+        generate_subscripts(steps.commits, 1)::INTEGER AS position
+    FROM steps
+    WHERE type = 'BRANCH_DELIVERED'
 ), commits AS (
     -- A follow-up delivers the earlier commits again.
     FROM deliveries QUALIFY NOT bool_or(inherited) OVER (PARTITION BY session_id, commit_id)
@@ -40,11 +45,11 @@ WITH deliveries AS (
 ), merges AS (
     -- A branch has a commit for each merge onto its latest base that changed anything, in their order.
     SELECT
-        session_id, history.seq, task_id, data ->> 'tree' AS tree, data ->> 'commit_message' AS message,
-        row_number() OVER (PARTITION BY session_id ORDER BY history.seq) AS position
-    FROM facts.history
+        session_id, steps.seq, task_id, tree, commit_message AS message,
+        row_number() OVER (PARTITION BY session_id ORDER BY steps.seq) AS position
+    FROM steps
     LEFT JOIN bases USING (session_id)
-    WHERE type = 'TASK_COMPLETED' AND message IS NOT NULL AND history.seq > coalesce(bases.seq, 0)
+    WHERE type = 'TASK_COMPLETED' AND steps.seq > coalesce(bases.seq, 0)
 ), work AS (
     -- What was approved before a coder last had the task is not what was merged.
     SELECT merges.*, coalesce(max(turns.seq), 0) AS coded_seq
@@ -77,10 +82,10 @@ WITH deliveries AS (
     END
     GROUP BY ALL
 ), reviewers AS (
-    SELECT session_id, position, list_sort(list(DISTINCT data ->> 'model')) AS models
+    SELECT session_id, position, list_sort(list(DISTINCT model)) AS models
     FROM work
-    JOIN (FROM facts.history WHERE type = 'REVIEW_SUBMITTED') AS reviews USING (session_id, task_id)
-    WHERE (data ->> 'verdict') = 'approve' AND reviews.seq BETWEEN coded_seq AND work.seq
+    JOIN (FROM steps WHERE type = 'REVIEW_SUBMITTED') AS reviews USING (session_id, task_id)
+    WHERE reviews.seq BETWEEN coded_seq AND work.seq
     GROUP BY ALL
 ), judged AS (
     SELECT
