@@ -3,7 +3,7 @@
 import asyncio
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from wakeline.contracts.base import Event, Refused, Reply, Request, digest_of
 from wakeline.contracts.envelope import Envelope, event_subject
@@ -206,6 +206,14 @@ class Log:
                 elif envelope.seq > after:
                     after = envelope.seq
                     yield envelope
+
+    @asynccontextmanager
+    async def signalling(self, signal: asyncio.Event, types: Iterable[str]) -> AsyncIterator[None]:
+        """Sets `signal` at each event of these types. The bus can lose one, so read the log now and then anyway."""
+        async with AsyncExitStack() as stack:
+            for subject in (event_subject(wire=wire) for wire in types):
+                await stack.enter_async_context(self.bus.subscribe_to_events(subject, lambda *_: signal.set()))
+            yield
 
     @asynccontextmanager
     async def _delivering(self, session_id: str | None, deliver: Deliver) -> AsyncIterator[None]:

@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 SOURCE = "gateway"
 POLL_SECONDS = 1.0
+"""News is sent as it comes. This is how often it looks for a try that has become due, or for news that it missed."""
 OPENING_SECONDS = CLOSING_SECONDS = 5
 """The most that webhooks may hold up a process at each end."""
 RECORDING_SECONDS = 1
@@ -34,8 +35,7 @@ PAGE = 50
 
 @asynccontextmanager
 async def serve_webhooks(log: Log, webhooks: Sequence[Webhook]) -> AsyncIterator[None]:
-    closing = asyncio.Event()
-    senders = [Sender(log, webhook, closing) for webhook in webhooks]
+    senders = [Sender(log, webhook) for webhook in webhooks]
     # Before this process starts any session. A gateway must also start while the store is away.
     with suppress(TimeoutError, Refused, Unavailable):
         async with asyncio.timeout(OPENING_SECONDS):
@@ -45,7 +45,8 @@ async def serve_webhooks(log: Log, webhooks: Sequence[Webhook]) -> AsyncIterator
     try:
         yield
     finally:
-        closing.set()
+        for sender in senders:
+            sender.close()
         try:
             await asyncio.wait(tasks, timeout=CLOSING_SECONDS)
         finally:
@@ -55,10 +56,15 @@ async def serve_webhooks(log: Log, webhooks: Sequence[Webhook]) -> AsyncIterator
 
 
 class Sender:
-    def __init__(self, log: Log, webhook: Webhook, closing: asyncio.Event) -> None:
+    def __init__(self, log: Log, webhook: Webhook) -> None:
         self._log = log
         self._webhook = webhook
-        self._closing = closing
+        self._wake = asyncio.Event()
+        self._is_closing = False
+
+    def close(self) -> None:
+        self._is_closing = True
+        self._wake.set()
 
     async def latest(self) -> Envelope:
         """The receiver's latest event. A new receiver starts at the log's end."""
@@ -68,9 +74,14 @@ class Sender:
         return page.envelopes[0]
 
     async def run(self) -> None:
+        async with self._log.signalling(self._wake, news.TYPES):
+            await self._send_until_closed()
+
+    async def _send_until_closed(self) -> None:
         """Whatever the backoff, it tries as the process starts and as it ends."""
         for turn in count():
-            is_last_chance = self._closing.is_set()
+            self._wake.clear()
+            is_last_chance = self._is_closing
             try:
                 latest = await self._send_what_is_due(skips_backoff=is_last_chance or turn == 0)
             except Exception:  # Nothing here may stop a session, or silence the receiver for good.
@@ -78,7 +89,7 @@ class Sender:
                 latest = None
             if not is_last_chance:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._closing.wait(), POLL_SECONDS)
+                    await asyncio.wait_for(self._wake.wait(), POLL_SECONDS)
             elif isinstance(latest, WebhookTried):  # The other process may end before it comes to our messages.
                 await asyncio.sleep(POLL_SECONDS / 10)
             else:

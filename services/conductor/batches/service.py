@@ -7,7 +7,17 @@ from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 
 from wakeline.contracts.base import Done, Event, Refusal, Refused, Unavailable
-from wakeline.contracts.batches import BatchItemStarted, BatchStarted, BatchStopped, QueueDefaults, RunBatch, Terms
+from wakeline.contracts.batches import (
+    BatchEvent,
+    BatchItemStarted,
+    BatchStarted,
+    BatchStopped,
+    QueueDefaults,
+    RunBatch,
+    Terms,
+)
+from wakeline.contracts.envelope import EVENTS
+from wakeline.contracts.model import item_session
 from wakeline.contracts.model.batch import Batch
 from wakeline.contracts.worker import FollowUpSession, Hosting, IsHosting, SessionRequest
 from wakeline.event_store.batch_reader import BatchReader, newest_queue
@@ -18,9 +28,12 @@ from wakeline.services.conductor.service import CONDUCTOR
 
 logger = logging.getLogger(__name__)
 
-BUSY_SECONDS = 0.25
-IDLE_SECONDS = 1
-"""Between two looks at the log, while a session runs and while none does."""
+QUIET_SECONDS = 1
+"""The longest between two looks at the log. No event tells of a deadline, or of a worker that has died."""
+NEWS = (
+    *(wire for wire, kind in EVENTS.items() if issubclass(kind, BatchEvent)),
+    *(wire for wire in item_session.TYPES if not wire.startswith("agent.")),
+)
 CLAIM_SECONDS = 180
 
 Defaults = Callable[[], tuple[QueueDefaults, float]]
@@ -59,16 +72,18 @@ class BatchRunners:
                 await asyncio.wait(tasks)
 
     async def _work(self, takes_the_queue: bool) -> None:
-        while True:
-            self._wake.clear()
-            try:
-                await self._look(await newest_queue(self._log) if takes_the_queue else None)
-            except (Unavailable, Refused) as error:
-                logger.warning("the store does not serve the batches: %s", error)
-            is_busy = any(runner.is_busy for runner in self._runners.values())
-            with suppress(TimeoutError):
-                async with asyncio.timeout(BUSY_SECONDS if is_busy else IDLE_SECONDS):
-                    await self._wake.wait()
+        if not takes_the_queue:
+            await self._wake.wait()
+        async with self._log.signalling(self._wake, NEWS):
+            while True:
+                self._wake.clear()
+                try:
+                    await self._look(await newest_queue(self._log) if takes_the_queue else None)
+                except (Unavailable, Refused) as error:
+                    logger.warning("the store does not serve the batches: %s", error)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(QUIET_SECONDS):
+                        await self._wake.wait()
 
     async def _look(self, queue: str | None) -> None:
         asked, self._asked = self._asked | ({queue} if queue else set()), set()
@@ -91,14 +106,13 @@ class Runner:
         self._refusals: dict[BatchItemStarted, Refusal] = {}
         self._failed: datetime | None = None
         self.asking: dict[BatchItemStarted, asyncio.Task[None]] = {}
-        self.is_busy = False
 
     async def is_done(self) -> bool:
         return _is_closed(await self._reader.batch())
 
     async def advance(self) -> None:
         """Records all that can be decided now. After a fault it does nothing until the batch is asked to run again."""
-        batch, self.is_busy = await self._reader.batch(), False
+        batch = await self._reader.batch()
         if _is_closed(batch) or (self._failed and (batch.asked is None or batch.asked < self._failed)):
             return
         try:
@@ -128,7 +142,6 @@ class Runner:
             await self._log.append(session_id, "worker", [pause])
         for start, request in decisions.claims_due(state, self._worker):
             self.asking[start] = asyncio.create_task(self._ask(start, request))
-        self.is_busy = bool(state.running)
         return False
 
     async def _take(self, batch: Batch) -> bool:
@@ -153,7 +166,7 @@ class Runner:
             races = ("fenced",) if isinstance(request, FollowUpSession) else ("fenced", "conflict")
             if refused.code not in races:
                 self._refusals[start] = Refusal(code=refused.code, detail=refused.detail)
-        await asyncio.sleep(IDLE_SECONDS)  # So that it is not asked again at once.
+        await asyncio.sleep(QUIET_SECONDS)  # So that it is not asked again at once.
         del self.asking[start]
 
 

@@ -207,3 +207,15 @@ async def test_a_receiver_that_is_not_listening_is_recorded_without_its_address(
     async with serve_webhooks(log, [hook(closed)]):
         await record(log, ("a", started(), ENDED))
     assert {each.data["error"] for each in await results(log, closed)} == {"the request failed (Connection refused)"}
+
+
+async def test_news_is_sent_as_it_comes_and_not_at_the_next_look(log, monkeypatch):
+    monkeypatch.setattr(sender, "POLL_SECONDS", 3600)
+    with receiving() as receiver:
+        async with serve_webhooks(log, [hook(receiver)]):
+            await log.append("s1", "test", [started(), ENDED])
+            await eventually(lambda: receiver.taken)
+            await log.append("s2", "test", [started(), ENDED])
+            await eventually(lambda: receiver.taken[1:])
+
+    assert [body["data"]["session_id"] for body in receiver.taken] == ["s1", "s2"]
