@@ -125,7 +125,7 @@ class Workspace:
         self._submodules = [path for path, entry in self.entries.items() if entry.mode == SUBMODULE]
         inside = tuple(f"{path}/" for path in self._submodules)
         own = {path: entry for path, entry in self.entries.items() if not path.startswith(inside)}
-        self._drafter = Drafter(self._clone, self.backend, self.entries, self._submodules, self.log.secrets)
+        self._drafter = Drafter(self._clone, self.backend, self.entries, self._submodules)
         converted = list(self._drafter.line_endings.checked_out(own))
         self._with_crlf = {file.path: self._entry(file) for file in converted}
         self._large = self.backend.git.large_files.checked_out(own)
@@ -163,8 +163,8 @@ class Workspace:
         parent = self._tree
         assert parent is not None
         require_room(self._clone.cache)
-        found = await self._changes(full_scan=full_scan or is_last)
-        kept, left_out = await self._drafter.screen([each for each in found if takes(each.path)], self.launch)
+        found = [each for each in await self._changes(full_scan=full_scan or is_last) if takes(each.path)]
+        kept, left_out = await self._drafter.screen(found, self.launch, secrets)
         files, unreadable = await self._read(kept)
         files = [await self._unmasked(file, secrets) if b"[secret" in file.content else file for file in files]
         drafting = partial(self._drafter.draft, parent, files, self.omissions, placeholders, secrets)

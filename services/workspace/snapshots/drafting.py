@@ -33,23 +33,22 @@ class StepDraft:
 class Drafter:
     """For one sandbox. Its workspace keeps `entries` up to date."""
 
-    def __init__(
-        self, clone: Clone, backend: Backend, entries: Mapping[str, Entry], submodules: Sequence[str], secrets: Secrets
-    ) -> None:
+    def __init__(self, clone: Clone, backend: Backend, entries: Mapping[str, Entry], submodules: Sequence[str]) -> None:
         self._clone = clone
         self._backend = backend
         self._entries = entries
         self._submodules = submodules
-        self._secrets = secrets
         self._filters: dict[str, str] = {}
         self._byproducts = Byproducts(clone)
         self.line_endings = LineEndings(clone)
 
-    async def screen(self, found: list[Change], launch: Launch) -> tuple[list[Change], dict[str, str]]:
+    async def screen(
+        self, found: list[Change], launch: Launch, secrets: Secrets
+    ) -> tuple[list[Change], dict[str, str]]:
         """Going by names and sizes: the changes to keep, and for each other path the reason why not."""
         built = await self._byproducts.among(found, self._entries, launch)
         work = [change for change in found if change.path not in built]
-        kept, left_out = changes.screen(work, self._entries, self._submodules, self._secrets, self._sizes)
+        kept, left_out = changes.screen(work, self._entries, self._submodules, secrets, self._sizes)
         left_out |= dict.fromkeys(sorted(built), changes.BUILT)
         if unknown := [change.path for change in kept if change.path not in self._filters]:
             self._filters |= await asyncio.to_thread(self._clone.filters, unknown)
@@ -74,7 +73,7 @@ class Drafter:
         left_out |= copied
         kept = [file for file in files if file.path not in left_out]
         stored = self.line_endings.stored(self._entries, self._backend.git.large_files.stored(kept, self._filters))
-        made = draft_tree(self._clone, parent, stored, self._secrets)
+        made = draft_tree(self._clone, parent, stored, secrets)
         left_out |= dict.fromkeys(made.with_secrets, changes.HOLDS_SECRET)
         return StepDraft(
             snapshot=made.snapshot,
