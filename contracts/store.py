@@ -138,6 +138,8 @@ class ReadEvents(Request[Page]):
     """Only sessions whose ids start with this. No index has it, so give `types` too."""
     session_ids: tuple[str, ...] = Field(default=(), max_length=MAX_SESSIONS_READ)
     """Only these sessions, if any are given."""
+    stream: str | None = None
+    """With `session_ids`, only this stream of each, such as `memory`. Their other events then cost nothing."""
     session_lacks: str | None = None
     """Only sessions that have no event of this type."""
     types: tuple[str, ...] = ()

@@ -149,11 +149,13 @@ class Log:
             seq = page.envelopes[-1].seq
             request = request.model_copy(update={"until": seq - 1} if request.newest_first else {"after": seq})
 
-    async def read_sessions(self, session_ids: Iterable[str], *, until: int, types: Sequence[str]) -> list[Envelope]:
+    async def read_sessions(
+        self, session_ids: Iterable[str], *, until: int, types: Sequence[str], stream: str | None = None
+    ) -> list[Envelope]:
         """Several sessions' own events of these types, in the log's order."""
         names = tuple(session_ids)
         groups = (names[at : at + MAX_SESSIONS_READ] for at in range(0, len(names), MAX_SESSIONS_READ))
-        requests = (ReadEvents(session_ids=group, until=until, types=tuple(types)) for group in groups)
+        requests = (ReadEvents(session_ids=group, stream=stream, until=until, types=tuple(types)) for group in groups)
         return sorted([each for request in requests async for each in self.scan(request)], key=lambda each: each.seq)
 
     async def history(

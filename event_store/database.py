@@ -216,7 +216,7 @@ class Transaction:
     def _select(self, request: ReadEvents, head: int) -> Generator[tuple[int, bytes]]:
         """The `seq` and state of each event that is asked for, and of at least one more if there is one."""
         until = head if request.until is None else request.until
-        conditions, values = _conditions(request)
+        conditions, values = _conditions(request, self._seq)
         if conditions or request.newest_first:
             order = "DESC" if request.newest_first else "ASC"
             where = " AND ".join(["seq > ?", "seq <= ?", *conditions])
@@ -233,12 +233,15 @@ class Transaction:
         return number
 
 
-def _conditions(request: ReadEvents) -> tuple[list[str], list[str]]:
+def _conditions(request: ReadEvents, seq_column: str) -> tuple[list[str], list[str]]:
     """What a request asks of the rows of `event_index`, and the values for the marks in that."""
     wanted: dict[str, Sequence[str]] = {}
     if request.session_id is not None:
         wanted["session_id = ?"] = [request.session_id]
-    if request.session_ids:
+    if request.session_ids and request.stream:
+        streams = [f"{name}/{request.stream}" for name in request.session_ids]
+        wanted[f"seq IN (SELECT {seq_column} FROM stored_events WHERE originator_id IN ({marks(streams)}))"] = streams
+    elif request.session_ids:
         wanted[f"session_id IN ({marks(request.session_ids)})"] = request.session_ids
     if request.event_id is not None:
         wanted["id = ?"] = [request.event_id]

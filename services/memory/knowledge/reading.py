@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.integrity import SYSTEM_SESSION
-from wakeline.contracts.memory import MemoryOpened, MemoryRevised, MemorySaved, TaskRemembered
+from wakeline.contracts.memory import MemoryEvent, MemoryOpened, MemoryRevised, MemorySaved, TaskRemembered
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
 from wakeline.services.memory.knowledge.fold import TYPES
@@ -24,7 +24,7 @@ async def events_for(log: Log, project: str, until: int) -> list[Envelope]:
     if others := _projects(openings) - names:
         openings = await _mentioning(log, (MemoryOpened.WIRE,), names | others, until)
     sessions = {each.data["session"] for each in openings}
-    learnt = await log.read_sessions(sessions, until=until, types=CHANGES)
+    learnt = await log.read_sessions(sessions, until=until, types=CHANGES, stream=MemoryEvent.STREAM)
     return sorted((*peoples, *openings, *learnt), key=lambda each: each.seq)
 
 

@@ -119,6 +119,11 @@ class MemoryStore:
             self._indexed.index.qdrant.start()
         return is_needed
 
+    async def prepare_search(self, project: str | None) -> list[str]:
+        """Indexes the last `knowledge()` by keywords, and begins on its vectors. Gives the project's collections."""
+        self.start_loading(project)
+        return await self._indexed.update_index(project)
+
     async def wait_until_searchable(self, project: str | None) -> None:
         """Waits for the embedder and Qdrant, for a person's request. Agents search by keywords meanwhile."""
         if self.start_loading(project):
@@ -132,8 +137,7 @@ class MemoryStore:
     ) -> list[FoundMemory]:
         """Searches the last `knowledge()`. A task takes the better rank and similarity of its two documents."""
         indexed = self._indexed
-        self.start_loading(project)
-        collections = await indexed.update_index(project)
+        collections = await self.prepare_search(project)
         best: dict[str, float] = {}
         for hit in await indexed.index.search(
             collections, query, 2 * limit, where=where, min_similarity=min_similarity

@@ -153,7 +153,7 @@ class SessionMemory:
             return
         candidates = selection.candidates(await self.knowledge(), self.project, self._context.session_id)
         if len(candidates) > selection.MAX_PRELOADED:
-            self._store.start_loading(self.project)
+            await self._store.prepare_search(self.project)
 
     async def preload(self, request: AskPreload) -> Preload:
         began, head = asyncio.get_running_loop().time(), self._context.state().session.head
