@@ -54,7 +54,7 @@ class HelperProcess:
 
     def __init__(self, name: str, environment: Mapping[str, str], *, stop_on_cancel: bool = False) -> None:
         self._name = name
-        self._environment = {**environment, "OPENBLAS_NUM_THREADS": "1"}
+        self._environment = {**environment, "OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "1"}
         self._stop_on_cancel = stop_on_cancel
         self._lock = asyncio.Lock()
         self._running: tuple[asyncio.subprocess.Process, asyncio.Task[int]] | None = None

@@ -73,7 +73,8 @@ class _Server:
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
-                env={"PATH": os.environ.get("PATH", os.defpath)},
+                # By default, Go lets its heap grow to twice what it holds.
+                env={"PATH": os.environ.get("PATH", os.defpath), "GOGC": "40"},
                 start_new_session=True,
             )
 

@@ -1,5 +1,6 @@
 """The embedding models. `load` and `embed` run in the embedder's helper process."""
 
+import ctypes
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -57,8 +58,15 @@ def _local() -> Model:
         model = TextEmbedding(LOCAL_MODEL, cache_dir=str(folder), threads=1)
     except ValueError as error:
         raise OSError(f"the model is not in {folder}, and could not be fetched from Hugging Face: {error}") from error
+    _release_freed_memory()
     # One at a time, because a batch is padded to its longest text.
     return lambda texts: [vector.tolist() for vector in model.embed(texts, batch_size=1)]
+
+
+def _release_freed_memory() -> None:
+    """Loading copies the weights, and glibc would keep the room that the first copy took."""
+    with suppress(AttributeError, OSError):
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _hosted(name: str) -> Model:

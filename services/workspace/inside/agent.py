@@ -13,6 +13,7 @@ from typing import Any
 from wakeline.services.workspace.inside import agent_home, files
 from wakeline.services.workspace.inside.capture import Capture
 from wakeline.services.workspace.inside.jobs import Job, Jobs
+from wakeline.services.workspace.inside.listening import listening_socket
 from wakeline.services.workspace.inside.streams import CHUNK_BYTES, Bridge, holder_of
 
 POLL_SECONDS = 0.1
@@ -37,7 +38,7 @@ class AgentRequests:
         return {}, json.dumps({name: place for name, place in found.items() if place}).encode()
 
     def listen_for_agent(self, _: bytes, purpose: str) -> Reply:
-        return {}, b"%d" % self._bridge.listen(0, purpose, self._adopt).getsockname()[1]
+        return {}, b"%d" % self._bridge.serve(listening_socket(0), purpose, self._adopt).getsockname()[1]
 
     def _adopt(self, connection: socket.socket) -> None:
         """A process that connects to Wakeline is part of the agent, however late it was started."""

@@ -4,7 +4,8 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+
+from wakeline.services.workspace.inside.frames import Fields
 
 TAIL_BYTES = 128 * 1024
 SAVED_END_BYTES = 4 * 2**20
@@ -22,7 +23,7 @@ Piece = tuple[int, bytes]
 
 
 class Capture:
-    def __init__(self, head_bytes: int, signs: dict[str, Any] | None = None) -> None:
+    def __init__(self, head_bytes: int, signs: Fields | None = None) -> None:
         """`signs` has the `hints` and `patterns` of kit/failures.py, which cannot be imported in a sandbox."""
         self.head, self.tail, self.size = bytearray(), bytearray(), 0
         self._head_bytes = head_bytes

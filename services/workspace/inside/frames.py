@@ -5,7 +5,13 @@ import os
 import struct
 import sys
 from _thread import allocate_lock
-from typing import Any
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+Fields = dict[str, "Any"]
+"""A JSON object. `typing` is not imported at run time, since it takes half a megabyte in each sandbox."""
 
 LENGTHS = struct.Struct("!II")
 _writing = allocate_lock()
@@ -23,7 +29,7 @@ def send(header: object, payload: bytes) -> None:
             rest = rest[os.write(1, rest) :]
 
 
-def receive() -> tuple[dict[str, Any], bytes]:
+def receive() -> tuple[Fields, bytes]:
     """Exits when the host has gone."""
     header, payload = map(_read, LENGTHS.unpack(_read(LENGTHS.size)))
     return json.loads(header), payload

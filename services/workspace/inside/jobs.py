@@ -69,6 +69,8 @@ class Jobs:
         self.lasting: list[Job] = []
         self.spared: set[int] = set()
         """An outside agent's own processes, which outlive its commands."""
+        self.once_readable: dict[int, Callable[[], object]] = {}
+        """What to call when one of these descriptors first has input."""
         self._sparing = allocate_lock()
         self._frozen: set[int] = set()
         self._running: dict[int, Job] = {}
@@ -180,7 +182,9 @@ class Jobs:
 
     def _collect(self, seconds: float | None) -> bool:
         """Take output and exit codes. True when there is input from the host."""
-        ready = select.select([0, self._signals, *self._pipes], [], [], seconds)[0]
+        ready = select.select([0, self._signals, *self._pipes, *self.once_readable], [], [], seconds)[0]
+        for descriptor in self.once_readable.keys() & ready:
+            self.once_readable.pop(descriptor)()
         if self._signals in ready:
             os.read(self._signals, READ_BYTES)
             self._reap()

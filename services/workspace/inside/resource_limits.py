@@ -7,7 +7,6 @@ import stat
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
 
 POLL_SECONDS = 0.5
 SHARED_MEMORY = "/dev/shm"
@@ -87,10 +86,9 @@ def _resident_bytes(pid: int) -> tuple[int, int]:
     return 0, 0
 
 
-class Written(NamedTuple):
-    size: int
-    changed_ns: int
-    path: str
+class Written:
+    def __init__(self, size: int, changed_ns: int, path: str) -> None:
+        self.size, self.changed_ns, self.path = size, changed_ns, path
 
 
 def allowance(room: int) -> int:

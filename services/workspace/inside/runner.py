@@ -16,16 +16,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any
 
 from wakeline.services.workspace.inside import capture, files, frames, search
 from wakeline.services.workspace.inside.ignore_rules import IgnoreRules
 from wakeline.services.workspace.inside.jobs import Job, Jobs
 from wakeline.services.workspace.inside.last_folder import LastFolder
+from wakeline.services.workspace.inside.listening import listening_socket
 from wakeline.services.workspace.inside.resource_limits import DiskLimit
 from wakeline.services.workspace.inside.tree_files import TreeFiles
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from wakeline.services.workspace.inside.agent import AgentRequests
     from wakeline.services.workspace.inside.streams import Bridge
 
@@ -125,13 +128,15 @@ class Runner:
         if lasting:
             self._jobs.lasting.append(self._named[job])
 
-    def run(self, signs: bytes, seconds: float, **start: Any) -> Reply:
+    def run(self, signs: bytes, seconds: float, **start: "Any") -> Reply:
         """`start` and `wait` in one round trip."""
         self.start(signs, **start)
         return self.wait(b"", start["job"], seconds, pattern=None, then_kill=True)
 
     def listen(self, _: bytes, address: int | str, purpose: str) -> None:
-        self._bridge.listen(address, purpose)
+        """Most sandboxes never use their proxy, so the bridge is started only by the first connection."""
+        server = listening_socket(address)
+        self._jobs.once_readable[server.fileno()] = lambda: self._bridge.serve(server, purpose)
 
     def wait(self, _: bytes, job: str, seconds: float, pattern: str | None, then_kill: bool) -> Reply:
         if (found := self._named.get(job)) is None:

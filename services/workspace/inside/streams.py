@@ -13,8 +13,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from queue import SimpleQueue
 from threading import Semaphore, Thread
-from typing import Any
 
+from wakeline.services.workspace.inside.frames import Fields
 from wakeline.services.workspace.inside.jobs import Jobs
 
 CHUNK_BYTES = 64 * 1024
@@ -26,7 +26,7 @@ PORTS = "ports"
 _LISTENING = "0A"
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
-Send = Callable[[dict[str, Any], bytes], None]
+Send = Callable[[Fields, bytes], None]
 
 
 class Streams:
@@ -133,18 +133,11 @@ class Bridge:
         self.streams = Streams(send, self._connect, inside=True)
         self._jobs = jobs
 
-    def listen(
-        self, address: int | str, purpose: str, notice: Callable[[socket.socket], None] = lambda _: None
+    def serve(
+        self, listening: socket.SocketType, purpose: str, notice: Callable[[socket.socket], None] = lambda _: None
     ) -> socket.socket:
-        """Each connection to this port, or to a socket with this path, is shown to `notice` and becomes a stream."""
-        if isinstance(address, int):
-            server = socket.create_server(("127.0.0.1", address))
-        else:
-            folder, name = os.path.split(address)
-            # A socket's address has room for only 107 bytes.
-            place = os.open(folder, os.O_PATH)
-            server = socket.create_server(f"/proc/self/fd/{place}/{name}", family=socket.AF_UNIX)
-            os.close(place)
+        """Takes the socket over. Each connection to it is shown to `notice` and becomes a stream."""
+        server = socket.socket(fileno=listening.detach())
         Thread(target=self._accept, args=(server, purpose, notice), daemon=True).start()
         return server
 

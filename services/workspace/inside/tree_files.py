@@ -1,12 +1,12 @@
 """The workspace's files, and which of them differ from the tree that it is meant to hold."""
 
-import hashlib
 import os
 import stat
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
+from wakeline.services.workspace.inside.digests import new_digest
 from wakeline.services.workspace.inside.files import open_regular, read, remove, write
 from wakeline.services.workspace.inside.ignore_rules import IgnoreRules
 from wakeline.services.workspace.inside.watcher import Watcher, holds_ignore_rules
@@ -143,14 +143,15 @@ class TreeFiles:
         return entry, status.st_size
 
     def _blob_id(self, full: str, mode: str, size: int) -> str:
-        digest = hashlib.new(self._algorithm, b"blob %d\0" % size)
+        digest = new_digest(self._algorithm, size)
+        digest.update(b"blob %d\0" % size)
         if mode == LINK:
             digest.update(os.fsencode(os.readlink(full)))
         else:
             with open_regular(full) as file:
                 while chunk := file.read(1 << 20):
                     digest.update(chunk)
-        return digest.hexdigest()
+        return str(digest.hexdigest())
 
     def content(self, path: str, mode: str, size: int) -> bytes:
         """`size` is what the host has agreed to take. The file may have grown since."""
