@@ -163,7 +163,8 @@ def _answered(board: Board, gate: conductor.GateOpened, answer: conductor.GateAn
 def _evolve_coherence(board: Board, event: Event) -> Board:
     match event:
         case conductor.TaskCreated() | TaskAmended() | FileEdited() if task := board.tasks.get(event.task_id or ""):
-            board = replace(board, overlaps=board.overlaps.updated(task, board.tasks.values()))
+            edited = event.path if isinstance(event, FileEdited) else None
+            board = replace(board, overlaps=board.overlaps.updated(task, board.tasks.values(), edited))
         case conductor.TaskAssigned() | conductor.TaskCompleted() | conductor.TaskFailed() | conductor.TaskCancelled():
             pass
         case _:

@@ -15,6 +15,8 @@ from wakeline.services.conductor.tracked_task import TrackedTask
 from wakeline.services.kit.commit_messages import slug
 
 MAX_SILENCES = 3
+AT_FIRST, MAX_STARTING = 8, 3
+"""Beyond the first tasks, only so many sandboxes start at once on this machine, or they would hold up agents' steps."""
 
 
 def ready(board: Board) -> list[TrackedTask]:
@@ -45,14 +47,22 @@ def assign_next(board: Board) -> list[Event]:
     settings = board.session.settings
     if (task := next((task for task in ready(board) if not is_held(board, task)), None)) is None:
         return []
-    running = sum(each.is_active and not is_held(board, each) for each in board.tasks.values())
-    if running >= settings.limits.parallel_tasks or not has_room(board, "coding"):
+    running = [each for each in board.tasks.values() if each.is_active and not is_held(board, each)]
+    if len(running) >= settings.limits.parallel_tasks or not has_room(board, "coding") or _is_busy(board, running):
         return []
     if earlier := task_to_continue(board, task):
         model = settings.models.coder_in_place_of(earlier.model)
         return assign(board, task, model, board.session.head, continues=earlier.agent_id)
     model = settings.models.coder(board.assignments)
     return merge_duplicate(board, task) or assign(board, task, model, task.inherits or board.session.head)
+
+
+def _is_busy(board: Board, running: list[TrackedTask]) -> bool:
+    session = board.session
+    if len(running) < AT_FIRST or session.settings.sandbox in ("kubernetes", "remote") or session.start.is_from_0_1_0:
+        return False
+    workspaces = (session.workspaces.get(task.workspace_id) for task in running)
+    return sum(bool(each and each.requested) for each in workspaces) >= MAX_STARTING
 
 
 def assign(

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, nullcontext, suppress
@@ -26,8 +27,10 @@ from wakeline.services.kit.session_log import HeldSeat, LogLost, SessionLog
 logger = logging.getLogger(__name__)
 
 RETRY_DELAYS = (0.2, 1.0)
-ONLOOKER_SECONDS = 0.003
+MIN_PAUSE, MAX_PAUSE = 0.003, 0.1
 """How long a service that has no part in a step leaves the processor to those that have."""
+ONLOOKER_SHARE = 0.02
+"""Within those, it waits so long that it takes this share of the time. A decision costs more with each task."""
 
 Observer = Callable[[Envelope, bool], None]
 """Called with each event as it is folded, and whether it is new or was read from the history."""
@@ -191,13 +194,15 @@ class _Runner(Generic[State, Effect]):
                     await self._record_failure("reading the log", self._unreadable)
                     continue
                 try:
+                    began = time.thread_time()
                     self._reconcile(effects, perform)
                     if decided := self.service.decider.decide(state):
                         await self._session.record(self.service.name, decided, if_unchanged=True)
                     else:
+                        pause = min(max((time.thread_time() - began) / ONLOOKER_SHARE, MIN_PAUSE), MAX_PAUSE)
                         await self._session.next_event()
                         if not self._has_a_part:
-                            await asyncio.sleep(ONLOOKER_SECONDS)
+                            await asyncio.sleep(pause)
                 except (LogLost, Unavailable):
                     raise
                 except Exception as error:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
+from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.split import SplitChange, SplitStored
 from wakeline.contracts.trees import (
     BlobIds,
@@ -36,6 +37,7 @@ class Reads:
         self._log = context.log
         self._resources = resources
         self._clone = resources.clone
+        self._splitting = asyncio.Lock()
         self._splits: dict[tuple[Mix, str], str] = {}
 
     async def list_files(self, request: ListFiles) -> FileList:
@@ -81,7 +83,12 @@ class Reads:
         """Afterwards the clone has each tree that the split names."""
         mix, commands = Mix(before=request.before, after=request.after), self._context.state().session.commands
         if (key := (mix, commands.model_dump_json())) not in self._splits:
-            diff = await self.read_diff(mix)
-            split = await asyncio.to_thread(make_split, self._clone, mix, diff, commands, self._log.secrets)
-            self._splits[key] = await self._log.put_text(split.model_dump_json())
+            # One at a time, so that tasks which end together leave the threads to those that are still at work.
+            async with self._splitting:
+                self._splits[key] = self._splits.get(key) or await self._store_split(mix, commands)
         return SplitStored(split=self._splits[key])
+
+    async def _store_split(self, mix: Mix, commands: Commands) -> str:
+        diff = await self.read_diff(mix)
+        split = await asyncio.to_thread(make_split, self._clone, mix, diff, commands, self._log.secrets)
+        return await self._log.put_text(split.model_dump_json())

@@ -59,12 +59,12 @@ def main():
     print_table(
         [
             (f"{TASKS} independent tasks", f"{several:.1f} s, {several / one:.2f}x", f"One task: {one:.1f} s", "1.4x"),
-            (f"Peak memory, {most_at_once(model)} agents at once", f"{peak:,.0f} MB", f"One agent: {peers}", "1.5 GB"),
+            (f"Peak memory, {most_at_once(model)} agents at once", f"{peak:,.0f} MB", f"One agent: {peers}", "1 GB"),
             (
                 "The slowest agent's work",
                 f"{works[-1]:.0f} s; the longest wait for a step {max(gaps):.1f} s",
                 f"The median agent: {median(works):.0f} s; the median wait {median(gaps):.1f} s",
-                "None starved",
+                "A wait of 2 s",
             ),
         ]
     )

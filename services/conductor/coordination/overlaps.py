@@ -17,11 +17,15 @@ PENALTIES: Mapping[Relation, float] = {"duplicate": 1, "collision": 0.5, "shared
 class Overlaps:
     pairs: Mapping[tuple[str, str], Overlap] = field(default_factory=dict)
 
-    def updated(self, task: TrackedTask, tasks: Iterable[TrackedTask]) -> "Overlaps":
-        """Compares `task` with the others again, after it was created or amended, or changed a file."""
-        pairs = {pair: overlap for pair, overlap in self.pairs.items() if task.id not in pair}
-        found = (_overlap(other, task) for other in tasks if other.id != task.id)
-        return Overlaps(pairs | {overlap.tasks: overlap for overlap in found if overlap})
+    def updated(self, task: TrackedTask, tasks: Iterable[TrackedTask], edited: str | None = None) -> "Overlaps":
+        """Compares `task` with the others again. After it has `edited` a path, only with those that have the path."""
+        others = [
+            other
+            for other in tasks
+            if other is not task and (edited is None or edited in other.edited.boundaries or edited in other.spec.files)
+        ]
+        found = {_pair(other, task): _overlap(other, task) for other in others}
+        return Overlaps({pair: overlap for pair, overlap in {**self.pairs, **found}.items() if overlap})
 
     def coherence(self, tasks: Iterable[TrackedTask]) -> CoherenceMeasured:
         """100, less the mean over the tasks in progress of each one's gravest overlap with another of them."""
@@ -42,8 +46,12 @@ def similarity(one: TrackedTask, other: TrackedTask) -> float:
     return 0 if too_short or is_apart else keyword_similarity(one.keywords, other.keywords)
 
 
+def _pair(one: TrackedTask, other: TrackedTask) -> tuple[str, str]:
+    return min(one.id, other.id), max(one.id, other.id)
+
+
 def _overlap(one: TrackedTask, other: TrackedTask) -> Overlap | None:
-    pair = (min(one.id, other.id), max(one.id, other.id))
+    pair = _pair(one, other)
     collisions = one.edited.collisions(other.edited)
     shared = sorted({*one.spec.files, *one.edited.boundaries} & {*other.spec.files, *other.edited.boundaries})
     if similarity(one, other) >= SIMILAR:

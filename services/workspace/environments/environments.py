@@ -64,6 +64,7 @@ class Environments:
         self._limits = limits
         self._access = access
         self._building: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._fingerprinting = asyncio.Lock()
         self._in_use: set[Path] = set()
         self._held = ExitStack()
 
@@ -75,8 +76,10 @@ class Environments:
         """A cache key for all that a check depends on besides its tree and commands. None without a sandbox."""
         if not self.provider.confined:
             return None
-        repository, machine = self._clone.repository, await asyncio.to_thread(self.provider.fingerprint)
-        circumstances = self.provider.circumstances()
+        # One at a time, or the checks of many tasks that end together would take every thread from agents' steps.
+        async with self._fingerprinting:
+            machine = await asyncio.to_thread(self.provider.fingerprint)
+        repository, circumstances = self._clone.repository, self.provider.circumstances()
         given = commands.model_dump(mode="json", include={"env", "services", "setup", "test_report"})
         place = [repository.root, repository.folder, repository.base_commit]
         return json.dumps(

@@ -238,6 +238,12 @@ class Clone:
             if (place := folder.resolve() / path).resolve() == place:
                 place.mkdir(parents=True, exist_ok=True)
 
+    def scratch_commit(self, tree: str, parent: str | None, label: str) -> str:
+        """A commit that nobody sees, for a git command that takes no tree. Writing it starts no process."""
+        people = [f"{role} Wakeline <wakeline@localhost> 0 +0000" for role in ("author", "committer")]
+        rows = [f"tree {tree}", *([f"parent {parent}"] if parent else []), *people, "", label]
+        return self._objects.write("commit", lines(rows))
+
     def commit(self, tree: str, parent: str | None, message: str, seconds: int = 0) -> str:
         """Write a commit. The same arguments always give the same id."""
         author = self.repository.author

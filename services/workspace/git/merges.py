@@ -95,8 +95,8 @@ def _named(conflicts: Sequence[bytes], *, is_clean: bool) -> list[str]:
 
 
 def _merge_trees(clone: Clone, base: str, ours: str, theirs: str) -> _Merged:
-    root = clone.commit(base, None, "base")
-    return _merge_commits(clone, (clone.commit(ours, root, "head"), clone.commit(theirs, root, "task")))
+    root = clone.scratch_commit(base, None, "base")
+    return _merge_commits(clone, (clone.scratch_commit(ours, root, "head"), clone.scratch_commit(theirs, root, "task")))
 
 
 def _merge_commits(clone: Clone, commits: tuple[str, str]) -> _Merged:

@@ -10,6 +10,8 @@ from subprocess import Popen
 
 from wakeline.services.kit.git import Git
 
+PATIENCE_SECONDS = 0.2
+"""Many agents ask at once, and most answers take less time than starting another git would."""
 _READ_BYTES = 64 * 1024
 """All that a pipe holds, so that a short answer is never read in two parts."""
 _LAST_ANSWER_BYTES = 512
@@ -30,9 +32,9 @@ class RunningGit:
     def ask(self, request: bytes) -> bytes:
         """What the command prints for this input. Blocks.
 
-        A new git answers if this one is busy, if the input could fill the pipe, or to say why this one has failed.
+        A new git answers if this one stays busy, if the input could fill the pipe, or to say why this one has failed.
         """
-        if len(request) < PIPE_BUF // 2 and self._lock.acquire(blocking=False):
+        if len(request) < PIPE_BUF // 2 and self._lock.acquire(timeout=PATIENCE_SECONDS):
             try:
                 return self._exchange(request)
             except (OSError, EOFError):

@@ -180,13 +180,14 @@ class HostEnvironment:
 
 
 def _installed_in(toolchain: str) -> list[str]:
-    """The paths that match `_INSTALLED_IN`. `glob` would list the same folders again for each pattern."""
+    """The paths that fit `_INSTALLED_IN`, some of which do not exist. `glob` would list many more folders."""
     listing, found = functools.cache(_listing), []
     for *folders, last in (pattern.split("/") for pattern in _INSTALLED_IN):
         paths = [toolchain]
         for part in folders:
             paths = [f"{path}/{name}" for path in paths for name in fnmatch.filter(listing(path)[1], part)]
-        found += [f"{path}/{name}" for path in paths for name in fnmatch.filter(listing(path)[0], last)]
+        for path in paths:
+            found += [f"{path}/{name}" for name in (fnmatch.filter(listing(path)[0], last) if "*" in last else [last])]
     return sorted(found)
 
 
