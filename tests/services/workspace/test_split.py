@@ -190,3 +190,20 @@ def test_only_code_that_runs_is_broken_and_never_its_tests():
 
     assert [b"panic!" in line for line in broken("a.rs", source).splitlines()] == [False, True, False, False]
     assert broken("a.swift", b"let a = 1") == b"let a = 1"
+
+
+def test_a_split_goes_through_a_trees_paths_no_more_often_for_forty_files_than_for_one():
+    class Counting(dict):
+        walks = 0
+
+        def __iter__(self):
+            Counting.walks += 1
+            return super().__iter__()
+
+    def walks_for(count):
+        changes = {f"pkg/test/{number}/{name}": "new" for number in range(count) for name in ("a.go", "case.txt")}
+        old, Counting.walks = dict.fromkeys(changes, "old"), 0
+        split(list(changes), Files(Counting(old)), Files(Counting(changes)), Commands(test="go test"), "")
+        return Counting.walks
+
+    assert walks_for(20) == walks_for(1) > 0
