@@ -1,0 +1,20 @@
+from tests.support.crew import Crew, bash, finish
+from tests.support.scripted_model import call
+from wakeline.services.kit.paths import LARGE_TREE
+
+
+def test_on_a_large_tree_planning_starts_early_and_a_test_command_that_cannot_run_is_still_refused(world):
+    pictures = {f"assets/{number // 1000}/{number}.png": "" for number in range(LARGE_TREE)}
+    world.project(pictures | {"billing/invoice.py": "def total_due(): ...\n"})
+    coder = [call("search_code", query="invoice"), bash("ls assets/7 | wc -l > count.txt"), finish()]
+
+    result = world.run(Crew({"T1": coder}), "--test", "test -e assets/9/9999.png", goal="Count the invoice's pictures")
+
+    assert world.delivered(result, "count.txt") == "1000\n"
+    assert world.data(result.session, "CHECKS_UNDERWAY")[0]["is_preparing"]
+    assert "total_due" in world.asked("plan")[0].text and "total_due" in world.asked("T1")[1].last
+    assert len(list(world.home.glob("cache/checkouts/*/files/calc.py"))) == 1
+    assert world.cli("replay", result.session, "--check").code == 0
+
+    refused = world.run(Crew({"T1": [bash("touch new.txt"), finish()]}), "--test", "no-such-runner")
+    assert refused.code == 2 and "no-such-runner: command not found" in refused.stderr
