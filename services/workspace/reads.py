@@ -62,9 +62,9 @@ class Reads:
         return await self._read(base, lambda git: queries.blob_texts(git, request.blobs, self._log.secrets))
 
     async def _read(self, tree: str, query: Callable[[Git], Result]) -> Result:
-        """Until the clone is made, a large base is read in the user's repository, so that no agent waits for that."""
+        """Until the clone is made, the base is read in the user's repository, so that no agent waits for that."""
         is_early = tree == self._clone.repository.base_tree and not self._resources.is_ready
-        if is_early and await asyncio.to_thread(self._clone.has_large_base):
+        if is_early and await asyncio.to_thread(self._clone.base_in_checkout):
             with suppress(GitFailed):
                 return await asyncio.to_thread(query, self._clone.user)
         await self._resources.restore(tree)

@@ -86,6 +86,8 @@ async def _open_handler(
         stack.push_async_callback(asyncio.to_thread, check_cache.prune)
         stack.push_async_callback(resources.close)
         stack.push_async_callback(background.stop, asyncio.create_task(resources.traffic.keep_recording()))
+        if not context.state().session.is_briefed:
+            stack.push_async_callback(background.stop, asyncio.create_task(resources.prepare_early()))
         for kind in answers:
             await stack.enter_async_context(context.log.bus.serve(kind, answer, session_id=context.session_id))
         handler = _Handler(context, resources, ChecksHandler(context, resources, check_cache, reads))

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from wakeline.contracts.base import Refused
+from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.settings import Settings
 from wakeline.services.kit.git import GitFailed
 from wakeline.services.kit.service import Context
@@ -94,6 +94,11 @@ class SessionResources:
             for tree in trees:
                 await restore_tree(self._log, self.clone, self._context.state().snapshots, tree)
             return self._environments
+
+    async def prepare_early(self) -> None:
+        """While the planner reads the base. What fails here is tried again, and recorded, on first use."""
+        with suppress(Refused, Unavailable, GitFailed, OSError):
+            await self.restore()
 
     @contextmanager
     def repairing_on_failure(self) -> Iterator[None]:

@@ -33,6 +33,8 @@ logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
 KEPT_TREES = 8
 INDEXING_SECONDS = 20
+HEAD_START_SECONDS = 2
+"""For the clone and the first sandbox, which the first request waits for, before the whole tree is indexed."""
 FILES_FOR_A_MAP, FILES_FOR_A_SEARCH = 12, 100
 """How many files are indexed for one, while most of the tree is not."""
 
@@ -56,7 +58,12 @@ class Codebase:
         """A large tree takes minutes and gigabytes to index, so that waits until an agent searches it."""
         await self.index_for(tree, goal)
         if not is_large(await self.blobs(tree)):
+            await best_effort(self._until_a_model_is_asked(), asyncio.get_running_loop().time() + HEAD_START_SECONDS)
             await self._index(tree)
+
+    async def _until_a_model_is_asked(self) -> None:
+        while not ((session := self._context.state().session).open_steps or session.spend.model_calls):
+            await self._context.next_event()
 
     async def index_for(self, tree: str, query: str, most: int = FILES_FOR_A_MAP) -> None:
         sources = await self._sources(tree)

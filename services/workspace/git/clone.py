@@ -170,12 +170,15 @@ class Clone:
     def changes(self, before: str, after: str) -> Mapping[str, Entry]:
         return self.listings.changes(before, after)
 
-    def has_large_base(self) -> bool:
-        """This needs no prepared clone, unless the user's repository lacks the base."""
+    def base_in_checkout(self) -> Mapping[str, Entry] | None:
+        """The base's entries, if the user's repository has them. This needs no prepared clone."""
         if not self.repository.pack:
             with suppress(GitFailed):
-                return is_large(self.listings.listed(self.repository.base_tree, self.user))
-        return False
+                return self.listings.listed(self.repository.base_tree, self.user)
+        return None
+
+    def has_large_base(self) -> bool:
+        return is_large(self.base_in_checkout() or {})
 
     def diff(self, before: str, after: str) -> bytes:
         """git's raw list, line counts and patch."""
