@@ -294,7 +294,7 @@ class CheckSubject(TypedDict):
 
 
 class ChecksUnderway(CheckEvent, wire="CHECKS_UNDERWAY"):
-    """The test command has run for a few seconds, so it can be executed, and planning need not wait for its end."""
+    """The test command has run for a few seconds or has passed, so planning need not wait for the check's end."""
 
     is_preparing: bool = False
     """The command has not started. The tree is so large that planning does not wait for its files to be written."""

@@ -1,6 +1,5 @@
 """What `doctor` says of git and the sandbox and, with `--repo`, of a repository's set-up, services and tests."""
 
-import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 
 from wakeline.contracts.doctor import Diagnosis
@@ -71,7 +70,7 @@ async def _dry_run(
         await environments.start(workspace, tree, commands, layer, for_agent=False)
 
     if commands.test:
-        tested = await checker.test(commands.test, TreeCopy(clone, tree, renew), lambda: asyncio.sleep(0))
+        tested = await checker.test(commands.test, TreeCopy(clone, tree, renew), [])
         for part in tested.each_part:
             yield _of_command(f"tests {part.title}", part)
     for part in (await checker.lint(commands.lint)).each_part if commands.lint else ():

@@ -64,7 +64,7 @@ class Reads:
     async def _read(self, tree: str, query: Callable[[Git], Result]) -> Result:
         """Until the clone is made, the base is read in the user's repository, so that no agent waits for that."""
         is_early = tree == self._clone.repository.base_tree and not self._resources.is_ready
-        if is_early and await asyncio.to_thread(self._clone.base_in_checkout):
+        if is_early and await asyncio.to_thread(self._clone.base_in_checkout) is not None:
             with suppress(GitFailed):
                 return await asyncio.to_thread(query, self._clone.user)
         await self._resources.restore(tree)

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from wakeline.contracts.base import Refused, Unavailable
+from wakeline.contracts.base import Refused
 from wakeline.contracts.settings import Settings
 from wakeline.services.kit.git import GitFailed
 from wakeline.services.kit.service import Context
@@ -97,8 +97,7 @@ class SessionResources:
 
     async def prepare_early(self) -> None:
         """While the planner reads the base. What fails here is tried again, and recorded, on first use."""
-        with suppress(Refused, Unavailable, GitFailed, OSError):
-            await self.restore()
+        await asyncio.gather(self.restore(), asyncio.to_thread(lambda: self.clone.users_tags), return_exceptions=True)
 
     @contextmanager
     def repairing_on_failure(self) -> Iterator[None]:

@@ -104,15 +104,19 @@ class Checker:
     test_report: str | None = None
 
     async def run(self, request: ChecksRequested, copy: TreeCopy, underway: _Announce) -> ChecksCompleted:
-        test = await self.test(request.test, copy, underway, request.only) if request.test else None
+        unannounced = [underway]
+        test = await self.test(request.test, copy, unannounced, request.only) if request.test else None
         if request.test and request.lint and set(map(tolerated, groups(request.lint))) & set(groups(request.test)):
             # The lint repeats a build that ran before the tests. One that failed there could pass on its leftovers.
             await copy.renew()
-        lint = await self.lint(request.lint) if request.lint else None
+        # A planner must hear of tests that fail, but need not wait for a slow lint after tests that pass.
+        lint = await self.lint(request.lint, unannounced if test and test.passed else None) if request.lint else None
         return ChecksCompleted(**request.subject, test=test, lint=lint, surroundings=tuple(self.workspace.launch.notes))
 
-    async def test(self, command: str, copy: TreeCopy, underway: _Announce, only: Sequence[str] = ()) -> CommandResult:
-        attempt = partial(self._attempt, command, [underway], only)
+    async def test(
+        self, command: str, copy: TreeCopy, unannounced: list[_Announce], only: Sequence[str] = ()
+    ) -> CommandResult:
+        attempt = partial(self._attempt, command, unannounced, only)
         result, tests, _ = await self._with_or_without_hooks(command, copy, attempt)
         paths = self.workspace.entries
         in_ci = not only and await asyncio.to_thread(may_differ_in_ci, copy.clone, copy.tree, paths, command, self.env)
@@ -123,10 +127,11 @@ class Checker:
             update={"results": blob, "old_builds": tuple(old_builds[:MAX_FAILING]), "may_differ_in_ci": in_ci}
         )
 
-    async def lint(self, command: str) -> CommandResult:
+    async def lint(self, command: str, unannounced: list[_Announce] | None = None) -> CommandResult:
         async def run(part: Part, _: str, first: Sequence[str]) -> _PartResult:
             environ = self.workspace.environ(self.env)
-            status = await self.workspace.sandbox.run("lint", part.command_line(*first), environ, self.seconds)
+            await self.workspace.sandbox.start("lint", part.command_line(*first), environ)
+            status = await self._wait_for("lint", unannounced)
             return await self._with_whole_output("lint", status, _PartResult(self._result(part.group, status)))
 
         return (await self._in_parts(command, run))[0]
@@ -169,7 +174,7 @@ class Checker:
             suite = await SuiteRun.prepare(self.workspace, part, folder, self.test_report, only, is_hooked=is_hooked)
             environ = self.workspace.environ(self.env)
             await self.workspace.sandbox.start("test", suite.hooks.command(part, first), environ, MAX_PARSED_BYTES)
-            status = await self._wait_for_tests(unannounced)
+            status = await self._wait_for("test", unannounced)
             ran = await self._with_whole_output("test", status, await self._read_results(suite, status))
             if ran.had_idle_hooks and not (ran.result.passed or ran.result.cannot_run or ran.result.no_tests):
                 suspects.add(part)
@@ -212,13 +217,13 @@ class Checker:
             return [ran.updated(unreached=tuple(each.step.text for each in later if each.step))]
         return found
 
-    async def _wait_for_tests(self, unannounced: list[_Announce]) -> JobStatus:
-        status = await self.workspace.sandbox.wait("test", min(UNDERWAY_SECONDS, self.seconds))
+    async def _wait_for(self, job: str, unannounced: list[_Announce] | None) -> JobStatus:
+        status = await self.workspace.sandbox.wait(job, min(UNDERWAY_SECONDS, self.seconds))
         if status.exit_code is not None:
             return status
         if unannounced:
             await unannounced.pop()()
-        return await self.workspace.sandbox.wait("test", self.seconds - status.seconds, then_kill=True)
+        return await self.workspace.sandbox.wait(job, self.seconds - status.seconds, then_kill=True)
 
     async def _read_results(self, suite: SuiteRun, status: JobStatus) -> _PartResult:
         result = await asyncio.to_thread(self._result, suite.part.group, status)

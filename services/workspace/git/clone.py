@@ -140,6 +140,17 @@ class Clone:
         texts = (path.read_text("utf-8-sig", "surrogateescape") for path in readable)
         return [line for text in texts for line in text.split("\n")]
 
+    @cached_property
+    def users_tags(self) -> dict[str, str]:
+        """The ids of the tags in the base's history. Finding them walks that history."""
+        if self.repository.pack or not (base := self.repository.users_commit):
+            return {}
+        form = "--format=%(refname) %(objectname) %(objecttype) %(*objecttype)"
+        listed = self.user.text("for-each-ref", f"--merged={base}", form, "refs/tags")
+        return {
+            row[0]: row[1] for row in (line.split(" ") for line in listed.split("\n")) if row[-1] != "tag" and row[0]
+        }
+
     def has(self, tree: str) -> bool:
         return self.git.resolve(f"{tree}^{{tree}}") is not None
 

@@ -46,7 +46,7 @@ def find_refs(clone: Clone, also: Collection[str] = ()) -> dict[str, str]:
     if not (base := repository.users_commit):
         return {}
     try:
-        return dict(_branches(clone.user, repository.base_name, base, also)) | _tags(clone, base)
+        return dict(_branches(clone.user, repository.base_name, base, also)) | _tags(clone)
     except GitFailed:
         # The user has rewritten the base away.
         return {}
@@ -65,11 +65,8 @@ def _branches(user: Git, base_name: str, base: str, also: Collection[str]) -> It
             yield ref, shared
 
 
-def _tags(clone: Clone, base: str) -> dict[str, str]:
-    form = "--format=%(refname) %(objectname) %(objecttype) %(*objecttype)"
-    listed = clone.user.text("for-each-ref", f"--merged={base}", form, "refs/tags")
-    rows = (row.split(" ") for row in listed.split("\n"))
-    tags = {row[0]: row[1] for row in rows if row[-1] != "tag" and row[0]}
+def _tags(clone: Clone) -> dict[str, str]:
+    tags = clone.users_tags
     if missing := set(tags.values()) - {each.id for each in clone.git.existing(tags.values())}:
         clone.add_pack(clone.user.run("pack-objects", "--stdout", "-q", stdin=lines(missing)))
     return tags

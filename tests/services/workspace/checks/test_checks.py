@@ -26,6 +26,14 @@ async def test_a_slow_suite_is_announced_and_stopped_at_its_limit(bench):
     assert (test.timed_out, test.passed, test.output, test.cannot_run) == (True, False, "begun\n", None)
 
 
+@pytest.mark.parametrize(("test", "announced"), [("true", 1), ("false", 0)])
+async def test_a_slow_lint_is_announced_only_after_tests_that_pass(bench, test, announced):
+    await bench.start({"a": "a"}, test=test, lint="sleep 600", limits=Limits(check_seconds=1))
+
+    assert (await bench.check(bench.base)).lint.timed_out
+    assert len([each async for each in bench.log.read(types=["CHECKS_UNDERWAY"])]) == announced
+
+
 @pytest.mark.parametrize(
     ("exit_code", "output", "executed"),
     [
