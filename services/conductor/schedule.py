@@ -15,7 +15,7 @@ from wakeline.services.conductor.tracked_task import TrackedTask
 from wakeline.services.kit.commit_messages import slug
 
 MAX_SILENCES = 3
-AT_FIRST, MAX_STARTING = 8, 3
+AT_FIRST, MAX_STARTING = 8, 4
 """Beyond the first tasks, only so many sandboxes start at once on this machine, or they would hold up agents' steps."""
 
 

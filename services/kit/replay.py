@@ -16,7 +16,7 @@ from wakeline.contracts.integrity import PURGED
 from wakeline.contracts.masks import MASKS
 from wakeline.contracts.memory import LearningEnded
 from wakeline.contracts.model.fold import evolve
-from wakeline.contracts.model.session import UNOPENED
+from wakeline.contracts.model.session import UNOPENED, Session
 from wakeline.contracts.outside import TurnOver
 from wakeline.contracts.pairing import Work, completed
 from wakeline.contracts.reviewer import ChecksJudged, FinalJudged
@@ -24,6 +24,7 @@ from wakeline.contracts.session import Claim, ProfileChanged, SeatTaken, Service
 from wakeline.event_store.client import Log
 from wakeline.services.kit.agents.state import AskMemory, CallMcpServer, CallModel, GiveGuidance, StartAgent
 from wakeline.services.kit.decider import UNPAIRED, Decider
+from wakeline.services.kit.waiting_steps import are_steps_of_several
 
 SHOWN_CHARS = 300
 MUST_BE_IDLE = ("planner", "coder", "reviewer")
@@ -112,7 +113,7 @@ class _Replica:
         self._ignored = ignored_fields
         self._decider = decider
         self._state, self._session = decider.initial, UNOPENED
-        self._states: dict[str | None, Any] = {}
+        self._states: dict[str | None, tuple[Any, Session]] = {}
         """The state after each event that a later one names as its cause."""
         self._pending: dict[Hashable, str] = {}
         """Effects that have been due on this worker, with no result yet. One can end just after it stops being due."""
@@ -129,17 +130,28 @@ class _Replica:
                 self._pending = {}
         self._pending |= {effect: self._work_of(effect) for effect in self._decider.due(self._state)}
         if is_cause:
-            self._states[append[-1].id] = self._state
+            self._states[append[-1].id] = self._state, self._session
 
     def compare(self, append: Sequence[Envelope]) -> Divergence | None:
         """An append of this service's must be what it decides today, or the result of an effect that was due."""
+        cause = self._states.get(append[0].causation_id)
+        if not (cause and append[0].source == self._service and are_steps_of_several([each.event for each in append])):
+            return self._compare(append, cause)
+        state, session = cause
+        for step in append:
+            if found := self._compare([step], (state, session)):
+                return found
+            session = evolve(session, step)
+            state = self._decider.evolve(state, step, session)
+        return None
+
+    def _compare(self, append: Sequence[Envelope], cause: tuple[Any, Session] | None) -> Divergence | None:
         first = append[0]
         if first.source != self._service or (work := self._work_of(first.event)) == UNPAIRED:
             return None
         if isinstance(first.event, SessionSuspended | LearningEnded) and first.causation_id is None:
             return None  # The process was told to stop.
-        has_cause = first.causation_id in self._states
-        decided = self._decider.decide(self._states[first.causation_id]) if has_cause else ()
+        decided = self._decider.decide(cause[0]) if cause else ()
         if first.event not in decided and self._is_reported(first.event):
             return None
         is_alike = [envelope.type for envelope in append] == [event.WIRE for event in decided]
@@ -151,7 +163,7 @@ class _Replica:
             if not is_alike:
                 instead = f", and the decision is {_names(decided)}" if decided else ""
                 return self.divergence(first, f"{first.type}, the result of {work}", f"that work is not due{instead}")
-        if not has_cause:
+        if not cause:
             return self.divergence(first, first.type, "its cause is not in the history")
         if not is_alike:
             return self.divergence(first, _names([envelope.event for envelope in append]), _names(decided))
@@ -171,7 +183,7 @@ class _Replica:
         """In a running session a decision can be overtaken before it is stored. When it stops, none may be left."""
         if self._service not in MUST_BE_IDLE or self._service == stop.source or not _stopped_by_itself(stop.event):
             return None
-        state = self._states.get(stop.causation_id)
+        state, _ = self._states.get(stop.causation_id, (None, None))
         if state is None or state.session.pauses:
             return None
         recorded = f"nothing more before {stop.type}"

@@ -23,6 +23,7 @@ from wakeline.services.kit.models.parameters import Parameters
 from wakeline.services.kit.next_step import STEP_EVENTS, next_step
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.session_log import HeldSeat, LogLost, SessionLog
+from wakeline.services.kit.waiting_steps import with_waiting_steps
 
 logger = logging.getLogger(__name__)
 
@@ -196,7 +197,7 @@ class _Runner(Generic[State, Effect]):
                 try:
                     began = time.thread_time()
                     self._reconcile(effects, perform)
-                    if decided := self.service.decider.decide(state):
+                    if decided := self._decide(state):
                         await self._session.record(self.service.name, decided, if_unchanged=True)
                     else:
                         pause = min(max((time.thread_time() - began) / ONLOOKER_SHARE, MIN_PAUSE), MAX_PAUSE)
@@ -208,6 +209,10 @@ class _Runner(Generic[State, Effect]):
                 except Exception as error:
                     logger.exception("%s could not decide", self.service.name)
                     await self._record_failure("deciding", error)
+
+    def _decide(self, state: State) -> Sequence[Event]:
+        decider, as_stored = self.service.decider, partial(self._session.as_stored, self.service.name)
+        return with_waiting_steps(decider, state, self._session.model, decider.decide(state), as_stored)
 
     async def send_heartbeats(self) -> None:
         session, service = self._session, self.service

@@ -10,7 +10,7 @@ from wakeline.services.conductor.decisions import DECIDER
 from wakeline.services.conductor.schedule import assign_next
 
 
-@pytest.mark.parametrize(("sandbox", "counts"), [("local", [8, 8, 9, 12]), ("kubernetes", [20, 20, 20, 20])])
+@pytest.mark.parametrize(("sandbox", "counts"), [("local", [8, 8, 10, 13]), ("kubernetes", [20, 20, 20, 20])])
 def test_beyond_the_first_tasks_only_a_few_sandboxes_start_at_once_on_this_machine(sandbox, counts):
     log = Fold(DECIDER.evolve, DECIDER.initial)
     opening = started(sandbox=sandbox, limits=Limits(parallel_tasks=20)).model_copy(update={"configured": Commands()})
@@ -25,4 +25,4 @@ def test_beyond_the_first_tasks_only_a_few_sandboxes_start_at_once_on_this_machi
             log.add(*events)
         return len(log.of(said.TaskAssigned))
 
-    assert [assigned_once_started(count) for count in (0, 5, 6, 9)] == counts
+    assert [assigned_once_started(count) for count in (0, 4, 6, 9)] == counts
