@@ -64,8 +64,15 @@ def _judge_base_again(board: Board) -> list[Event] | None:
         return [session.base_check, *notices]
     if board.baseline == session.base_check:
         return []
-    if board.base_has_run and (test := session.base_test) and test.cannot_run:
-        reason = f"The corrected test command `{test.command}` cannot run: {test.cannot_run.rstrip('.')}."
-        remedy = "Correct it with --test or in wakeline.toml, or install what it needs."
-        return [] if session.steps_under_way() else [SessionSuspended(cause="checks", reason=f"{reason} {remedy}")]
-    return None
+    return wait_for_correction(board) if board.base_has_run else None
+
+
+def wait_for_correction(board: Board) -> list[Event] | None:
+    """Stops a session whose test command cannot run, so that what was paid for is kept. None if it can run."""
+    session = board.session
+    if not (test := session.base_test) or not test.cannot_run:
+        return None
+    name = "corrected test command" if session.revision else "test command"
+    reason = f"The {name} `{test.command}` cannot run: {test.cannot_run.rstrip('.')}."
+    remedy = "Correct it with --test or in wakeline.toml, or install what it needs."
+    return [] if session.steps_under_way() else [SessionSuspended(cause="checks", reason=f"{reason} {remedy}")]

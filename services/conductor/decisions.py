@@ -47,6 +47,8 @@ def _proceed(board: Board) -> list[Event]:
         return waiting.suspend(board)
     if board.session.revision and (events := corrections.check_again(board)) is not None:
         return events
+    if board.planned_early and (events := corrections.wait_for_correction(board)) is not None:
+        return events
     if candidate := board.session.start.repository.candidate:
         return read_only.check_branch(board, candidate)
     if board.session.intent != "code":

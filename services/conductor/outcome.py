@@ -20,12 +20,12 @@ WITHHELD = "Later commits were hidden from this session, and nothing was added t
 
 
 def refusal(board: Board) -> SessionEnded | None:
-    """A fault in the set-up, found while nothing has been spent, or on a large tree as soon as it could be."""
-    test = board.session.base_test
+    """A fault in the set-up, found while nothing has been spent."""
+    test = None if board.planned_early else board.session.base_test
     if board.session.start.repository.candidate and test and test.cannot_run:
         test = board.verdict.test if board.verdict else None  # The branch may bring the project's first tests.
     failure = board.model_failure
-    if board.has_spent and not (board.planned_early and test):
+    if board.has_spent:
         return None
     if test and test.cannot_run:
         cause = test.cannot_run.rstrip(".")
