@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Mapping
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from wakeline.services.kit.git import Git, GitFailed
@@ -10,7 +10,7 @@ from wakeline.services.kit.git import Git, GitFailed
 DELETED, LINK, SUBMODULE = "000000", "120000", "160000"
 REGULAR = ("100644", "100755")
 """The modes of a plain file and of an executable one."""
-WHOLE_LISTINGS_KEPT = 4
+WHOLE_LISTINGS_KEPT, CHANGES_KEPT = 4, 32
 
 
 class Entry(NamedTuple):
@@ -27,7 +27,7 @@ class Listings:
         self._lock = threading.Lock()
         self._listed: dict[str, Mapping[str, Entry]] = {}
         self._derived = lru_cache(WHOLE_LISTINGS_KEPT)(self._derive)
-        self._changes_to_base = cache(self._compare)
+        self._changes_to_base = lru_cache(CHANGES_KEPT)(self._compare)
 
     def of(self, tree: str) -> Mapping[str, Entry]:
         if tree in self._listed or tree == self._base:

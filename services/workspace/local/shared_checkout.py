@@ -16,7 +16,8 @@ from wakeline.contracts.base import digest_of
 from wakeline.services.kit.git import GitFailed
 from wakeline.services.kit.paths import is_large, parent, upwards
 from wakeline.services.workspace import folders
-from wakeline.services.workspace.git.clone import ON_ALL_CORES, Entry
+from wakeline.services.workspace.git.clone import ON_ALL_CORES, SUBMODULE, Entry
+from wakeline.services.workspace.local.dependencies import regular_files
 from wakeline.services.workspace.local.host_environment import HostEnvironment
 from wakeline.services.workspace.local.user_checkout import folders_of
 
@@ -38,14 +39,10 @@ class SharedCheckout:
         return is_large(host.checkout.tracked) and host.confined and not host.build_caches.targets and host.has_overlays
 
     def open(self, session: Path) -> Path:
-        """The folder with `files` and their `index`. It is under `session` if another session has the kept one."""
+        """The folder with `files` and their `index`. It is under `session` unless the kept one can be had."""
         with self._lock:
             if self._folder is None:
-                folder = self.cache_folder / digest_of(bytes(self._host.root))[:16]
-                try:
-                    self._held.enter_context(folders.occupied(folder, alone=True))
-                except BlockingIOError:
-                    folder = session / ".checkout"
+                folder = self._take_the_kept_one() or session / ".checkout"
                 self._fill(folder)
                 self._folder = folder
             return self._folder
@@ -53,20 +50,36 @@ class SharedCheckout:
     def close(self) -> None:
         self._held.close()
 
+    def is_newer_than_builds(self, folder: Path) -> bool:
+        """The user's build output is copied with its times, and a build must find every source newer."""
+        built = (file for source in self._host.generated.values() for file in regular_files(source))
+        return max((file.stat().st_mtime_ns for file in built), default=0) < (folder / "begun").stat().st_mtime_ns
+
+    def _take_the_kept_one(self) -> Path | None:
+        if self._host.is_future_hidden:
+            return None  # The files' times would show which of them a later commit changes.
+        folder = self.cache_folder / digest_of(bytes(self._host.root))[:16]
+        with suppress(BlockingIOError):
+            self._held.enter_context(folders.occupied(folder, alone=True))
+            return folder
+        return None
+
     def _fill(self, folder: Path) -> None:
-        # The user's build output is copied with its times, and a build must find the sources newer.
-        if not self._host.generated:
-            with suppress(GitFailed, FileNotFoundError):
-                return self._move_to_the_base(folder, (folder / "index").rename(folder / uuid.uuid4().hex))
+        with suppress(GitFailed, FileNotFoundError):
+            index = (folder / "index").rename(folder / uuid.uuid4().hex)
+            if self.is_newer_than_builds(folder):
+                return self._move_to_the_base(folder, index)
         for leftover in folder.glob("*"):
             folders.remove_folder(leftover)
         (folder / "files").mkdir(parents=True)
+        (folder / "begun").touch()
         return self._move_to_the_base(folder, folder / uuid.uuid4().hex)
 
     def _move_to_the_base(self, folder: Path, index: Path) -> None:
         """git also writes again any file that was damaged. Meanwhile there is no `index`, in case this is cut off."""
         git = self._clone.git.using(GIT_INDEX_FILE=str(index), GIT_WORK_TREE=str(folder / "files"))
         git.run(*ON_ALL_CORES, "read-tree", "--reset", "-u", self.tree)
+        git.run("clean", "-ffdxq")  # A stray file would show in every sandbox, and pass for an agent's work.
         index.rename(folder / "index")
 
     def lay_out(self, entries: Mapping[str, Entry], upper: Path) -> dict[str, Entry]:
@@ -75,6 +88,7 @@ class SharedCheckout:
         It gets every folder, so that the host can put dependencies and build output where it would in a whole copy.
         """
         base, wanted = self._host.checkout.tracked, folders_of(entries)
+        wanted |= {path for path, entry in entries.items() if entry.mode == SUBMODULE}
         for folder in sorted(wanted & self._host.checkout.folders):
             os.mkdir(f"{upper}/{folder}")  # noqa: PTH102 - pathlib would double the time that this takes.
         for path in {_outermost_gone(path, wanted) for path in base.keys() - entries.keys() - wanted} - entries.keys():

@@ -22,13 +22,15 @@ class TreeFolder:
 
     def open(self, options: SandboxOptions) -> None:
         """Raises `OSError` if the files were made to lie over something else. A set-up needs a whole copy to survey."""
-        is_laid_over = self._shared.is_usable and not options.for_setup
-        record, below = self._workspace / "below", self._shared.tree if is_laid_over else ""
+        record, shared, session = self._workspace / "below", self._shared, self._workspace.parent
+        may_lie_over = shared.is_usable and not options.for_setup
         if not self.files.exists():
-            write_text(record, below)
-        elif read_text(record) != below:
+            is_laid_over = may_lie_over and shared.is_newer_than_builds(shared.open(session))
+            write_text(record, shared.tree if is_laid_over else "")
+        below = read_text(record)
+        if below and not (may_lie_over and below == shared.tree):
             raise OSError("the workspace's files were made for another base")
-        self._below = self._shared.open(self._workspace.parent) if is_laid_over else None
+        self._below = shared.open(session) if below else None
 
     def fill(self, contents: Contents) -> None:
         own = contents.entries

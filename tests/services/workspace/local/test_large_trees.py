@@ -11,7 +11,7 @@ from wakeline.contracts.trees import ListBlobs, ListFiles
 from wakeline.services.kit import paths
 from wakeline.services.kit.git import Git
 from wakeline.services.workspace.git import queries
-from wakeline.services.workspace.git.clone import Entry
+from wakeline.services.workspace.git.clone import DELETED, SUBMODULE, Clone, Entry
 from wakeline.services.workspace.git.listings import Listings
 
 FILES = {
@@ -68,6 +68,7 @@ async def test_the_next_session_moves_the_copy_to_its_base_and_mends_it(bench):
     (files,) = bench.cache.glob("checkouts/*/files")
     (files / "same/kept.txt").write_text("")
     (files / ".gitignore").unlink()
+    (files / "same/stray.txt").write_text("")
     untouched = (files / "becomes_a_folder").stat()
 
     await bench.resume()
@@ -93,6 +94,36 @@ async def test_a_second_session_at_the_same_time_has_a_copy_of_its_own(bench, tm
         assert [words(await each.bash("cat edited.txt")) for each in (bench, second)] == [["old"], ["later"]]
     finally:
         await second.stop()
+
+
+async def test_the_times_of_the_files_say_nothing_of_a_hidden_future(bench):
+    await bench.start(FILES | {"edited.txt": "the answer\n"})
+    earlier = float(words(await bench.bash("stat -c %.9Y same/kept.txt"))[0])
+    await bench.stop()
+    bench.id, bench.epoch, bench.hidden_future = "s2", 0, True
+    await bench.start({"edited.txt": "old\n"})
+
+    assert float(words(await bench.bash("stat -c %.9Y same/kept.txt"))[0]) > earlier
+
+
+async def test_a_build_that_the_user_makes_meanwhile_is_older_than_a_checks_sources(bench):
+    make_repository(bench.repo, FILES | {".gitignore": "*.so\n"})
+    (built := bench.repo / "fast.so").write_text("")
+    os.utime(built, (1, 1))
+    await bench.start(test="test -e fast.so -a ! fast.so -nt same/kept.txt")
+    assert len(copies_of("kept.txt", bench.cache)) == 1
+
+    built.write_text("from the user's own edits")
+    assert (await bench.check(bench.base)).test.passed
+
+
+async def test_a_folder_that_becomes_a_submodule_shows_none_of_its_old_files(bench):
+    await bench.start(FILES, test="test -d gone && ! test -e gone/deep")
+    clone = Clone(bench.cache, bench.repository)
+    without = clone.with_entries(bench.base, {"gone/deep/file.txt": Entry(DELETED, "")})
+    tree = clone.with_entries(without, {"gone": Entry(SUBMODULE, "1" * 40)})
+    clone.close()
+    assert (await bench.check(tree)).test.passed
 
 
 async def test_an_agent_is_told_how_to_move_a_folder_that_cannot_be_renamed(bench):
