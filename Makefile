@@ -41,7 +41,7 @@ test-recipes: agents-setup test-setup
 	@sh tests/agents/setup.sh recipes
 	$(BIN)/pytest -m recipes tests/agents
 
-# Needs PyPI, and a machine that is doing nothing else. ONLY takes names, such as "steps start".
+# Needs PyPI, an idle machine, and CLONES, a folder of real repositories. ONLY takes names, such as "steps start".
 bench: setup
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 

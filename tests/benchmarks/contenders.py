@@ -44,6 +44,8 @@ steps_per_task = 5000
 tokens_per_task = 500_000_000
 parallel_tasks = {parallel}
 """
+THROUGH_LITELLM = '[parameters."openai/scripted"]\nextra = { temperature = 1 }\n'
+"""An extra argument sends a model's requests through litellm, as most providers' are."""
 
 
 @dataclass(frozen=True)
@@ -153,6 +155,7 @@ class Wakeline:
     window: int = 1_000_000
     project: Path | None = None
     """One of `projects`. By default, that of three modules."""
+    more_config: str = ""
 
     def working(self, model):
         return self.command(model, "run", GOAL, "--yes")
@@ -161,7 +164,8 @@ class Wakeline:
     def command(self, model, *arguments):
         with folder_for(self.project) as folder:
             (folder / "home").mkdir()
-            (folder / "home/config.toml").write_text(CONFIG.format(window=self.window, parallel=max(model.tasks, 8)))
+            config = CONFIG.format(window=self.window, parallel=max(model.tasks, 8))
+            (folder / "home/config.toml").write_text(config + self.more_config)
             environ = model.environ | {"WAKELINE_HOME": str(folder / "home")}
             with started([wakeline_program(), *arguments], folder, "output", environ) as run:
                 yield run

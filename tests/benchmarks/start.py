@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import replace
 from statistics import median
 
-from tests.benchmarks.contenders import Wakeline, installed_peers, started, wakeline_program
+from tests.benchmarks.contenders import THROUGH_LITELLM, Wakeline, installed_peers, started, wakeline_program
 from tests.benchmarks.projects import described, headline
 from tests.benchmarks.table import print_table
 from tests.benchmarks.workload import GOAL, Stopwatch
@@ -22,6 +22,18 @@ def seconds_to_first_request(model, run):
 def cold(contender):
     with Stopwatch(1, 0.1) as model, contender.working(model) as run:
         return seconds_to_first_request(model, run)
+
+
+def second_session(wakeline):
+    """As cold, but the home has the repository's history and the base's checks."""
+    with Stopwatch(1, 0.1) as model, wakeline.working(model) as first:
+        first.finish()
+        until(lambda: not first.processes())
+        model.first_request = None
+        model.exchanges.clear()
+        environ = model.environ | {"WAKELINE_HOME": str(first.folder / "home")}
+        with started([wakeline_program(), "run", GOAL, "--yes"], first.folder, "second", environ) as run:
+            return seconds_to_first_request(model, run)
 
 
 def through_a_gateway(wakeline):
@@ -56,10 +68,12 @@ def print_figures(figures, header):
 def main():
     ours = Wakeline(project=headline())
     peers = [replace(peer, project=ours.project) for peer in installed_peers()]
+    translated = replace(ours, name="Wakeline, through litellm", more_config=THROUGH_LITELLM)
     starts, commands = defaultdict(list), defaultdict(list)
     for _ in range(ROUNDS):
-        for contender in (ours, Wakeline("Wakeline, on three modules"), *peers):
+        for contender in (ours, translated, Wakeline("Wakeline, on three modules"), *peers):
             starts[contender.name].append(cold(contender))
+        starts["Wakeline, a home's second session"].append(second_session(ours))
         first, second, status = through_a_gateway(ours)
         starts["Wakeline, a running gateway's first session"].append(first)
         starts["Wakeline, its second session"].append(second)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from statistics import median
 
-from tests.benchmarks.contenders import Wakeline, installed_peers
+from tests.benchmarks.contenders import THROUGH_LITELLM, Wakeline, installed_peers
 from tests.benchmarks.projects import described, headline, three_modules
 from tests.benchmarks.table import print_table
 from tests.benchmarks.workload import Stopwatch
@@ -30,9 +30,12 @@ def row(name, rounds):
 
 
 def main():
-    contenders = [replace(each, project=headline()) for each in (Wakeline(), *installed_peers())]
-    rounds = [list(map(measure, contenders)) for _ in range(ROUNDS)]
-    rows = [row(each.name, own) for each, *own in zip(contenders, *rounds, strict=True)]
+    ours = Wakeline(project=headline())
+    mini, graph, *others = (replace(peer, project=ours.project) for peer in installed_peers())
+    rounds = [list(map(measure, (ours, mini, graph))) for _ in range(ROUNDS)]
+    rows = [row(each.name, own) for each, *own in zip((ours, mini, graph), *rounds, strict=True)]
+    translated = replace(ours, name="Wakeline, through litellm", more_config=THROUGH_LITELLM)
+    rows += [row(each.name, [measure(each)]) for each in (*others, translated)]
     long_run = Wakeline(window=USUAL_WINDOW, project=three_modules(LONG_STEPS))
     rows.append(row(f"Wakeline, {LONG_STEPS:,} steps", [measure(long_run, LONG_STEPS, 0)]))
     print(f"On {described(headline())}.\n")
