@@ -103,6 +103,9 @@ class Jobs:
             if time.time() - began > WAKE_SECONDS + LOST_SECONDS:
                 self.was_frozen = True
 
+    def processes(self) -> set[int]:
+        return _process_tree(None, []) if _has_children() else set()
+
     def commands(self) -> set[int]:
         """Every process but those of lasting jobs."""
         return _process_tree(None, self.lasting)

@@ -45,7 +45,7 @@ class Runner:
         self._jobs = jobs = Jobs(self._receive, limits)
         self._request: Reply | None = None
         self._named: dict[str, Job] = {}
-        self._files = TreeFiles(IgnoreRules(jobs, root, listing), root, algorithm, max_bytes)
+        self._files = TreeFiles(IgnoreRules(jobs, root, listing), jobs.processes, root, algorithm, max_bytes)
         self._after_replying: list[Callable[[], None]] = []
         self._folder = os.path.join(root, folder)
         self._last_folder, self._followed = LastFolder(self._folder), ""

@@ -3,12 +3,13 @@
 import os
 import stat
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from wakeline.services.workspace.inside.digests import new_digest
 from wakeline.services.workspace.inside.files import open_regular, read, remove, write
 from wakeline.services.workspace.inside.ignore_rules import IgnoreRules
+from wakeline.services.workspace.inside.mapped_files import mapped_files
 from wakeline.services.workspace.inside.watcher import Watcher, holds_ignore_rules
 
 DELETED, LINK = "000000", "120000"
@@ -16,8 +17,11 @@ Stamp = tuple[int, ...]
 
 
 class TreeFiles:
-    def __init__(self, rules: IgnoreRules, root: str, algorithm: str, max_bytes: int) -> None:
+    def __init__(
+        self, rules: IgnoreRules, processes: Callable[[], Iterable[int]], root: str, algorithm: str, max_bytes: int
+    ) -> None:
         self._rules = rules
+        self._processes = processes
         self.root = root
         self._algorithm = algorithm
         self._max_bytes = max_bytes
@@ -29,6 +33,8 @@ class TreeFiles:
         self._needs_a_scan = True
         self._linked: set[str] = set()
         """Files with a second name, under which they can be changed."""
+        self._mapped: set[str] = set()
+        """Files that were mapped at the last look. On an overlay, no event comes even when the map is closed."""
 
     def expect(self, entries: dict[str, list[str]]) -> None:
         """Sets files, by mode and blob id, against which `changes` compares the folder."""
@@ -90,8 +96,9 @@ class TreeFiles:
         # If this fails halfway, the events that it took are lost.
         needs_a_scan, self._needs_a_scan = self._needs_a_scan, True
         touched, is_all = self._watcher.touched(self._is_work) if self._watcher else (set[str](), False)
+        earlier, self._mapped = self._mapped, mapped_files(self._processes(), self.root)
+        touched |= self.expected.keys() & (earlier | self._mapped)
         for path in touched:
-            # A write through a memory map can leave a file's times as they were.
             self._hashed.pop(path, None)
         if is_all and not needs_a_scan:
             self._suspects |= touched

@@ -1,8 +1,8 @@
 """Learns from the kernel which paths were touched, so that a step need not look at the whole tree.
 
 Every folder that can hold work is watched. Events only say where to look, and whatever they cannot vouch for means a
-full scan. The kernel is silent on two kinds of write: through a memory map, until that is closed, and through a hard
-link that is in an ignored folder or is gone again. So work is handed in only after a full scan.
+full scan. The kernel is silent on two kinds of write: through a memory map, for which there is `mapped_files`, and
+through a hard link that is in an ignored folder or is gone again. So work is handed in only after a full scan.
 """
 
 import errno

@@ -9,7 +9,7 @@ from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.sandboxes.defaults import is_within
 from wakeline.services.workspace.snapshots.byproducts import is_scratch
 from wakeline.services.workspace.tools import calls
-from wakeline.services.workspace.tools.shell_writes import may_make_a_hard_link
+from wakeline.services.workspace.tools.shell_writes import needs_a_scan
 from wakeline.services.workspace.workspace import StepChanges, Workspace
 
 
@@ -31,8 +31,10 @@ async def take_in(
         return _is_among(path, only) if only else not _is_among(path, but)
 
     placeholders = workspace.placeholders(state.shown, secrets)
-    may_link = may_make_a_hard_link(str(use.input.get("command", "")))
-    changes = await workspace.snapshot(secrets, placeholders, full_scan=may_link, takes=is_its_own)
+    # The step that ends a turn is none of these, so a pause or a hand-over comes after a scan.
+    is_plain = use.tool in ("Bash", "Write", "Edit")
+    scans = not is_plain or needs_a_scan(str(use.input.get("command", "")), result.seconds, len(workspace.entries))
+    changes = await workspace.snapshot(secrets, placeholders, full_scan=scans, takes=is_its_own)
     unsettled = omissions.unsettled(secrets)
     fields = {
         "output": calls.with_notes_on(changes, result.output),

@@ -10,6 +10,9 @@ from tree_sitter import Node, Parser
 from wakeline.services.kit.grammars import grammar
 
 MAX_TARGETS = 50
+SLOW_SECONDS = 2
+FILES_A_SECOND = 5000
+"""A scan is about 20 times as fast as this, so it adds little to the command that it follows."""
 _PRINTERS = ("cat", "echo", "printf", "sed", "awk", "jq", "base64", "envsubst")
 _ON_EVERY_OPERAND = ("tee", "mkfifo", "mknod", "rm")
 _COPIERS = ("cp", "mv", "ln", "install")
@@ -44,9 +47,12 @@ def written_by(command: str) -> list[Target]:
     return [each for each in dict.fromkeys(found) if not re.search(r"[$`*?~]", each.path)][:MAX_TARGETS]
 
 
-def may_make_a_hard_link(command: str) -> bool:
-    """The kernel does not tell a file's folder when the file gets a second name, or is written under that name."""
-    return bool(_HARD_LINK.search(command))
+def needs_a_scan(command: str, seconds: float, file_count: int) -> bool:
+    """Whether the command may have made a hard link: it says so, or it ran for as long as a build or an install does.
+
+    The kernel does not tell a file's folder when the file gets a second name, or is written under that name.
+    """
+    return seconds >= max(SLOW_SECONDS, file_count / FILES_A_SECOND) or bool(_HARD_LINK.search(command))
 
 
 def _written(command: Node, name: str, words: list[str]) -> list[str]:

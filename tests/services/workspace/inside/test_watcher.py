@@ -46,6 +46,7 @@ class GitRuns:
 class Folder:
     def __init__(self, root, git_folder):
         self.root, self.git_folder, self.runs, self.recorded = root, git_folder, GitRuns(), {}
+        self.processes = []
         for path, content in TRACKED.items():
             files.write(str(root / path), content)
         self.watched = self._tree_files(self.runs)
@@ -54,7 +55,8 @@ class Folder:
         self.runs.commands.clear()
 
     def _tree_files(self, runs):
-        return TreeFiles(IgnoreRules(runs, str(self.root), self.git_folder), str(self.root), "sha1", 10**6)
+        rules = IgnoreRules(runs, str(self.root), self.git_folder)
+        return TreeFiles(rules, lambda: self.processes, str(self.root), "sha1", 10**6)
 
     def changes(self):
         scanning = self._tree_files(GitRuns())
@@ -209,6 +211,21 @@ def test_a_write_through_a_map_is_found_when_it_is_closed_although_no_time_has_c
     folder.watched.changes(full_scan=True)
     write_through_a_map(folder.root / "a", None)
     assert folder.changed_paths() == ["a"]
+
+
+@pytest.mark.parametrize("name", ["a", "new \n é"])
+def test_a_write_through_a_map_that_stays_open_is_found_with_no_event_and_no_new_time(folder, monkeypatch, name):
+    monkeypatch.setattr("wakeline.services.workspace.inside.tree_files._stamp", lambda _: (1,))
+    folder.processes.append(os.getpid())
+    append(folder.root / name, None)
+    with (folder.root / name).open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        folder.record(folder.changes())
+        mapped[0] += 1
+        folder.record(found := folder.changes())
+        assert [path for path, _, _ in found] == [name] and folder.changes() == []
+        mapped[0] += 1
+    list(folder.watched._watcher._inotify.events())  # An overlay does not report that the map is closed.
+    assert folder.changed_paths() == [name]
 
 
 def test_a_full_queue_of_events_loses_no_change(folder):

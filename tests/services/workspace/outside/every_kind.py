@@ -53,7 +53,7 @@ async def lives_through_a_task(bench, coder, kind):
 
     await bench.resume()
     assert (await coder.start("w")).has_conversation
-    assert await coder.run("cat a.txt ~/talk.jsonl") == 'c\n{"said": 1}\n'
+    assert await coder.run("cat a.txt ~/talk.jsonl") == 'c\nd\n{"said": 1}\n'
 
 
 async def reaches_the_app(coder, process):
@@ -80,3 +80,6 @@ async def hands_in_and_rests(bench, coder, process):
     assert json.loads(await process.reader.readline()) == "b\n"
     (result,) = await coder.step(only_if_changed=True)
     assert await bench.texts(result.tree, "a.txt") == {"a.txt": "c\n"}
+    await coder.run("link a.txt unseen; echo d >>unseen; rm unseen")
+    (result,) = await coder.step("Changes", only_if_changed=True)
+    assert await bench.texts(result.tree, "a.txt") == {"a.txt": "c\nd\n"}

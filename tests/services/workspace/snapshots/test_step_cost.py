@@ -1,5 +1,6 @@
 """What a step does is counted here, and timed by the benchmark `trees`."""
 
+import math
 import shutil
 from collections import Counter
 
@@ -9,6 +10,7 @@ from wakeline.contracts.store import Append, PutChunk
 from wakeline.event_store.bases import find_names
 from wakeline.services.kit.git import Git
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox
+from wakeline.services.workspace.tools import shell_writes
 
 
 def counting(monkeypatch, owner, method, counts, key):
@@ -22,6 +24,7 @@ def counting(monkeypatch, owner, method, counts, key):
 
 
 async def test_a_step_starts_no_git_and_writes_once_and_only_the_last_one_scans_the_tree(bench, monkeypatch):
+    monkeypatch.setattr(shell_writes, "SLOW_SECONDS", math.inf)
     await bench.start({"a/b/one": "1\n", "c/d/two": "2\n", ".gitignore": "out/\n"})
     await bench.bash("echo more >> a/b/one; mkdir out")
     await eventually(lambda: find_names(bench.log, map(own_name, bench.repository.roots)))
