@@ -14,6 +14,8 @@ from wakeline.services.workspace.inside.watcher import Watcher, holds_ignore_rul
 
 DELETED, LINK = "000000", "120000"
 Stamp = tuple[int, ...]
+Row = tuple[str, str, int]
+"""A path, a mode and a size."""
 
 
 class TreeFiles:
@@ -28,8 +30,10 @@ class TreeFiles:
         self.expected: dict[str, list[str]] = {}
         self._hashed: dict[str, tuple[Stamp, list[str]]] = {}
         self._watcher: Watcher | None = None
+        self._differing: dict[str, Row] = {}
+        """What the last look found. A file that stays left out is not looked at again until it is touched."""
         self._suspects: set[str] = set()
-        """The only paths that can differ, apart from those that the watcher names next."""
+        """The paths to look at next, apart from those that the watcher names."""
         self._needs_a_scan = True
         self._linked: set[str] = set()
         """Files with a second name, under which they can be changed."""
@@ -39,9 +43,10 @@ class TreeFiles:
     def expect(self, entries: dict[str, list[str]]) -> None:
         """Sets files, by mode and blob id, against which `changes` compares the folder."""
         for path, entry in entries.items():
-            self._needs_a_scan = self._needs_a_scan or path not in self._suspects
+            self._needs_a_scan |= self._differing.pop(path, None) is None
             if entry[0] != DELETED:
                 self.expected[path] = entry
+                self._suspects.add(path)
                 continue
             self.expected.pop(path, None)
             self._suspects.discard(path)
@@ -79,14 +84,15 @@ class TreeFiles:
         path = full.removeprefix(f"{self.root}/")
         return path != full and path not in self.expected and path not in self._new_paths()
 
-    def changes(self, *, full_scan: bool = False) -> list[tuple[str, str, int]]:
-        """The path, mode and size of each file that is not as expected."""
+    def changes(self, *, full_scan: bool = False) -> list[Row]:
+        """Each file that is not as expected."""
         self._needs_a_scan |= full_scan or any(map(holds_ignore_rules, self._linked))
         self._find_suspects()
         self._linked = set()
-        found = sorted(self._changed(self._suspects))
-        self._suspects = {path for path, _, _ in found} | self._linked
-        return found
+        found = {row[0]: row for row in self._changed(self._suspects)}
+        self._differing = {path: row for path, row in self._differing.items() if path not in self._suspects} | found
+        self._suspects = set(self._linked)
+        return sorted(self._differing.values())
 
     def _new_paths(self) -> set[str]:
         paths = (path for path, _, _ in self.changes()) if self._watcher else self._rules.unignored()
@@ -105,13 +111,13 @@ class TreeFiles:
         else:
             if self._watcher:
                 self._watcher.restart(self.expected)
-            self._suspects = self.expected.keys() | self._rules.unignored()
+            self._suspects, self._differing = self.expected.keys() | self._rules.unignored(), {}
         self._needs_a_scan = False
 
     def _is_work(self, path: str) -> bool:
-        return path in self.expected or path in self._suspects
+        return path in self.expected or path in self._suspects or path in self._differing
 
-    def _changed(self, paths: Iterable[str]) -> Iterator[tuple[str, str, int]]:
+    def _changed(self, paths: Iterable[str]) -> Iterator[Row]:
         real_folders: dict[str, bool] = {}
         for path in paths:
             folder = path.rpartition("/")[0]

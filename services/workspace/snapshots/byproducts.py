@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 from wakeline.services.kit.paths import is_test_data
 from wakeline.services.workspace.git.clone import DELETED, Clone, Entry
@@ -61,6 +62,7 @@ class Byproducts:
         return {path for path in paths if not is_within(path, unignored)}
 
 
+@lru_cache(maxsize=2**16)
 def has_a_byproducts_name(path: str) -> bool:
     """A name is too little evidence to leave a file out. It only says whether a left-out file is a loss."""
     return bool(_USUAL_NAME.search(path)) and not is_test_data(path)

@@ -40,12 +40,31 @@ class Drafter:
         self._submodules = submodules
         self._filters: dict[str, str] = {}
         self._byproducts = Byproducts(clone)
+        self._refused: tuple[list[Change], dict[str, str]] = [], {}
+        """The last step's changes other than edits, with the reasons, if all were left out. There can be thousands."""
         self.line_endings = LineEndings(clone)
 
     async def screen(
         self, found: list[Change], launch: Launch, secrets: Secrets
     ) -> tuple[list[Change], dict[str, str]]:
         """Going by names and sizes: the changes to keep, and for each other path the reason why not."""
+        others = [change for change in found if not self._is_an_edit(change)]
+        if others == self._refused[0]:
+            kept, left_out = await self._screen(list(filter(self._is_an_edit, found)), launch, secrets)
+            return kept, self._refused[1] | left_out
+        kept, left_out = await self._screen(found, launch, secrets)
+        reasons = {change.path: left_out[change.path] for change in others if change.path in left_out}
+        self._refused = (others, reasons) if len(reasons) == len(others) else ([], {})
+        return kept, left_out
+
+    def _is_an_edit(self, change: Change) -> bool:
+        """Such a change has no bearing on whether another is kept."""
+        entry = self._entries.get(change.path)
+        return entry is not None and entry.mode == change.mode and change.path != ".gitignore"
+
+    async def _screen(
+        self, found: list[Change], launch: Launch, secrets: Secrets
+    ) -> tuple[list[Change], dict[str, str]]:
         built = await self._byproducts.among(found, self._entries, launch)
         work = [change for change in found if change.path not in built]
         kept, left_out = changes.screen(work, self._entries, self._submodules, secrets, self._sizes)

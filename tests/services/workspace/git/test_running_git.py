@@ -29,6 +29,16 @@ def test_one_git_answers_until_it_ends_and_then_another_does(reading, tmp_path):
     assert process.returncode is not None
 
 
+def test_a_pack_that_came_after_git_started_is_read(reading, tmp_path):
+    reading.ask(b"none\n")
+    process = reading._process
+    (tmp_path / "b").write_text("later")
+    git(tmp_path, "add", "b")
+    git(tmp_path, "repack", "-adq")
+    assert reading.ask(f"{git(tmp_path, 'rev-parse', ':b')}\n".encode()) == b"blob\nlater\n"
+    assert reading._process is process
+
+
 def test_a_request_that_is_longer_than_a_pipe_is_answered(reading):
     assert reading.ask(f"{'0' * 40}\n".encode() * 5000).count(b"missing") == 5000
 

@@ -185,6 +185,9 @@ def test_a_step_looks_only_at_what_was_touched(folder, monkeypatch):
     assert folder.changes() == [("d/a", "100644", 6), ("link", LINK, 1), ("new", "100644", 4)]
     assert folder.runs.commands == ["check-ignore"]
 
+    looked_at.clear()
+    assert len(folder.watched.changes()) == 3 and looked_at == []
+
 
 @pytest.mark.parametrize("name", ["b", "b.log", "new/b", "new/b.log"])
 def test_a_write_under_a_files_other_name_is_found(folder, name):

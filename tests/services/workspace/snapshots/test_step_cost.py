@@ -10,6 +10,7 @@ from wakeline.contracts.store import Append, PutChunk
 from wakeline.event_store.bases import find_names
 from wakeline.services.kit.git import Git
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox
+from wakeline.services.workspace.snapshots import byproducts
 from wakeline.services.workspace.tools import shell_writes
 
 
@@ -45,3 +46,15 @@ async def test_a_step_starts_no_git_and_writes_once_and_only_the_last_one_scans_
     await bench.resume()
     texts = await bench.texts(last.tree, "a/b/one", "c/d/two", "c/new")
     assert list(texts.values()) == ["1\nmore\nhidden\n", "2\nmore\n", "new\n"]
+
+
+async def test_files_that_stay_left_out_are_screened_again_only_when_that_could_keep_them(bench, monkeypatch):
+    await bench.start({"a": "1\n", ".gitignore": "#build\n"})
+    await bench.bash("mkdir build; touch build/CMakeCache.txt build/b")
+    screened = Counter()
+    counting(monkeypatch, byproducts, "_in_build_folders", screened, lambda found, _: len(found))
+
+    edited = await bench.bash("echo 2 >> a")
+    assert screened == {1: 1} and await bench.texts(edited.tree, "a", "build/b") == {"a": "1\n2\n"}
+    kept = await bench.bash("echo '!build' > .gitignore")
+    assert await bench.texts(kept.tree, "build/b") == {"build/b": ""}
