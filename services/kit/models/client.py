@@ -147,7 +147,7 @@ def config_problem(endpoint: ModelEndpoint, settings: Settings) -> str | None:
     """A service that runs by itself has a config and variables of its own, which nothing has checked."""
     if settings.traits_of(endpoint.model).has_own_address and not endpoint.parameters.base_url:
         return f'this process\'s config.toml lacks the base_url under [parameters."{endpoint.model}"]'
-    return endpoint.missing_variable or endpoint.subscription_token
+    return endpoint.missing_variable or endpoint.subscription_token or endpoint.unsendable_key
 
 
 def limits_for(request: ModelRequested, limits: Limits) -> Limits:

@@ -24,6 +24,7 @@ _BASE_URLS = {
 }
 _LITELLMS_VARIABLES = (
     *("SSL_VERIFY", "SSL_CERTIFICATE", "SSL_ECDH_CURVE", "SSL_SECURITY_LEVEL", "LITELLM_USER_AGENT"),
+    "LITELLM_ANTHROPIC_DISABLE_URL_SUFFIX",
     *("OPENAI_ORGANIZATION", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_CUSTOM_HEADERS"),
 )
 """They change how litellm connects, or the headers that it sends."""
@@ -131,15 +132,19 @@ class ModelEndpoint:
                 return f"{name} holds a subscription's token, which Wakeline does not pass on: set it to an API key"
         return None
 
-    def problem(self) -> str | None:
-        """Why the model cannot be called, as far as can be told without calling it."""
-        usual = f"{self.provider.upper()}_API_KEY"
-        if problem := self.missing_variable or self.subscription_token:
-            return problem
-        # litellm would take a header that it cannot send for an outage.
+    @property
+    def unsendable_key(self) -> str | None:
+        """An HTTP client's own error would quote the key, and pass for an outage."""
         for name, value in self._credentials.items():
             if not (value.isascii() and value.isprintable()):
                 return f"{name} holds a character that no key has, such as a curly quote or a line break: set it again"
+        return None
+
+    def problem(self) -> str | None:
+        """Why the model cannot be called, as far as can be told without calling it."""
+        usual = f"{self.provider.upper()}_API_KEY"
+        if problem := self.missing_variable or self.subscription_token or self.unsendable_key:
+            return problem
         if self.parameters.base_model and self.listing.key is None:
             return f'base_model under [parameters."{self.model}"] must be a model that litellm lists, as PROVIDER/NAME'
         has_key = self.api_key or os.environ.get(usual)

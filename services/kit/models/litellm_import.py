@@ -10,7 +10,7 @@ from typing import Any
 
 from wakeline.event_store.imports import import_large
 
-BROKEN_OFF = ("error", "insufficient_system_resource")
+BROKEN_OFF = ("error", "abort", "network_error", "insufficient_system_resource")
 _importing = threading.Lock()
 _LEFT_EARLY = "Rust execution closed"
 """What a stream of litellm's leaves behind when its reader is cancelled."""

@@ -12,6 +12,7 @@ from wakeline.services.kit.models.call import (
     DraftCall,
     Json,
     ModelCall,
+    Piece,
     ReplyDraft,
     data_url,
     present,
@@ -25,6 +26,12 @@ NO_REASONING = "(not shown)"
 _REASONING_LISTS = ("reasoning_details", "thinking_blocks")
 _CACHED_TOKENS = ("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens")
 """What some servers write in place of OpenAI's `prompt_tokens_details.cached_tokens`."""
+_CUT_SHORT = ("length", "max_tokens", "model_length", "model_context_window_exceeded", "compaction", "pause_turn")
+_FILTERED = (
+    *("content_filter", "content_filtered", "refusal", "sensitive", "guardrail_intervened", "error_toxic"),
+    *("safety", "recitation", "blocklist", "prohibited_content", "spii"),
+)
+"""A gateway may pass on its provider's own word for an ending."""
 _JOINED = ("text", "summary", "thinking")
 _NEVER_SENT: tuple[str, ...] = (NATIVE, "images", "reasoning_items", "provider_specific_fields")
 
@@ -126,7 +133,7 @@ def _as_one_delta(choice: Json) -> Json:
 
 class Reader:
     def __init__(self, endpoint: ModelEndpoint, draft: ReplyDraft) -> None:
-        self._ending: str | None = None
+        self._ending = ""
         self._refusal = ""
         self._endpoint = endpoint
         self._draft = draft
@@ -136,20 +143,29 @@ class Reader:
         if usage := chunk.get("usage"):
             self._count(usage)
         for choice in (chunk.get("choices") or ())[:1]:
-            self._ending = self._ending or choice.get("finish_reason")
+            self._ending = self._ending or (choice.get("finish_reason") or "").lower()
             given = choice.get("delta") or {}
             delta = present(**given.get("provider_specific_fields") or {}) | present(**given)
             self._refusal += delta.get("refusal", "")
             self._reason(delta)
-            self._draft.add("text", delta.get("content"))
+            self._write("text", delta.get("content"))
             for piece in delta.get("tool_calls", ()):
                 self._extend_call(piece)
 
     def finish(self) -> None:
-        if self._ending == "content_filter" or (self._refusal and not self._draft.calls):
+        if self._ending in _FILTERED or (self._refusal and not self._draft.calls):
             raise ContentRefused(self._refusal)
         if self._ending and self._ending not in BROKEN_OFF:
-            self._draft.stop = "length" if self._ending == "length" else "done"
+            self._draft.stop = "length" if self._ending in _CUT_SHORT else "done"
+
+    def _write(self, kind: Piece, content: str | list[Json] | None) -> None:
+        """Mistral's content can be a list of parts, and its thinking is a list inside one."""
+        if not isinstance(content, list):
+            self._draft.add(kind, content)
+            return
+        for part in content:
+            self._write(kind, part.get("text"))
+            self._write("thinking", part.get("thinking"))
 
     def _reason(self, delta: Json) -> None:
         fields = self._draft.fields

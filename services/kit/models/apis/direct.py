@@ -4,6 +4,7 @@ That spares a session's start the import of litellm, and each step its copies of
 """
 
 import asyncio
+import json
 import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -12,16 +13,19 @@ from ssl import SSLContext
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import certifi
 import httpx2
 import orjson
 
 from wakeline.services.kit.models.address import PATHS, base_url_of, key_of, url_under, with_headers
 from wakeline.services.kit.models.call import Json, ModelCall, present
 from wakeline.services.kit.models.failures import ProviderError
+from wakeline.services.kit.proxies import proxy_for
 
 IDLE_SECONDS = 60
 """How long a connection is kept for the next call, while the agent's tools run."""
-_clients: WeakKeyDictionary[asyncio.AbstractEventLoop, httpx2.AsyncClient] = WeakKeyDictionary()
+_clients: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[object, httpx2.AsyncClient]] = WeakKeyDictionary()
+"""One for each server, since the proxy depends on it."""
 
 
 @asynccontextmanager
@@ -39,25 +43,34 @@ async def send(call: ModelCall, body: Json, headers: Mapping[str, str] = {}) -> 
 async def post(url: httpx2.URL | str, body: Any, headers: Mapping[str, str]) -> AsyncIterator[httpx2.Response]:
     """The response while it arrives. One that is no success is raised."""
     sent = {"content-type": "application/json", **headers}
-    async with _client().stream("POST", url, content=orjson.dumps(body), headers=sent) as response:
+    async with _client(httpx2.URL(url)).stream("POST", url, content=_as_json(body), headers=sent) as response:
         if not response.is_success:
             text = (await response.aread()).decode(errors="replace")
             raise ProviderError(text, response.status_code, headers=response.headers)
         yield response
 
 
-def _client() -> httpx2.AsyncClient:
+def _as_json(body: Any) -> bytes:
+    try:
+        return orjson.dumps(body)
+    except orjson.JSONEncodeError:  # A model's arguments can hold what it refuses, such as an integer past 64 bits.
+        return json.dumps(body).encode()
+
+
+def _client(url: httpx2.URL) -> httpx2.AsyncClient:
     """It has no timeout, since `ModelClient` times a silence itself."""
-    if (loop := asyncio.get_running_loop()) not in _clients:
-        limits = httpx2.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS)
-        _clients[loop] = httpx2.AsyncClient(
+    clients = _clients.setdefault(asyncio.get_running_loop(), {})
+    if (server := (url.scheme, url.host, url.port)) not in clients:
+        clients[server] = httpx2.AsyncClient(
             timeout=None,
-            limits=limits,
-            verify=_certificates(),
+            limits=httpx2.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS),
+            verify=_certificates(os.environ.get("SSL_CERT_FILE", ""), is_secure=url.scheme == "https"),
+            proxy=proxy_for(*server),
+            trust_env=False,
             follow_redirects=True,
             event_hooks={"response": [_stay_with_the_host]},
         )
-    return _clients[loop]
+    return clients[server]
 
 
 async def _stay_with_the_host(response: httpx2.Response) -> None:
@@ -70,5 +83,10 @@ async def _stay_with_the_host(response: httpx2.Response) -> None:
 
 
 @cache
-def _certificates() -> SSLContext:
-    return httpx2.create_ssl_context()
+def _certificates(named: str, *, is_secure: bool) -> SSLContext:
+    """Those in the named file if it exists. Else the system's, and certifi's too, since a slim image has none."""
+    is_named = os.path.isfile(named)
+    context = httpx2.create_ssl_context(trust_env=is_named or not named)
+    if is_secure and not is_named:
+        context.load_verify_locations(certifi.where())
+    return context

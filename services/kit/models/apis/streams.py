@@ -1,8 +1,9 @@
 """Reads a reply's stream of events, and closes the connection to the provider when one is left early."""
 
+import asyncio
 import json
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import httpx2
@@ -11,6 +12,7 @@ from wakeline.services.kit.models.call import Json
 from wakeline.services.kit.models.failures import ProviderError
 
 MAX_EVENT_BYTES = 16_000_000
+ENDING_SECONDS = 0.25
 
 
 @asynccontextmanager
@@ -41,6 +43,13 @@ async def server_sent(raw: AsyncIterator[bytes]) -> AsyncIterator[Json]:
     async for event in httpx2.EventSource(response, max_event_size=MAX_EVENT_BYTES):
         if event.data.startswith("{"):
             yield _checked(event.data)
+        elif event.data == "[DONE]":
+            # Only a response that was read to its end leaves a connection to use again. Some servers never end it.
+            with suppress(TimeoutError, httpx2.TransportError):
+                async with asyncio.timeout(ENDING_SECONDS):
+                    async for _ in raw:
+                        pass
+            return
 
 
 def without_nulls(data: Any) -> Any:

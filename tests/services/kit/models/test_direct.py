@@ -1,12 +1,16 @@
 """A request that goes straight to its server is the one that litellm would have sent."""
 
+import asyncio
+import json
+import ssl
 import subprocess
 import sys
 
 import pytest
 
 from tests.services.kit.models.completing import HELLO, Caller
-from wakeline.services.kit.models.apis.streams import without_nulls
+from wakeline.services.kit.models.apis import direct
+from wakeline.services.kit.models.apis.streams import server_sent, without_nulls
 from wakeline.services.kit.models.endpoint import ModelEndpoint
 from wakeline.services.kit.models.parameters import ModelParameters
 
@@ -38,11 +42,11 @@ async def test_a_direct_request_is_what_litellm_sends(wire, monkeypatch, model, 
     assert not ModelEndpoint(model, ModelParameters(**parameters)).needs_litellm
 
     await Caller(model, parameters).complete(MESSAGES)
-    direct = sent(wire)
+    straight = sent(wire)
     monkeypatch.setattr(ModelEndpoint, "needs_litellm", True)
     await Caller(model, parameters).complete(MESSAGES)
 
-    assert len(wire.requests) == 2 and direct == sent(wire)
+    assert len(wire.requests) == 2 and straight == sent(wire)
 
 
 @pytest.mark.parametrize(
@@ -81,6 +85,78 @@ async def test_a_redirect_is_followed_on_its_own_host_alone(wire):
 
     assert [request.path for request in wire.requests] == ["/v1/messages", "/moved"]
     assert (failed.kind, failed.error) == ("setup", "the server redirects to http://localhost: correct its address")
+
+
+def chunk(content, ending=None):
+    return {"choices": [{"delta": {"content": content}, "finish_reason": ending}]}
+
+
+@pytest.mark.parametrize(
+    ("ending", "outcome"),
+    [
+        ("eos", {"cut_off": False}),
+        ("MAX_TOKENS", {"cut_off": True}),
+        ("model_length", {"cut_off": True}),
+        ("sensitive", {"kind": "refused"}),
+        ("abort", {"kind": "interrupted"}),
+    ],
+)
+async def test_a_server_s_own_word_for_an_ending_is_understood(wire, ending, outcome):
+    wire.replies.append([chunk("Hi"), chunk(None, ending)])
+
+    assert (await Caller().complete()).model_dump(include=set(outcome)) == outcome
+
+
+async def test_content_may_come_as_a_list_of_parts(wire):
+    thought = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
+    wire.replies.append([chunk([thought]), chunk([{"type": "text", "text": "Hi"}], "stop")])
+    caller = Caller()
+
+    assert ((await caller.complete()).text, caller.thinking) == ("Hi", "Hm.")
+
+
+async def test_a_stream_is_over_when_it_says_so_though_its_server_keeps_it_open():
+    async def raw():
+        yield b"data: {}\n\ndata: [DONE]\n\n"
+        await asyncio.Event().wait()
+
+    assert [event async for event in server_sent(raw())] == [{}]
+
+
+@pytest.mark.parametrize("value", [2**64, json.loads("[" * 300 + "]" * 300)], ids=["large", "deep"])
+async def test_any_arguments_that_a_model_wrote_can_be_sent_back(wire, value):
+    wire.replies.append((500, "down", {}))
+    call = CALL | {"function": {"name": "Read", "arguments": json.dumps({"offset": value})}}
+
+    await Caller("anthropic/claude-sonnet-5-5").complete([*HELLO, MESSAGES[1] | {"tool_calls": [call]}, MESSAGES[2]])
+
+    assert wire.bodies[0]["messages"][1]["content"][-1]["input"] == {"offset": value}
+
+
+async def test_the_proxy_for_the_scheme_is_used_whatever_else_is_set(wire, monkeypatch, tmp_path):
+    wire.replies.append([chunk("Hi", "stop")])
+    socks = wire.url.replace("http", "socks5")
+    variables = {"http_proxy": wire.url, "all_proxy": socks, "no_proxy": "", "SSL_CERT_FILE": str(tmp_path / "gone")}
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+
+    reply = await Caller(parameters={"base_url": "http://models.invalid/v1"}).complete()
+
+    assert (reply.text, wire.requests[0].host) == ("Hi", "models.invalid")
+
+
+def test_a_system_with_no_certificates_can_still_check_a_provider_s(monkeypatch):
+    monkeypatch.setattr(direct.httpx2, "create_ssl_context", lambda **_: ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+
+    assert direct._certificates.__wrapped__("", is_secure=True).get_ca_certs()
+
+
+async def test_a_key_that_cannot_be_sent_is_named_and_not_quoted(wire, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-first\nsecond")
+
+    failed = await Caller().complete()
+
+    assert failed.kind == "setup" and failed.error.startswith("OPENAI_API_KEY holds a character")
 
 
 def test_a_direct_call_does_not_import_litellm():
