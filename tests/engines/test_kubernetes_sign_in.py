@@ -73,3 +73,19 @@ def test_the_servers_certificate_is_checked_for_calls_and_for_sockets(api_server
             connect(user, **wrong).open_socket("/api/v1/namespaces/default/pods/a/exec", {}, "v4.channel.k8s.io")
         assert signed_in_as(connect(user, **wrong, insecure_skip_tls_verify=True)) == "worker"
     assert signed_in_as(connect(user, tls_server_name="kubernetes.default")) == "worker"
+
+
+def test_a_cluster_in_a_range_of_no_proxy_is_reached_directly(api_server, connect, monkeypatch):
+    socks = api_server.url.replace("https", "socks5")
+    for name, value in {"https_proxy": socks, "all_proxy": socks, "no_proxy": "127.0.0.0/8"}.items():
+        monkeypatch.setenv(name, value)
+    api = connect({"token": api_server.tokens["worker"]})
+
+    assert signed_in_as(api) == "worker"
+    with pytest.raises(EngineFailed, match="Handshake status 40"):
+        api.open_socket("/api/v1/namespaces/default/pods/a/exec", {}, "v4.channel.k8s.io")
+
+
+def test_a_proxy_that_cannot_carry_a_socket_is_refused_at_once(api_server, connect):
+    with pytest.raises(EngineFailed, match="only through an http:// proxy"):
+        connect({}, proxy_url=api_server.url)

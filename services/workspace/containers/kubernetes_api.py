@@ -11,6 +11,7 @@ import httpx
 # The blocking client of `websockets` cannot read while a write waits, which would stall a runner that is printing.
 import websocket
 
+from wakeline.services.kit.proxies import proxy_for
 from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.containers.engine import EngineFailed
 from wakeline.services.workspace.containers.kubeconfig import Context, Credentials
@@ -21,7 +22,7 @@ CALL_SECONDS = 30
 class ApiServer:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._proxy: str | None = context.cluster.get("proxy-url")
+        self._proxy = _proxy_of(context)
         self._server_name: str | None = context.cluster.get("tls-server-name")
         self._signing_in = Lock()
         self._latest: Credentials | None = None
@@ -41,9 +42,10 @@ class ApiServer:
         credentials, url = self._credentials(), httpx.URL(self._context.server + path, params=query)
         options: dict[str, Any] = {"header": credentials.headers, "subprotocols": [protocol], "redirect_limit": 0}
         options["sslopt"] = {"context": credentials.tls, "server_hostname": self._server_name}
-        if self._proxy:
-            proxy = httpx.URL(self._proxy)
-            options |= {"http_proxy_host": proxy.host, "http_proxy_port": proxy.port or 80, "proxy_type": proxy.scheme}
+        # Given no such list, it would go by the variables, and could take another way than the calls do.
+        options["http_no_proxy"] = ["invalid" if self._proxy else "*"]
+        if proxy := self._proxy:
+            options |= {"http_proxy_host": proxy.host, "http_proxy_port": proxy.port or 80}
             options |= {"http_proxy_auth": (proxy.username, proxy.password)} if proxy.username else {}
         try:
             address = url.copy_with(scheme=url.scheme.replace("http", "ws"))
@@ -61,8 +63,21 @@ class ApiServer:
 
     def _send(self, given: Credentials, method: str, path: str, body: object, query: dict[str, str]) -> httpx.Response:
         extensions = {"sni_hostname": self._server_name} if self._server_name else {}
-        with httpx.Client(headers=given.headers, verify=given.tls, proxy=self._proxy, timeout=CALL_SECONDS) as http:
+        transport = httpx.HTTPTransport(verify=given.tls, proxy=self._proxy)
+        with httpx.Client(headers=given.headers, transport=transport, timeout=CALL_SECONDS) as http:
             return http.request(method, self._context.server + path, json=body, params=query, extensions=extensions)
+
+
+def _proxy_of(context: Context) -> httpx.URL | None:
+    try:
+        server = httpx.URL(context.server)
+        named = context.cluster.get("proxy-url") or proxy_for(server.scheme, server.host, server.port)
+        proxy = httpx.URL(named) if named else None
+    except (httpx.InvalidURL, TypeError) as error:
+        raise EngineFailed("the address of the cluster or of its proxy is not a URL") from error
+    if proxy and proxy.scheme != "http":
+        raise EngineFailed("a pod can be entered only through an http:// proxy; change proxy-url or HTTPS_PROXY")
+    return proxy
 
 
 def _message(response: httpx.Response) -> str:
