@@ -57,6 +57,8 @@ class Sequel(Message):
     append: "Append"
     after: int
     """It is left out unless this was the session's last event before the first append, or if it is refused."""
+    until: datetime
+    """The time that the decision took the first append to have. It is also left out if the store's clock is later."""
 
 
 class Append(Request[Appended]):

@@ -35,7 +35,7 @@ def append(log: Transaction, request: Append, now: datetime) -> Appended:
         return Appended(first_seq=stored_at, last_seq=stored_at + len(request.events) - 1)
     records = _write(log, request, now)
     appended = Appended(first_seq=records[0].envelope.seq, last_seq=records[-1].envelope.seq)
-    if request.sequel and request.sequel.after == records[0].previous:
+    if request.sequel and request.sequel.after == records[0].previous and now <= request.sequel.until:
         with suppress(Refused):  # Its service will decide again.
             records += _write(log, request.sequel.append, now)
     echo = {"envelopes": tuple(record.envelope for record in records), "previous": records[0].previous}

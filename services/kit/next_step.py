@@ -27,7 +27,7 @@ from wakeline.services.kit.decider import Decider, State
 
 STEP_EVENTS = (ModelRequested, ModelReplied, Thinking, AgentMessage, ToolUse, ToolCompleted, FileEdited)
 COMMIT_TIME = timedelta(seconds=1)
-"""The store's clock dates the result. A step that is within its limits of time this much later is within them then."""
+"""The store's clock dates the result. A step is decided as if that took this long, and is left out if it took more."""
 
 
 def waiting_agent(result: Sequence[object]) -> str | None:
@@ -35,14 +35,14 @@ def waiting_agent(result: Sequence[object]) -> str | None:
     return next((each.agent_id for each in result if isinstance(each, ModelReplied | ToolCompleted)), None)
 
 
-def as_stored(append: Append, after: int, versions: Mapping[str, int], now: datetime) -> list[Envelope]:
+def as_stored(append: Append, after: int, versions: Mapping[str, int], time: datetime) -> list[Envelope]:
     """The envelopes that the store will make, but for their exact `seq` and time, on which no step depends."""
     added: Counter[str] = Counter()
     envelopes = []
     for seq, event in enumerate(append.events, after + 1):
         added[event.stream] += 1
         version = versions.get(event.stream, 0) + added[event.stream]
-        envelopes.append(append.envelope(event, seq, version, now + COMMIT_TIME, after + len(append.events)))
+        envelopes.append(append.envelope(event, seq, version, time, after + len(append.events)))
     return envelopes
 
 

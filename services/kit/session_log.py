@@ -12,7 +12,7 @@ from wakeline.contracts.model.session import UNOPENED
 from wakeline.contracts.session import Claim, SeatTaken, SessionEnded, SessionSuspended
 from wakeline.contracts.store import MAX_SEQUEL_BYTES, Append, Blob, Lease, Sequel
 from wakeline.event_store.client import Log, seat_lease
-from wakeline.services.kit.next_step import STEP_EVENTS, as_stored, waiting_agent
+from wakeline.services.kit.next_step import COMMIT_TIME, STEP_EVENTS, as_stored, waiting_agent
 
 StepAfter = Callable[[Sequence[Envelope]], Sequence[Event]]
 """Gives a service's next step, after events that are not folded yet."""
@@ -123,9 +123,10 @@ class SessionLog:
         if agent_id not in self.steppers or self._appending or self.is_leaving:
             return request
         service, step_after = self.steppers[agent_id]
-        if not (step := step_after(as_stored(request, self.seq, self.versions, datetime.now(UTC)))):
+        until = datetime.now(UTC) + COMMIT_TIME
+        if not (step := step_after(as_stored(request, self.seq, self.versions, until))):
             return request
-        sequel = Sequel(append=self._prepare(service, step, request.events[-1].id, {}), after=self.seq)
+        sequel = Sequel(append=self._prepare(service, step, request.events[-1].id, {}), after=self.seq, until=until)
         is_small = len(sequel.model_dump_json().encode()) <= MAX_SEQUEL_BYTES
         return request.model_copy(update={"sequel": sequel}) if is_small else request
 

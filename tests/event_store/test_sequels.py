@@ -1,6 +1,7 @@
 """An append that was decided before the one that it follows was stored, and the reply that carries both."""
 
 from contextlib import aclosing, nullcontext
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -14,8 +15,9 @@ def saying(log, text, source="first", holding=()):
     return log.prepare("s", source, [MessageSent(text=text, by="test")], None, {}, holding)
 
 
-def with_sequel(log, after, **options):
-    sequel = Sequel(append=saying(log, "step", "second", **options), after=after)
+def with_sequel(log, after, seconds=3600, **options):
+    until = datetime.now(UTC) + timedelta(seconds=seconds)
+    sequel = Sequel(append=saying(log, "step", "second", **options), after=after, until=until)
     return saying(log, "result").model_copy(update={"sequel": sequel})
 
 
@@ -41,6 +43,12 @@ async def test_a_sequel_is_left_out_if_its_session_has_had_another_event(log):
     await log.send(with_sequel(log, seen))
 
     assert await texts(log) == ["before", "unseen", "result"]
+
+
+async def test_a_sequel_is_left_out_if_it_comes_late_since_a_limit_of_time_may_have_passed(log):
+    await log.send(with_sequel(log, 0, seconds=-1))
+
+    assert await texts(log) == ["result"]
 
 
 async def test_a_sequel_that_is_refused_does_not_take_the_result_with_it(log):
