@@ -110,7 +110,7 @@ class SessionLog:
     def as_stored(self, source: str, event: Event) -> Envelope:
         """The envelope that an event would get if it were stored next."""
         append = self._prepare(source, [event], self.last_id, {})
-        return as_stored(append, self.seq, self.versions, datetime.now(UTC))[0]
+        return as_stored(append, self.seq, self.versions, datetime.now(UTC) + COMMIT_TIME)[0]
 
     def _prepare(
         self, source: str, events: Sequence[Event | Blob], cause: str | None, expected: dict[str, int]

@@ -40,14 +40,15 @@ async def server_sent(raw: AsyncIterator[bytes]) -> AsyncIterator[Json]:
     if first.lstrip().startswith(b"{"):
         yield _checked(await response.aread())
         return
-    async for event in httpx2.EventSource(response, max_event_size=MAX_EVENT_BYTES):
+    events = aiter(httpx2.EventSource(response, max_event_size=MAX_EVENT_BYTES))
+    async for event in events:
         if event.data.startswith("{"):
             yield _checked(event.data)
         elif event.data == "[DONE]":
             # Only a response that was read to its end leaves a connection to use again. Some servers never end it.
             with suppress(TimeoutError, httpx2.TransportError):
                 async with asyncio.timeout(ENDING_SECONDS):
-                    async for _ in raw:
+                    async for _ in events:
                         pass
             return
 
