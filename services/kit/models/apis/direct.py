@@ -9,6 +9,7 @@ import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import cache
+from pathlib import Path
 from ssl import SSLContext
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -85,7 +86,7 @@ async def _stay_with_the_host(response: httpx2.Response) -> None:
 @cache
 def _certificates(named: str, *, is_secure: bool) -> SSLContext:
     """Those in the named file if it exists. Else the system's, and certifi's too, since a slim image has none."""
-    is_named = os.path.isfile(named)
+    is_named = Path(named).is_file()
     context = httpx2.create_ssl_context(trust_env=is_named or not named)
     if is_secure and not is_named:
         context.load_verify_locations(certifi.where())
