@@ -1,10 +1,8 @@
 """A typed client of the gateway. A refusal raises `Refused`, and a gateway that stays silent raises `Unreachable`."""
 
-import socket
 import uuid
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import IO, Any
 from urllib.parse import quote
 
@@ -22,6 +20,7 @@ from wakeline.contracts.images import Image
 from wakeline.contracts.integrity import Verification
 from wakeline.contracts.session import SessionForked
 from wakeline.contracts.tokens import Caller
+from wakeline.gateway.checkout_mark import mark_of
 from wakeline.gateway.transport import NO_TIMEOUT, Transport, Unreachable, query_of
 
 __all__ = ["Client", "Unreachable", "mark_of"]
@@ -297,12 +296,3 @@ def _path(*parts: str) -> str:
 
 def _joined(*parts: str) -> str:
     return "/".join(quote(part, safe="") for part in parts)
-
-
-def mark_of(path: str) -> str | None:
-    """For `Client.sees`. It is equal in two processes only if the path means the very same folder to both."""
-    try:
-        status = Path(path).stat()
-    except OSError:
-        return None
-    return digest_of(f"{socket.gethostname()} {status.st_dev} {status.st_ino}".encode())

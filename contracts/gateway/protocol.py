@@ -2,9 +2,9 @@
 
 from typing import Literal
 
+from wakeline.contracts.api_root import API as API
 from wakeline.contracts.base import Message
 
-API = "/api/v1"
 MAX_BODY_BYTES = 512 * 1024
 RAW = "application/octet-stream"
 FEED = "/ws/events"

@@ -14,6 +14,7 @@ from wakeline.contracts.store import ReadEvents
 from wakeline.contracts.worker import CLUSTER
 from wakeline.contracts.workspace import BranchDelivered
 from wakeline.event_store.images import prepare_named_image, store_image, stored_media_type
+from wakeline.gateway.checkout_mark import mark_of
 from wakeline.gateway.dashboard.mount import HEADERS
 from wakeline.gateway.feed import check_cursor
 from wakeline.gateway.rest.endpoint import Endpoint, Gateway, read_bounded
@@ -47,8 +48,6 @@ async def get_patch(gateway: Gateway, _: api.NoInput, digest: str) -> api.BlobTe
 
 async def compare_checkout(gateway: Gateway, body: api.Checkout) -> api.Seen:
     """Tell whether this gateway's worker sees the very same checkout, so that it need not be sent."""
-    from wakeline.gateway.client import mark_of  # It loads httpx, which would slow a host's start.
-
     has_worker = gateway.worker not in (None, CLUSTER)
     return api.Seen(same=has_worker and await asyncio.to_thread(mark_of, body.path) == body.mark)
 

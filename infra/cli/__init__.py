@@ -7,6 +7,8 @@
 What needs this machine's checkouts, sandboxes or workers goes through `launcher/this_machine.py`.
 """
 
+from typing import Annotated
+
 import typer
 
 from wakeline.cli.commands import (
@@ -35,6 +37,23 @@ app = typer.Typer(
 )
 for group in (run, queue, evaluation, sessions, hand_over, github, time_travel, memory, store, tokens, setup):
     app.add_typer(group.commands)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"wakeline {version('wakeline')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -1,6 +1,5 @@
 """A command's way to Wakeline: the gateway at `WAKELINE_URL`, or else the host of its home folder."""
 
-import getpass
 import os
 import sys
 from collections.abc import AsyncIterator
@@ -9,12 +8,13 @@ from dataclasses import dataclass
 
 import httpx
 
+from wakeline.cli.caller import has_named_token, is_remote, user_name
 from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionSummary, SessionView
 from wakeline.contracts.integrity import SessionForgotten
 from wakeline.contracts.settings import LOOPBACK_NAMES
-from wakeline.contracts.tokens import Caller, is_named_token
+from wakeline.contracts.tokens import Caller
 from wakeline.contracts.worker import UNSIGNED
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.client import Client
@@ -61,7 +61,7 @@ class Connection:
 
     async def caller(self) -> Caller:
         """The name under which this command acts, and its scope."""
-        return await self.client.whoami() if _has_named_token() else Caller(name=person(), scope="admin")
+        return await self.client.whoami() if has_named_token() else Caller(name=person(), scope="admin")
 
     @property
     def host(self) -> Address:
@@ -78,10 +78,6 @@ def is_private() -> bool:
     """Whether a token that is sent to the gateway stays hidden from the network."""
     url = httpx.URL(os.environ.get("WAKELINE_URL", ""))
     return url.scheme != "http" or url.host in LOOPBACK_NAMES
-
-
-def is_remote() -> bool:
-    return bool(os.environ.get("WAKELINE_URL"))
 
 
 @asynccontextmanager
@@ -104,16 +100,7 @@ async def connect(*other_secrets: str) -> AsyncIterator[Connection]:
 
 def person() -> str:
     """For a request's `by`. With a named token, the gateway puts in the name."""
-    if _has_named_token():
-        return UNSIGNED
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return f"uid {os.getuid()}"
-
-
-def _has_named_token() -> bool:
-    return is_remote() and is_named_token(given_token() or "")
+    return UNSIGNED if has_named_token() else user_name()
 
 
 def _remote() -> tuple[str, str]:

@@ -10,6 +10,16 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 @contextmanager
+def stop_signals_held() -> Iterator[None]:
+    """A signal that comes in this block waits for `stop_requests`, or else for the end of the block."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextmanager
 def stop_requests() -> Iterator[asyncio.Event]:
     """An event that Ctrl-C, SIGTERM or a closed terminal sets. A second Ctrl-C or SIGTERM ends the process at once."""
     loop = asyncio.get_running_loop()
@@ -26,6 +36,7 @@ def stop_requests() -> Iterator[asyncio.Event]:
 
     for number in before:
         signal.signal(number, on_signal)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     try:
         yield stop
     finally:

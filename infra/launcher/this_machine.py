@@ -16,7 +16,7 @@ from wakeline.contracts.base import Reply, Request, Unavailable
 from wakeline.contracts.github import GitHubAccess, GitHubSettings
 from wakeline.contracts.history import HistoryRequest
 from wakeline.contracts.worker import StartRequest
-from wakeline.event_store.imports import import_large
+from wakeline.event_store.imports import import_large, without_module
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.client import Client, Unreachable
 from wakeline.launcher.home import Home
@@ -45,11 +45,11 @@ if TYPE_CHECKING:
     from wakeline.services.guardian.atif.steps import signals_in
     from wakeline.services.guardian.signals import Signal
     from wakeline.services.kit.git import Git, git_problem
-    from wakeline.services.kit.models.litellm_import import import_litellm
     from wakeline.services.workspace.diagnosis import diagnose_programs
     from wakeline.services.workspace.folders import free_leftovers, remove_folder
     from wakeline.services.workspace.git.branches import added_commits, fetch_branch, receive_branches, sign_delivery
     from wakeline.services.workspace.git.checkout import hosted_identity, inspect_repository
+    from wakeline.services.workspace.git.early_inspection import inspecting_early
     from wakeline.services.workspace.git.publishing import (
         check_publishable,
         clone_folder,
@@ -144,7 +144,20 @@ async def publishing_items(
 
 
 def import_services() -> None:
+    with without_module("uvicorn"):  # FastStream imports it if it can, for a server that we do not use.
+        import_large("faststream")
     import_large("wakeline.launcher.worker")
+
+
+def warm_up() -> None:
+    """Loads what a server's first session would otherwise wait for."""
+    from wakeline.services.kit.git import git_problem
+    from wakeline.services.kit.models.litellm_import import import_litellm
+    from wakeline.services.kit.models.table import read_table
+
+    import_litellm()
+    read_table()
+    git_problem()
 
 
 def project_of(folder: Path) -> str:

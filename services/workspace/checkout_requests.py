@@ -12,8 +12,8 @@ from wakeline.contracts.evaluation import DescribeCommit, ReadHistory
 from wakeline.contracts.repository import Repository
 from wakeline.event_store.client import Log
 from wakeline.services.kit.git import Git, git_problem
-from wakeline.services.workspace.git.candidates import repository_of
 from wakeline.services.workspace.git.checkout import delivery_problem, inspect_repository
+from wakeline.services.workspace.git.early_inspection import inspected
 from wakeline.services.workspace.git.new_names import describe_commit
 from wakeline.services.workspace.git.past_commits import read_history
 from wakeline.services.workspace.git.relocation import locate
@@ -70,7 +70,7 @@ async def answer(request: Request[Any]) -> Any:
 
 def _inspect(request: InspectCheckout) -> Repository:
     _require(git_problem())
-    repository = repository_of(Path(request.repo), request.base, request.check, uncommitted=request.uncommitted)
+    repository = inspected(request.repo, request.base, request.check, uncommitted=request.uncommitted)
     _require(delivery_problem(repository) if request.delivers else None)
     return repository
 

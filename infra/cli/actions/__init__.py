@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         export,
         github,
         hand_over,
+        head_start,
         mcp_server,
         memory,
         queue,

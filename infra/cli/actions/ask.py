@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any
 
 from wakeline.cli.actions import follow, upload
-from wakeline.cli.connection import Connection, connect, is_remote, person
+from wakeline.cli.caller import is_attended, is_remote
+from wakeline.cli.connection import Connection, connect, person
 from wakeline.cli.terminal import outcome
 from wakeline.cli.terminal.screen import Screen, complain
 from wakeline.contracts.ask import Ask, Asked, NewFollowUp, NewProfile, plain_intent
@@ -18,7 +19,7 @@ class _NothingToFollow(Exception):
 
 
 async def ask(flags: Mapping[str, Any], *, as_json: bool) -> int:
-    request = Ask(**flags, by=person(), attended=follow.is_attended())
+    request = Ask(**flags, by=person(), attended=is_attended())
     async with connect() as connection:
         if (request.intent or plain_intent(request.text)) == "status":
             return _print_reply(await connection.client.ask(request), as_json=as_json)
@@ -52,7 +53,7 @@ async def for_the_gateway(connection: Connection, request: Ask) -> Ask:
 
 
 async def follow_up(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> int:
-    request = NewFollowUp(**flags, by=person(), attended=follow.is_attended())
+    request = NewFollowUp(**flags, by=person(), attended=is_attended())
     async with connect() as connection:
         parent = await connection.find(prefix)
         request = await upload.with_todays_checks(connection, parent, request)

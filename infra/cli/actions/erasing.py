@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wakeline.cli import stdin
-from wakeline.cli.actions.follow import is_attended
 from wakeline.cli.actions.sessions import checkout_names
+from wakeline.cli.caller import is_attended
 from wakeline.cli.connection import Connection, connect, person
 from wakeline.cli.terminal import gates
 from wakeline.cli.terminal.screen import Screen, one_line

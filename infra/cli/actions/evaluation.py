@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from wakeline.cli.actions.follow import is_attended
-from wakeline.cli.connection import Connection, connect, is_remote, person
+from wakeline.cli.caller import is_attended, is_remote
+from wakeline.cli.connection import Connection, connect, person
 from wakeline.cli.terminal import gates, scores
 from wakeline.cli.terminal.screen import Screen, complain, one_line
 from wakeline.contracts.base import Refused

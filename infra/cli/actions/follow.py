@@ -1,7 +1,6 @@
 """Follows a session until it stops: runs its services in this process, or watches it on a server."""
 
 import asyncio
-import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar, get_args
@@ -111,10 +110,6 @@ async def _follow_remote(
         watch.trouble = f"Lost touch with the session: {error}"
     finally:
         stopped.cancel()
-
-
-def is_attended() -> bool:
-    return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
 
 
 def _gates_to_ask(options: RunOptions) -> frozenset[str]:

@@ -13,6 +13,7 @@ from typing import Any
 
 from wakeline.cli import stdin
 from wakeline.cli.actions import follow, upload
+from wakeline.cli.caller import is_attended
 from wakeline.cli.connection import Connection, connect, is_private, person
 from wakeline.cli.terminal import outcome
 from wakeline.cli.terminal.screen import Screen, complain
@@ -156,7 +157,7 @@ def _follow_up_for(connection: Connection, feedback: api.PullRequestFeedback, fl
     if left := feedback.left:
         Screen().note(f"{left} more did not fit. Run `wakeline pull-feedback` on this follow-up for them.", "yellow")
     masked = quotation.model_copy(update={"text": mask(quotation.text)})
-    return NewFollowUp(**flags, message=FEEDBACK_REQUEST, untrusted=masked, by=person(), attended=follow.is_attended())
+    return NewFollowUp(**flags, message=FEEDBACK_REQUEST, untrusted=masked, by=person(), attended=is_attended())
 
 
 async def _publish(connection: Connection, session: api.SessionView) -> PullRequestPublished:

@@ -10,7 +10,8 @@ from typing import Any
 from wakeline.cli import queue_input
 from wakeline.cli.actions import github, report, upload
 from wakeline.cli.actions.run import read_images, with_images
-from wakeline.cli.connection import Connection, connect, is_remote, person
+from wakeline.cli.caller import is_remote
+from wakeline.cli.connection import Connection, connect, person
 from wakeline.cli.terminal import queue as terminal
 from wakeline.cli.terminal.screen import Screen, one_line
 from wakeline.contracts import gateway as api

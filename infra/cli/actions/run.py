@@ -10,9 +10,11 @@ from secrets import token_hex
 from typing import Any
 
 from wakeline.cli.actions import github, upload
-from wakeline.cli.actions.follow import follow_session, is_attended
+from wakeline.cli.actions.follow import follow_session
+from wakeline.cli.actions.head_start import EarlyStart
 from wakeline.cli.actions.sessions import lift_pause
-from wakeline.cli.connection import Connection, connect, is_remote, person
+from wakeline.cli.caller import is_attended, is_remote
+from wakeline.cli.connection import Connection, connect, person
 from wakeline.cli.terminal import outcome
 from wakeline.cli.terminal.screen import Screen
 from wakeline.contracts.base import Refused
@@ -31,20 +33,28 @@ Attachments = Sequence[tuple[str, PreparedImage]]
 
 
 async def run(
-    flags: Mapping[str, Any], *, as_json: bool, issue: str | None = None, images: Sequence[Path] = (), pr: bool = False
+    flags: Mapping[str, Any],
+    *,
+    as_json: bool,
+    issue: str | None = None,
+    images: Sequence[Path] = (),
+    pr: bool = False,
+    early: EarlyStart | None = None,
 ) -> int:
     if pr and flags.get("include_uncommitted"):
         raise Refused("invalid", "--pr would push your uncommitted changes; commit and push them yourself first")
     attachments = await read_images(images)
     request = NewSession(**await github.resolved(flags, issue), by=person(), attended=is_attended())
-    async with _connect_to_work() as connection:
+    async with _connect_to_work(request) as connection:
         wish = await github.check_publishable(connection, request) if pr else None
         request = await with_images(connection, request, attachments)
         if is_remote():
             request = await upload.for_a_server(connection, request)
 
         async def start(request: NewSession) -> SessionView:
-            session = await connection.client.start(request)
+            if early and (reply := await early.reply()):
+                return SessionView.model_validate_json(reply, extra="ignore")
+            session = await connection.client.start(request, key=early.key if early else None)
             if wish:
                 await connection.client.ask_for_pull_request(session.session_id, wish)
             return session
@@ -58,7 +68,7 @@ async def check(flags: Mapping[str, Any], *, as_json: bool, as_markdown: bool) -
     if as_json and as_markdown:
         raise Refused("invalid", "--json and --markdown both write to stdout, so choose one")
     request = NewCheck(**flags, by=person(), attended=is_attended()).session
-    async with _connect_to_work() as connection:
+    async with _connect_to_work(request) as connection:
         if is_remote():
             request = await upload.for_a_server(connection, request)
         watch = await follow_session(connection, connection.client.start, request, as_json=as_json)
@@ -70,10 +80,17 @@ async def check(flags: Mapping[str, Any], *, as_json: bool, as_markdown: bool) -
 
 
 @asynccontextmanager
-async def _connect_to_work() -> AsyncIterator[Connection]:
-    """Importing the services is slow, so it is done while the host starts."""
+async def _connect_to_work(request: NewSession) -> AsyncIterator[Connection]:
+    """Importing the services is slow, so it is done while the host starts and git inspects the checkout."""
     async with AsyncExitStack() as stack:
-        imports = [] if is_remote() else [asyncio.create_task(asyncio.to_thread(this_machine.import_services))]
+        imports = []
+        if not is_remote():
+            stack.enter_context(
+                this_machine.inspecting_early(
+                    request.repo, request.base, request.check, uncommitted=request.include_uncommitted
+                )
+            )
+            imports.append(asyncio.create_task(asyncio.to_thread(this_machine.import_services)))
         try:
             connection = await stack.enter_async_context(connect())
         finally:
@@ -166,8 +183,8 @@ async def up(port: int) -> None:
     screen = Screen()
     server = this_machine.LocalServer(Home.from_environment(), screen.note)
     token = given_token() or token_hex(24)
-    # While the host starts, so that the first session does not wait seconds for it.
-    importing = asyncio.create_task(asyncio.to_thread(this_machine.import_litellm))
+    # While the host starts, so that the first session waits for none of this.
+    importing = asyncio.create_task(asyncio.to_thread(this_machine.warm_up))
     async with connect(token) as connection:
         await importing
         with stop_requests() as stop:

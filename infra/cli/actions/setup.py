@@ -6,7 +6,8 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from wakeline.cli.connection import connect, is_remote
+from wakeline.cli.caller import is_remote
+from wakeline.cli.connection import connect
 from wakeline.cli.terminal.screen import Screen
 from wakeline.contracts.base import Refused
 from wakeline.contracts.doctor import Diagnosis

@@ -8,7 +8,8 @@ import time
 from pathlib import Path
 
 from wakeline.cli import stdin
-from wakeline.cli.connection import connect, is_remote
+from wakeline.cli.caller import is_remote
+from wakeline.cli.connection import connect
 from wakeline.cli.terminal import rows
 from wakeline.cli.terminal.screen import Screen, complain
 from wakeline.contracts.audit import MAX_RESULT_BYTES, MAX_ROWS, MAX_SQL_CHARS, Query

@@ -14,7 +14,7 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Footer, Input, Static, TabbedContent, TabPane
 
-from wakeline.cli.actions.follow import is_attended
+from wakeline.cli.caller import is_attended
 from wakeline.cli.chat.tab import COMMANDS, ChatOptions, ChatTab
 from wakeline.cli.connection import connect, person
 from wakeline.cli.terminal import board

@@ -66,7 +66,7 @@ def run(
 ) -> None:
     """Plan, code, test and review a goal, and deliver a branch."""
     fields = request_fields(locals(), omit=("issue", "image", "pr", "detach"))
-    action = actions.run.detach if detach else actions.run.run
+    action = actions.run.detach if detach else actions.head_start.run
     execute(action(fields, issue=issue, images=image or (), pr=pr, as_json=as_json))
 
 

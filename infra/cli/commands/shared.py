@@ -91,6 +91,18 @@ def request_fields(parameters: Mapping[str, Any], *, omit: Iterable[str] = ()) -
 def execute(action: Coroutine[Any, Any, int | None]) -> NoReturn:
     import asyncio
 
+    _trim_variables()
+    try:
+        code = asyncio.run(action)
+    except Exception as error:
+        if not _was_explained(error):
+            raise
+        code = BAD_USAGE
+    raise typer.Exit(code or 0)
+
+
+def _was_explained(error: Exception) -> bool:
+    """Prints the reason for an error that is no bug. These imports are slow, so no action waits for them."""
     from pydantic import ValidationError
 
     from wakeline.cli.terminal.screen import complain
@@ -98,13 +110,10 @@ def execute(action: Coroutine[Any, Any, int | None]) -> NoReturn:
     from wakeline.gateway.client import Unreachable
     from wakeline.gateway.problems import reason_of
 
-    _trim_variables()
-    try:
-        code = asyncio.run(action)
-    except (Refused, Unreachable, ValidationError) as error:
-        complain(reason_of(error))
-        code = BAD_USAGE
-    raise typer.Exit(code or 0)
+    if not isinstance(error, Refused | Unreachable | ValidationError):
+        return False
+    complain(reason_of(error))
+    return True
 
 
 def _trim_variables() -> None:

@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from wakeline.contracts.base import Refused, digest_of
+from wakeline.contracts.commits import Conventions
 from wakeline.contracts.project_commands import REPOSITORY_FILE, RepositoryFile
 from wakeline.contracts.repository import Author, Repository
 from wakeline.services.kit.git import Git, GitFailed, git_problem, printable
@@ -40,8 +41,8 @@ def inspect_repository(path: Path, base: str | None) -> Repository:
 
 
 def delivery_problem(repository: Repository) -> str | None:
-    git = Git.of_user(Path(repository.root))
-    for folder in (git.path_of("objects"), git.path_of("refs")):
+    common = Git.of_user(Path(repository.root)).common_folder()
+    for folder in (common / "objects", common / "refs"):
         if not os.access(folder, os.W_OK):
             return f"you cannot write to {folder}, so no branch could be delivered; work on a clone of your own"
     return None
@@ -94,33 +95,48 @@ def _inspect(path: Path, base: str | None) -> Repository:
     commit = git.commit_of(base or "HEAD")
     if base and commit is None:
         raise Refused("bad_request", f"the base {base!r} is not a branch, tag or commit of {root}")
-    if commit and not git.has_files_of(commit):
+    folder = "/".join(path.relative_to(root).parts)
+    with ThreadPoolExecutor() as threads:  # Each of these waits for git. The slowest start first.
+        identity = threads.submit(_identity, git, commit)
+        uncommitted = threads.submit(_uncommitted_paths, git)
+        authorship = threads.submit(_authorship, git, commit)
+        tree = _whole_tree(git, commit, base or "HEAD")
+        if folder and commit and git.resolve(f"{commit}:{folder}") is None:
+            raise Refused(
+                "bad_request", f"{path} has no committed files in {root}; commit some, or run `git init` there"
+            )
+        name = base or git.text("symbolic-ref", "--quiet", "--short", "HEAD", ok=(0, 1)) or "HEAD"
+        absent = tuple(map(printable, islice(_absent_submodules(git, tree), MAX_UNCOMMITTED)))
+    author, conventions = authorship.result()
+    return Repository(
+        root=str(root),
+        folder=folder,
+        base_commit=commit,
+        base_tree=tree,
+        base_name=printable(name),
+        author=author,
+        conventions=conventions,
+        identity=identity.result(),
+        uncommitted=tuple(map(printable, uncommitted.result()[:MAX_UNCOMMITTED])),
+        absent_submodules=absent,
+    )
+
+
+def _whole_tree(git: Git, commit: str | None, name: str) -> str:
+    if commit is None:
+        return git.text("hash-object", "-t", "tree", "--stdin")
+    if not git.has_files_of(commit):
         raise Refused(
             "bad_request",
-            f"{root} lacks some files of {base or 'HEAD'}, as a partial clone does until they are checked out; fetch "
+            f"{git.folder} lacks some files of {name}, as a partial clone does until they are checked out; fetch "
             f"them with `git archive {commit[:12]} >/dev/null`",
         )
-    tree = git.text("rev-parse", f"{commit}^{{tree}}") if commit else git.text("hash-object", "-t", "tree", "--stdin")
-    folder = "/".join(path.relative_to(root).parts)
-    if folder and commit and git.resolve(f"{commit}:{folder}") is None:
-        raise Refused("bad_request", f"{path} has no committed files in {root}; commit some, or run `git init` there")
-    with ThreadPoolExecutor() as threads:  # Each of these waits for git, and some for a pass over the whole tree.
-        uncommitted = threads.submit(_uncommitted_paths, git)
-        absent = threads.submit(lambda: list(islice(_absent_submodules(git, tree), MAX_UNCOMMITTED)))
-        identity = threads.submit(_identity, git, commit)
-        author = _author(git)
-        return Repository(
-            root=str(root),
-            folder=folder,
-            base_commit=commit,
-            base_tree=tree,
-            base_name=printable(base or git.text("symbolic-ref", "--quiet", "--short", "HEAD", ok=(0, 1)) or "HEAD"),
-            author=author,
-            conventions=conventions_of(git, commit, None if author == ANONYMOUS else author.email),
-            identity=identity.result(),
-            uncommitted=tuple(map(printable, uncommitted.result()[:MAX_UNCOMMITTED])),
-            absent_submodules=tuple(map(printable, absent.result())),
-        )
+    return git.text("rev-parse", f"{commit}^{{tree}}")
+
+
+def _authorship(git: Git, commit: str | None) -> tuple[Author, Conventions]:
+    author = _author(git)
+    return author, conventions_of(git, commit, None if author == ANONYMOUS else author.email)
 
 
 def _identity(git: Git, commit: str | None) -> str:
@@ -129,9 +145,11 @@ def _identity(git: Git, commit: str | None) -> str:
     if isinstance(origin, str):
         return origin
     # A path can be used again for another project, so its first commit counts too. A shallow clone has to ask for it.
-    source, tip = (origin, origin.resolve("HEAD")) if git.path_of("shallow").exists() else (git, commit)
+    is_shallow, _, common = git.text("rev-parse", "--is-shallow-repository", "--git-common-dir").partition("\n")
+    source, tip = (origin, origin.resolve("HEAD")) if is_shallow == "true" else (git, commit)
+    folder = git.folder / common if origin is git else origin.common_folder()
     first = source.text("rev-list", "--first-parent", "--max-parents=0", tip) if tip else ""
-    return digest_of(os.fsencode(f"{origin.common_folder().resolve()}\0{first}"))[:32]
+    return digest_of(os.fsencode(f"{folder.resolve()}\0{first}"))[:32]
 
 
 def hosted_identity(url: str) -> str | None:
@@ -142,18 +160,24 @@ def hosted_identity(url: str) -> str | None:
 
 def _origin(git: Git, visited: set[Path]) -> Git | str:
     """Follow remotes through local clones, to a hosted one's identity or to the repository that has no remote."""
-    own = git.common_folder().resolve()
-    remotes = git.text("remote").split()
-    remote = "origin" if "origin" in remotes else next(iter(remotes), None)
-    url = git.text("config", "--get", f"remote.{remote}.url", ok=(0, 1)) if remote else ""
-    if not url or own in visited:
-        return git
+    url = _remote_url(git)
     if identity := hosted_identity(url):
         return identity
+    if not url or (own := git.common_folder().resolve()) in visited:
+        return git
     try:
         return _origin(Git.of_user(git.folder / url.removeprefix("file://")), visited | {own})
     except GitFailed:
         return git
+
+
+def _remote_url(git: Git) -> str:
+    """That of `origin`, or else of the first remote by name. Empty if there is none."""
+    found = git.text("config", "-z", "--get-regexp", r"^remote\..+\.", ok=(0, 1)).split("\0")[:-1]
+    config = {key: value for key, _, value in (each.partition("\n") for each in found)}
+    remotes = {key.rpartition(".")[0] for key in config}
+    remote = "remote.origin" if "remote.origin" in remotes else min(remotes, default="")
+    return config.get(f"{remote}.url", "")
 
 
 def _author(git: Git) -> Author:

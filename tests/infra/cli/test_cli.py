@@ -5,6 +5,7 @@ import signal
 import subprocess
 import threading
 from contextlib import contextmanager
+from importlib.metadata import version
 
 import pytest
 from typer.testing import CliRunner
@@ -70,6 +71,12 @@ def test_bad_input_is_one_line_and_exit_2_and_starts_no_session(repo, tmp_path, 
         assert (result.exit_code, result.stdout, len(result.stderr.splitlines())) == (2, "", 1), result.output
         assert cause in result.stderr
     assert cli("events").stdout == ""
+
+
+def test_version_is_that_of_the_package():
+    result = cli("--version")
+
+    assert (result.exit_code, result.stdout) == (0, f"wakeline {version('wakeline')}\n")
 
 
 def test_doctor_names_what_is_missing_and_its_fix(home, tmp_path, monkeypatch):

@@ -155,6 +155,7 @@ def test_neither_help_nor_the_host_nor_a_client_of_a_gateway_loads_what_it_does_
     needless = {
         "cli": {"pydantic"},
         "launcher.hosting.hosted": {"litellm", "psycopg", "PIL", "aiohttp"},
+        "cli.actions.head_start": {"httpx", "rich", "websockets", "wakeline.contracts.envelope", "wakeline.services"},
         "cli.actions.run": {"faststream", "numpy", "PIL", "pygments", "click", "wakeline.services"},
         "launcher.worker": {"litellm", "aiohttp", "markdown_it", "qdrant_client", "duckdb"},
     }
