@@ -3,20 +3,14 @@
 from datetime import UTC, datetime
 
 from wakeline.contracts import gateway as api
-from wakeline.contracts.board import DiscoveryMade
 from wakeline.contracts.gateway import DiscoveryPage
 from wakeline.contracts.health import Health, HealthQuery
-from wakeline.contracts.session import SessionForked
-from wakeline.contracts.store import ReadEvents
 from wakeline.gateway.rest.carrying_on import with_its_batch
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.views import listings, session_list, sessions, supervision
 from wakeline.gateway.views.cached_session import CachedSession
-from wakeline.gateway.views.index import UNFINISHED, Entries
+from wakeline.gateway.views.index import Entries
 from wakeline.gateway.views.listings import task_history
-
-WITH_DISCOVERIES = ReadEvents(types=(DiscoveryMade.WIRE, SessionForked.WIRE))
-"""A fork may have inherited some."""
 
 
 async def list_sessions(gateway: Gateway, query: api.SessionQuery) -> api.SessionPage:
@@ -42,12 +36,12 @@ async def get_task(gateway: Gateway, _: api.NoInput, task: str) -> api.TaskView:
 
 async def list_approvals(gateway: Gateway, query: api.Listing) -> api.GatePage:
     """List the plans and changes that wait for a person."""
-    return listings.gates(await _among(gateway, query, UNFINISHED), query, {"plan", "task", "final", "host"})
+    return listings.gates(await _unfinished(gateway, query), query, {"plan", "task", "final", "host"})
 
 
 async def list_questions(gateway: Gateway, query: api.Listing) -> api.GatePage:
     """List the coders' open questions."""
-    return listings.gates(await _among(gateway, query, UNFINISHED), query, {"question"})
+    return listings.gates(await _unfinished(gateway, query), query, {"question"})
 
 
 async def list_sandboxes(gateway: Gateway, query: api.SandboxQuery) -> api.SandboxPage:
@@ -55,10 +49,10 @@ async def list_sandboxes(gateway: Gateway, query: api.SandboxQuery) -> api.Sandb
     return await listings.sandboxes(gateway.sessions, query)
 
 
-async def _among(gateway: Gateway, query: api.Listing, events: ReadEvents) -> Entries:
-    """The session that the query names, or else those that have any of these events."""
+async def _unfinished(gateway: Gateway, query: api.Listing) -> Entries:
+    """Or the one session that the query names."""
     if query.session_id is None:
-        return await (await gateway.sessions.index()).having(events)
+        return await (await gateway.sessions.index()).unfinished()
     return {query.session_id: found} if (found := await gateway.sessions.find(query.session_id)) else {}
 
 
@@ -84,7 +78,7 @@ async def _find(gateway: Gateway, sandbox: str) -> tuple[CachedSession, api.Task
 
 async def list_discoveries(gateway: Gateway, query: api.DiscoveryQuery) -> DiscoveryPage:
     """List what coders have found outside their tasks, from the newest session to the oldest."""
-    return listings.discoveries(await _among(gateway, query, WITH_DISCOVERIES), query)
+    return await listings.discoveries(gateway.sessions, query)
 
 
 async def get_health(gateway: Gateway, query: HealthQuery) -> Health:

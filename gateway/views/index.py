@@ -94,6 +94,15 @@ class SessionIndex:
         async for page in self.log.pages(wanted):
             yield await self.entries(each.session_id for each in page.envelopes)
 
+    async def inheriting(self, wire: str, until: int | None = None) -> AsyncIterator[Entries]:
+        """Likewise, the sessions that have an event of this type, and their forks. Only those begun by `until`."""
+        names: set[str] = set()
+        async for each in self.log.read(until=self.position, types=(wire, SessionForked.WIRE)):
+            if each.type == wire or each.data.get("parent_id") in names:
+                names.add(each.session_id)
+        for group in _in_groups([name for name in await self._begun_by(until) if name in names]):
+            yield await self.entries(group)
+
     async def repositories(self) -> list[str]:
         """The address or path of each that a session has run in, the latest first."""
         used = (each.url or each.root for each in reversed((await self._all_begun()).values()))
@@ -101,9 +110,7 @@ class SessionIndex:
 
     async def task_rows(self, until: int | None = None) -> AsyncIterator[TaskRow]:
         """The tasks of each session that had begun by then, the newest session first."""
-        names = [name for name, each in (await self._all_begun()).items() if until is None or each.seq <= until][::-1]
-        for start in range(0, len(names), SESSIONS_AT_ONCE):
-            group = names[start : start + SESSIONS_AT_ONCE]
+        for group in _in_groups(await self._begun_by(until)):
             rows = await self._read_rows([name for name in group if name not in self._final_rows])
             for name in group:
                 for row in rows.get(name) or self._final_rows.get(name, ()):
@@ -122,6 +129,10 @@ class SessionIndex:
         rows = {name: rows_of(entries[name], view) for name, view in views.items()}
         self._final_rows |= {name: rows[name] for name, view in views.items() if not view.is_unfinished}
         return rows
+
+    async def _begun_by(self, until: int | None) -> list[str]:
+        """Newest first."""
+        return [name for name, each in (await self._all_begun()).items() if until is None or each.seq <= until][::-1]
 
     async def _all_begun(self) -> dict[str, _Begun]:
         """Oldest first. The events are not decoded, since there is one for every session."""
@@ -164,3 +175,7 @@ class SessionIndex:
                 cached.add(envelope)
             except UpgradeNeeded:
                 del self._entries[envelope.session_id]
+
+
+def _in_groups(names: list[str]) -> list[list[str]]:
+    return [names[start : start + SESSIONS_AT_ONCE] for start in range(0, len(names), SESSIONS_AT_ONCE)]

@@ -7,9 +7,10 @@ from typing import TypeVar, get_args
 
 from wakeline.contracts import gateway as api
 from wakeline.contracts.base import Refused
+from wakeline.contracts.board import DiscoveryMade
 from wakeline.contracts.conductor import GateKind
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.gateway import DiscoveryPage, EventPage, HistoryQuery
+from wakeline.contracts.gateway import Discovery, DiscoveryPage, EventPage, HistoryQuery
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
 from wakeline.gateway.feed import check_cursor
@@ -23,14 +24,10 @@ Item = TypeVar("Item")
 
 
 async def tasks(cache: SessionCache, query: api.TaskQuery) -> api.TaskPage:
-    start, found = _start(query), list[tuple[Position, TaskRow]]()
-    async with aclosing(_rows(cache, query, until=start and -start[0])) as rows:
-        async for row in rows:
-            if query.phase in (None, row.phase) and (start is None or _rank(*row.place) >= start):
-                found.append((row.place, row))
-            if len(found) > query.limit:
-                break
-    page, cursor = _page(found, query)
+    rows = _rows(cache, query, until=_begun_by(query))
+    page, cursor = await _first_page(
+        ((row.place, row) async for row in rows if query.phase in (None, row.phase)), query
+    )
     listed = (api.TaskSummary(**dict(task)) for _, task in await _shown(cache, query, page))
     return api.TaskPage(tasks=tuple(listed), next_cursor=cursor)
 
@@ -63,14 +60,8 @@ def gates(index: Entries, query: api.Listing, kinds: Collection[GateKind]) -> ap
     return api.GatePage(gates=tuple(listed), next_cursor=cursor)
 
 
-def discoveries(index: Entries, query: api.DiscoveryQuery) -> DiscoveryPage:
-    found = (
-        ((cached.begun, discovery.seq), discovery)
-        for cached in index.values()
-        for discovery in cached.view.discoveries
-        if query.status in (None, discovery.status)
-    )
-    page, cursor = _page(found, query)
+async def discoveries(cache: SessionCache, query: api.DiscoveryQuery) -> DiscoveryPage:
+    page, cursor = await _first_page(_discoveries(cache, query), query)
     return DiscoveryPage(discoveries=tuple(page), next_cursor=cursor)
 
 
@@ -97,6 +88,22 @@ async def _rows(cache: SessionCache, query: api.Search, until: int | None = None
                 yield row
 
 
+async def _discoveries(cache: SessionCache, query: api.DiscoveryQuery) -> AsyncGenerator[tuple[Position, Discovery]]:
+    async for cached in _with_discoveries(cache, query):
+        for discovery in sorted(cached.view.discoveries, key=lambda each: each.seq):
+            if query.status in (None, discovery.status):
+                yield (cached.begun, discovery.seq), discovery
+
+
+async def _with_discoveries(cache: SessionCache, query: api.Listing) -> AsyncGenerator[CachedSession]:
+    if query.session_id is None:
+        async for entries in (await cache.index()).inheriting(DiscoveryMade.WIRE, _begun_by(query)):
+            for each in entries.values():
+                yield each
+    elif cached := await cache.find(query.session_id):
+        yield cached
+
+
 async def _shown(
     cache: SessionCache, query: api.Listing, rows: Sequence[TaskRow]
 ) -> list[tuple[api.SessionView, api.TaskView]]:
@@ -105,6 +112,20 @@ async def _shown(
     else:
         views = await (await cache.index()).views(row.session_id for row in rows) if rows else {}
     return [(view, task_of(view, row.task_id)) for row in rows if (view := views.get(row.session_id))]
+
+
+async def _first_page(
+    in_order: AsyncGenerator[tuple[Position, Item]], query: api.Listing
+) -> tuple[list[Item], str | None]:
+    """Reads no further than the page needs."""
+    start, found = _start(query), list[tuple[Position, Item]]()
+    async with aclosing(in_order):
+        async for place, item in in_order:
+            if start is None or _rank(*place) >= start:
+                found.append((place, item))
+            if len(found) > query.limit:
+                break
+    return _page(found, query)
 
 
 def _page(found: Iterable[tuple[Position, Item]], query: api.Listing) -> tuple[list[Item], str | None]:
@@ -118,6 +139,11 @@ def _page(found: Iterable[tuple[Position, Item]], query: api.Listing) -> tuple[l
 
 def _start(query: api.Listing) -> Position | None:
     return _rank(*map(int, query.cursor.split("-"))) if query.cursor else None
+
+
+def _begun_by(query: api.Listing) -> int | None:
+    """Sessions that began after this `seq` were on earlier pages."""
+    return -start[0] if (start := _start(query)) else None
 
 
 def _rank(begun: int, seq: int) -> Position:

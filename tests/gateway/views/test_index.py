@@ -2,6 +2,7 @@ import pytest
 
 from tests.gateway.story import ENDED, created, forked, gate, started
 from wakeline.contracts import gateway as api
+from wakeline.contracts.board import DiscoveryMade
 from wakeline.contracts.conductor import TaskCompleted, TaskFailed, TaskMoved
 from wakeline.contracts.guardian import SteeringIssued
 from wakeline.contracts.session import SessionResumed
@@ -68,6 +69,32 @@ async def test_counts_and_histories_cover_the_sessions_that_are_no_longer_folded
     ]
     assert [each.id for each in (await client.sandboxes(api.SandboxQuery(search="old4"))).sandboxes] == ["old4.T1"]
     assert folded == ["old4"]
+
+
+async def test_the_timeline_names_the_session_of_lines_that_are_all_from_one(folded, http):
+    assert 'href="/sessions/waits"' in (await http.get("/timeline", params={"search": "An old plan"})).text
+
+
+async def test_discoveries_are_paged_through_forks_and_read_no_further_than_the_page(folded, log, client):
+    async def fork(name, parent):
+        await log.append(name, "test", [forked(parent, (await log.history(parent))[-1].id), ENDED])
+
+    said = {"agent_id": "a", "call_id": "c", "type": "bug", "title": "A bug", "description": ""}
+    for name in ("first", "second"):
+        made = (DiscoveryMade(task_id="T1", discovery_id=key, disposition="proposed", **said) for key in ("D1", "D2"))
+        await log.append(name, "test", [started(), created("T1"), *made, ENDED])
+    for name, parent in {"child": "second", "grandchild": "child", "unrelated": "old0"}.items():
+        await fork(name, parent)
+    folded.clear()
+
+    pages = [await client.discoveries(api.DiscoveryQuery(limit=3))]
+    assert set(folded) == {"second"}
+    while cursor := pages[-1].next_cursor:
+        pages.append(await client.discoveries(api.DiscoveryQuery(limit=3, cursor=cursor)))
+
+    assert [(each.session_id, each.discovery_id) for page in pages for each in page.discoveries] == [
+        (name, key) for name in ("grandchild", "child", "second", "first") for key in ("D1", "D2")
+    ]
 
 
 async def test_a_finished_session_has_the_same_rows_whether_or_not_it_is_folded(log):
