@@ -1,7 +1,11 @@
 """Each way of signing in that a kubeconfig can name, against a real API server."""
 
 import json
+import select
+import socket
+import threading
 from base64 import b64encode
+from socketserver import ThreadingTCPServer
 from urllib.parse import urlsplit
 
 import pytest
@@ -84,6 +88,37 @@ def test_a_cluster_in_a_range_of_no_proxy_is_reached_directly(api_server, connec
     assert signed_in_as(api) == "worker"
     with pytest.raises(EngineFailed, match="Handshake status 40"):
         api.open_socket("/api/v1/namespaces/default/pods/a/exec", {}, "v4.channel.k8s.io")
+
+
+@pytest.fixture
+def tunnel(api_server):
+    """A proxy that leads only to the API server. `asked` has each request for a tunnel."""
+
+    def relay(client, *_):
+        proxy.asked.append(client.recv(4096))
+        with socket.create_connection(("127.0.0.1", urlsplit(api_server.url).port)) as server:
+            client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            while data := (ready := select.select([client, server], [], [])[0][0]).recv(65536):
+                (server if ready is client else client).sendall(data)
+
+    with ThreadingTCPServer(("127.0.0.1", 0), relay) as proxy:
+        proxy.asked, proxy.daemon_threads = [], True
+        threading.Thread(target=proxy.serve_forever).start()
+        yield proxy
+        proxy.shutdown()
+
+
+def test_a_proxy_url_carries_calls_and_sockets_to_the_server_that_is_named(api_server, connect, tunnel, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    user, url = {"token": api_server.tokens["worker"]}, f"http://127.0.0.1:{tunnel.server_address[1]}"
+    api = connect(user, proxy_url=url, tls_server_name="kubernetes.default")
+
+    assert signed_in_as(api) == "worker"
+    with pytest.raises(EngineFailed, match="Handshake status 40"):
+        api.open_socket("/api/v1/namespaces/default/pods/a/exec", {}, "v4.channel.k8s.io")
+    assert len(tunnel.asked) == 2
+    with pytest.raises(EngineFailed, match="CERTIFICATE_VERIFY_FAILED"):
+        signed_in_as(connect(user, proxy_url=url, tls_server_name="other"))
 
 
 def test_a_proxy_that_cannot_carry_a_socket_is_refused_at_once(api_server, connect):
