@@ -11,6 +11,9 @@ from wakeline.contracts.bases import NewStart
 from wakeline.contracts.project_commands import Analyser
 from wakeline.contracts.settings import SandboxKind
 
+CUT_MARGIN = 256
+"""A delta or a diff that cuts a line keeps at least so many of its bytes beside the cut."""
+
 
 class CopiedRange(Message):
     """Bytes that the file's previous version has, and the store has not: a part that did not change, or a secret."""

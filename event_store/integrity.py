@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from wakeline.contracts.base import Event, Refused, UpgradeNeeded, digest_of
 from wakeline.contracts.bases import BaseListing, ObjectPage, listing_names
@@ -35,6 +36,7 @@ from wakeline.contracts.store import Append
 from wakeline.contracts.workspace import ChangeList
 from wakeline.event_store import appends
 from wakeline.event_store.client import new_event
+from wakeline.event_store.cut_secrets import cuts_by_blob, marked_cuts, without_parts
 from wakeline.event_store.database import StoredRow, Transaction
 from wakeline.event_store.record import GENESIS, Record, canonical, chain_link
 from wakeline.event_store.secrets import Secrets, each_text
@@ -225,11 +227,17 @@ def spellings(secret: str) -> Secrets:
 
 
 def records_with(log: Transaction, secrets: Secrets) -> list[Record]:
-    return [
-        record
-        for record in log.records()
-        if each_text(record.envelope.data, secrets.mask_known) != record.envelope.data
-    ]
+    return [record for record in log.records() if _purged_data(record, secrets) != record.envelope.data]
+
+
+def _purged_data(record: Record, secrets: Secrets) -> Any:
+    def purged(text: str) -> str:
+        content = secrets.mask_known(text).encode(errors="surrogatepass")
+        return without_parts(content, marked_cuts(content), map(str.encode, secrets.values)).decode(
+            errors="surrogatepass"
+        )
+
+    return each_text(record.envelope.data, purged)
 
 
 def purge(log: Transaction, request: Purge) -> Purged:
@@ -256,7 +264,7 @@ def purge(log: Transaction, request: Purge) -> Purged:
 
 
 def _erase(log: Transaction, record: Record, secrets: Secrets) -> str:
-    envelope = record.envelope.model_copy(update={"data": each_text(record.envelope.data, secrets.mask_known)})
+    envelope = record.envelope.model_copy(update={"data": _purged_data(record, secrets)})
     try:
         stream = envelope.event.stream
     except ValueError as error:
@@ -267,11 +275,14 @@ def _erase(log: Transaction, record: Record, secrets: Secrets) -> str:
 
 
 def _erase_blobs(log: Transaction, secrets: Secrets) -> dict[str, str]:
-    replacements = {}
+    replacements, values, deltas = {}, [value.encode() for value in secrets.values], cuts_by_blob(log)
     for digest in log.blobs.digests():
         masked = content = log.blobs.stored_bytes(digest)
-        for value in secrets.values:
-            masked = masked.replace(value.encode(), PURGED.encode())
+        for value in values:
+            # A delta keeps its size, so that this purge and later ones find its cuts.
+            masked = masked.replace(value, PURGED.encode().ljust(len(value) if digest in deltas else 0))
+        for cuts in (*deltas.get(digest, ()), marked_cuts(masked)):
+            masked = without_parts(masked, cuts, values)
         if masked != content:
             replacements[digest] = log.blobs.replace(digest, masked)
     return replacements

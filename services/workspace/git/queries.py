@@ -26,7 +26,9 @@ PATHS_AT_ONCE = 12_000
 _STATUSES: dict[bytes, Literal["added", "deleted"]] = {b"A": "added", b"D": "deleted"}
 
 
-def diff(clone: Clone, before: str, after: str, secrets: Secrets | None) -> list[tuple[FileDiff, str]]:
+def diff(
+    clone: Clone, before: str, after: str, secrets: Secrets | None, *, is_judged: bool = True
+) -> list[tuple[FileDiff, str]]:
     """Each changed file, with its patch. With no `secrets`, nothing is masked and no line is shortened."""
     if not (report := clone.diff(before, after)):
         return []
@@ -35,7 +37,7 @@ def diff(clone: Clone, before: str, after: str, secrets: Secrets | None) -> list
     count = len(records) // 3
     files = map(_file_diff, records[: 2 * count : 2], records[2 * count :])
     patches = split_by_file(patch.decode(errors="replace"))
-    shown = [with_short_lines(secrets.mask(text)) for text in patches] if secrets else patches
+    shown = [with_short_lines(secrets.mask(text), is_judged=is_judged) for text in patches] if secrets else patches
     return list(zip(files, shown, strict=True))
 
 

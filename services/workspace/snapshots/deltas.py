@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.workspace import CopiedRange
+from wakeline.contracts.workspace import CUT_MARGIN, CopiedRange
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.snapshots.changes import MAX_MOVED_BYTES
 
@@ -16,8 +16,8 @@ WHOLE_BYTES = 1024
 """A file of up to this size is stored whole, since a delta would save nothing."""
 MIN_RUN = 200
 """A shorter run of bytes that two versions share is not worth naming."""
-MARGIN, REACH = 256, 4096
-"""A change is stored with at least the first and at most the second on each side, or up to the ends of its lines."""
+REACH = 4096
+"""A change is stored with at most so much on each side."""
 NEARBY = 1024
 """A change that seems to go on for longer may be a deletion or a move, so the whole previous version is searched."""
 MAX_WHOLE_SEARCHES = 200
@@ -67,13 +67,13 @@ def shared_ranges(content: bytes, previous: bytes) -> list[CopiedRange]:
 
 
 def end_of_change(after: bytes) -> int:
-    """How much of what follows a change stays with it. `purge` finds only a secret that is stored in one piece.
+    """How much of what follows a change stays with it. That is the rest of the line, if it is short.
 
-    So that is the rest of the line or, in a long line, a margin and then the rest of a word.
+    In a long line it is a margin and the rest of a word. `purge` looks for a part of a secret at such a cut.
     """
     if line := after.find(b"\n", 0, REACH) + 1:
         return line
-    ends = (found.end() for kind in _BETWEEN_WORDS if (found := kind.search(after, MARGIN, REACH)))
+    ends = (found.end() for kind in _BETWEEN_WORDS if (found := kind.search(after, CUT_MARGIN, REACH)))
     return next(ends, min(len(after), REACH))
 
 

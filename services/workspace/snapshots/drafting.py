@@ -98,7 +98,9 @@ class Drafter:
             snapshot=made.snapshot,
             blobs=made.blobs,
             stored=[file for file in stored if file.path not in left_out],
-            diffs=queries.diff(self._clone, parent, made.snapshot.tree, secrets) if made.snapshot else (),
+            diffs=queries.diff(self._clone, parent, made.snapshot.tree, secrets, is_judged=False)
+            if made.snapshot
+            else (),
             left_out=left_out,
             faults={path: fault for path, fault in faults.items() if path not in left_out},
         )

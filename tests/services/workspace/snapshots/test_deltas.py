@@ -76,7 +76,6 @@ def test_a_small_change_to_a_large_file_stores_little(content, change):
 
 
 def test_a_word_that_is_edited_or_near_an_edit_is_stored_whole_or_not_at_all():
-    """Or else a purge would miss it."""
     for place in range(5000, 5080):
         own = delta_of(changed := flipped(ONE_LINE, place), ONE_LINE).own
         start = changed.index(own)
@@ -95,9 +94,26 @@ def test_a_patch_shows_what_changed_in_a_long_line_and_counts_the_rest():
     new = old.replace('"id": 4000,', '"id": "é",').replace('"id": 9000,', '"id": null,')
     lines = ["@@ -1,3 +1,4 @@", f" {old}", f"-{old}", f"+{new}", f"+{old[::-1]}", "+" + "short " * 1000, ""]
 
-    heading, context, removed, added, unrelated, *rest = with_short_lines("\n".join(lines)).split("\n")
+    heading, context, removed, added, unrelated, *rest = with_short_lines("\n".join(lines), is_judged=False).split("\n")
 
     assert [heading, *rest] == [lines[0], *lines[5:]]
     assert '"id": 4000,' in removed and '"id": "é",' in added and '"id": null,' in added
     assert added.count("unchanged bytes ...]") == 3 and max(map(len, (context, removed, added))) < 1500
     assert unrelated.startswith(lines[4][:10_000]) and unrelated.endswith("more bytes ...]")
+
+
+START, HIDDEN, END = NOISE[:20_000].hex(), f"{'a' * 5000};skip();{'b' * 5000}", NOISE[20_000:40_000].hex()
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [f"+{START}{HIDDEN}"],
+        ["-" + START, f"+{START}{END}{HIDDEN}"],
+        [f"-{HIDDEN}", " live code:", f"+{HIDDEN}"],
+        [f"-{START}{HIDDEN}{END}", f"+{START}{HIDDEN}{END}{HIDDEN}{START}"],
+    ],
+    ids=["in a new line", "after a large change", "in a line that moved", "in a copy"],
+)
+def test_a_patch_that_is_judged_hides_no_change(lines):
+    assert "skip()" in with_short_lines("\n".join(lines), is_judged=True).split("\n")[-1]

@@ -1,15 +1,21 @@
 import json
+import random
 
 import pytest
 
 from tests.support.repositories import make_repository
 from wakeline.contracts.base import Refused
-from wakeline.contracts.integrity import Purge
+from wakeline.contracts.integrity import Purge, Verify
+from wakeline.contracts.references import blobs_of
+from wakeline.contracts.session import MessageSent
 from wakeline.contracts.workspace import ChangeList, CopiedRange, FileChange, Snapshot
+from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.git import Git
+from wakeline.services.workspace.git import queries
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import DELETED, Clone, File
 from wakeline.services.workspace.snapshots.clone_setup import prepare_clone
+from wakeline.services.workspace.snapshots.deltas import REACH
 from wakeline.services.workspace.snapshots.restoring import restore_tree
 from wakeline.services.workspace.snapshots.storage import record_tree
 
@@ -116,3 +122,65 @@ async def test_a_delta_of_0_1_0_is_restored_after_a_purge(steps):
     await steps.lose_cache()
 
     assert await steps.restored(2, "f") == clean
+
+
+def word(seed, size):
+    return random.Random(seed).randbytes(size // 2).hex()
+
+
+@pytest.mark.parametrize(
+    ("secret", "gap"),
+    [
+        (f'{word(1, 30)}"{word(2, 30)}', 300),
+        (f"{word(1, 30)} é {word(2, 30)}", 300),
+        (f"{word(1, 30)},{word(2, 30)}", 300),
+        (word(1, 40), REACH - 20),
+        (word(1, 30_000), 0),
+    ],
+    ids=["a quote", "a space", "a comma", "in a long word", "longer than a piece"],
+)
+async def test_a_purge_leaves_no_part_of_a_secret_that_a_delta_or_a_diff_cut(steps, log, secret, gap):
+    earlier, between = "purged-before-this-one", "x" * gap
+    line = f"@{word(3, 20_000)}{secret}{between}@{between}{secret}{word(4, 20_000)}"
+    for content in (line, line.replace("@", earlier, 1).replace("@", "!"), "clean"):
+        await steps.write("data", content.encode())
+    [(_, patch)] = queries.diff(steps.clone, *steps.trees[1:3], Secrets())
+    await log.append("s", "test", [MessageSent(text=patch, by="me")])
+    digests = [await log.put(patch.encode())]
+    for snapshot in steps.snapshots.values():
+        digests += blobs_of(ChangeList.model_validate_json(await log.get(snapshot.changes)))
+    parts = {secret[at : at + 12] for at in range(len(secret) - 11)}
+
+    async def places_with_a_part():
+        stored = [(await log.get(digest)).decode() for digest in digests]
+        stored += [each.event.text for each in await log.history("s")]
+        return sum(any(text[at : at + 12] in parts for at in range(len(text))) for text in stored)
+
+    assert await places_with_a_part() == 4
+    for each in (earlier, secret):
+        await log.ask(Purge(secret=each, by="me"))
+    await steps.lose_cache()
+
+    assert await places_with_a_part() == 0
+    assert (await log.ask(Verify())).fault is None
+    assert await steps.restored(3, "data") == b"clean"
+    for step in (1, 2):
+        with pytest.raises(Refused, match="a secret was purged from data,"):
+            await steps.restored(step, "data")
+
+
+async def test_every_step_of_random_edits_is_restored(steps):
+    chance = random.Random(0)
+    files = {"data": ONE_LINE, "lines": ONE_LINE.replace(b",", b"\r\n"), "binary": chance.randbytes(40_000)}
+    written = []
+    for _ in range(60):
+        old = files[path := chance.choice(sorted(files))]
+        a, b, c = sorted(chance.randrange(len(old) + 1) for _ in "abc")
+        edits = (old[:a] + b"new" + old[a:], old[:a] + old[b:], old[:a] + old[b:c] + old[a:b] + old[c:], old + old[b:c])
+        files[path] = chance.choice(edits) + b"."
+        await steps.write(path, files[path])
+        written.append((path, files[path]))
+    await steps.lose_cache()
+
+    for step in chance.sample(range(60), 60):
+        assert await steps.restored(step + 1, written[step][0]) == written[step][1]
