@@ -94,5 +94,5 @@ if [ "${1:-}" = test ] && ! cmp -s tests/gateway/typescript/package-lock.json .t
 fi
 # This folder is the one for PATH. With .venv/bin there, our Python would run the tests of the user's projects.
 ln -sf "$PWD/.venv/bin/wakeline" .tools/bin/wakeline
-# uv compiles only the dependencies, and a sandbox cannot write the bytecode of the runner inside it.
+# uv compiles only the dependencies.
 .venv/bin/python -m compileall -q contracts event_store services gateway infra/launcher infra/cli

@@ -7,7 +7,11 @@
 What needs this machine's checkouts, sandboxes or workers goes through `launcher/this_machine.py`.
 """
 
+# ruff: noqa: E402
+import sys
 from typing import Annotated
+
+sys.dont_write_bytecode = False  # uv compiles nothing, so PYTHONDONTWRITEBYTECODE would slow every start.
 
 import typer
 

@@ -81,11 +81,13 @@ def test_an_installed_wheel_reaches_verified_with_only_its_declared_dependencies
     stage.build()
     with serving(story.reply) as model_url:
         command = [venv / "bin/wakeline", "run", story.GOAL, "--yes", "--json"]
-        environment = stage.environment(model_url) | {"PYTHONDONTWRITEBYTECODE": ""}
+        environment = stage.environment(model_url) | {"PYTHONDONTWRITEBYTECODE": "1"}
         printed = run(*command, cwd=stage.repo, env=environment)
     result = json.loads(printed.splitlines()[-1])
     assert result["outcome"] == "verified"
     assert "Decimal(price)" in stage.git("show", f"{result['branch']}:till/money.py")
+    for module in ("cli/commands/__pycache__/run", "services/workspace/inside/__pycache__/runner"):
+        assert list(venv.glob(f"lib/*/site-packages/wakeline/{module}.*.pyc")), f"{module} is compiled at every start"
     shutil.rmtree(venv)  # Hundreds of megabytes, which pytest would keep.
 
 

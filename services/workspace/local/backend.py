@@ -1,6 +1,8 @@
 """A workspace on this machine: its folder, and the mounts and variables of the sandbox that runs in it."""
 
 import asyncio
+import compileall
+import functools
 import json
 import os
 import re
@@ -50,6 +52,12 @@ _TASKS_COUNTED_BY_NAMESPACE = (5, 14)
 
 _Command = tuple[list[str], dict[str, str]]
 """The runner's command line, and each writable folder's path for the runner with its path for commands."""
+
+
+@functools.cache
+def _compile_runner() -> None:
+    """A sandbox cannot write the runner's bytecode, so without this each one would compile it again."""
+    compileall.compile_dir(_RUNNER, quiet=2)
 
 
 class LocalProvider(Provider):
@@ -280,6 +288,7 @@ class LocalBackend(Backend):
         return self._runner(_RUNNER.parents[len(_PACKAGE.parts) - 1]), {}
 
     def _runner(self, library: Path) -> list[str]:
+        _compile_runner()
         start = f"import sys; sys.path.append({str(library)!r}); from {inside.__name__}.runner import main; main()"
         options = defaults.runner_options(self._clone, self._root, self._runtime / "listing", self._limits)
         return [str(PYTHON), "-I", "-S", "-B", "-X", "utf8", "-c", start, json.dumps(options)]
