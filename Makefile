@@ -4,8 +4,9 @@ BIN := .venv/bin
 
 .PHONY: demo test suite lint docs test-model test-engines test-recipes bench constraints setup test-setup agents-setup
 
+# With the user's own PATH, so that the commands that it suggests work in their shell.
 demo: setup
-	@$(BIN)/wakeline demo
+	@PATH="$${PATH#*:}" $(BIN)/wakeline demo
 
 # Side by side, since mypy, apt-get and npm each keep at most one core busy.
 test:

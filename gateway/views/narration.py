@@ -216,7 +216,8 @@ def _tests(event: Event) -> Entry | None:
         case reviewer.FinalJudged(judgement=found) if event.test:
             if found.evidence.green.holds if found.evidence else found.suite_green:
                 return HEADLINE, "good", "The whole suite passes", ""
-            return HEADLINE, "bad", "The whole suite does not pass", found.summary
+            failure = "cannot run" if event.test.cannot_run else "does not pass"
+            return HEADLINE, "bad", f"The whole suite {failure}", found.summary
     return None
 
 
