@@ -42,7 +42,7 @@ forestall_postgresql_cluster() {
     trap 'as_root rm -f "$NO_CLUSTER"' EXIT
 }
 
-# The package starts a server that is open to the network. Wakeline runs its own, on loopback.
+# The package starts a server with no password. Wakeline runs its own, on loopback.
 stop_packaged_nats() {
     say "turning off the system-wide nats-server service, which Wakeline does not use"
     as_root rm -f /etc/systemd/system/multi-user.target.wants/nats-server.service
