@@ -37,3 +37,17 @@ def test_outside_text_cannot_steer_the_terminal():
     (message,) = envelopes(note("[red]a\n\x1b[2J\u202e", "T1"))
 
     assert progress_line(message, None)[0] == r"T1: message from test: [red]a \x1b[2J\u202e"
+
+
+def test_a_final_suite_that_cannot_start_is_not_said_to_fail():
+    (blank,) = envelopes(note(""))
+    sample = next(each for each in pinned() if each["type"] == "FINAL_JUDGED" and each["data"]["test"])
+    judgement = sample["data"]["judgement"] | {"suite_green": False, "evidence": None}
+
+    def words(cannot_run):
+        data = sample["data"] | {"judgement": judgement, "test": sample["data"]["test"] | {"cannot_run": cannot_run}}
+        stored = {"type": sample["type"], "version": sample["version"], "data": data}
+        return narrate(blank.model_validate(dict(blank) | stored)).words
+
+    assert words(None) == "The whole suite does not pass"
+    assert words("No module named pytest") == "The whole suite cannot run"
