@@ -292,3 +292,10 @@ class LocalBackend(Backend):
         start = f"import sys; sys.path.append({str(library)!r}); from {inside.__name__}.runner import main; main()"
         options = defaults.runner_options(self._clone, self._root, self._runtime / "listing", self._limits)
         return [str(PYTHON), "-I", "-S", "-B", "-X", "utf8", "-c", start, json.dumps(options)]
+
+
+@functools.cache
+def _compile_runner() -> None:
+    """A sandbox cannot save bytecode, and compiling would cost each one over 1 MB and half of its runner's start."""
+    if os.access(_RUNNER, os.W_OK):
+        compileall.compile_dir(_RUNNER, quiet=2, optimize=0)
