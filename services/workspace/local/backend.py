@@ -54,12 +54,6 @@ _Command = tuple[list[str], dict[str, str]]
 """The runner's command line, and each writable folder's path for the runner with its path for commands."""
 
 
-@functools.cache
-def _compile_runner() -> None:
-    """A sandbox cannot write the runner's bytecode, so without this each one would compile it again."""
-    compileall.compile_dir(_RUNNER, quiet=2)
-
-
 class LocalProvider(Provider):
     """Makes a session's sandboxes on this machine. `limits` is None for the kind `none`, which has no sandbox."""
 
