@@ -7,7 +7,7 @@ from websockets.sync.client import connect
 
 from tests.support.crew import Crew, edit, finish
 from tests.support.world import BROKEN_CALC
-from wakeline.contracts.agent import AgentMessage
+from wakeline.contracts.agent import AgentMessage, ModelReplied
 from wakeline.contracts.base import Event, digest_of
 from wakeline.contracts.store import Blob
 from wakeline.event_store import client
@@ -97,7 +97,7 @@ def test_a_session_with_unknown_events_and_fields_runs_shows_and_moves(world, mo
 
 def test_a_newer_version_that_no_service_needs_stops_none(world, monkeypatch):
     def newer_message(events):
-        replies = [event for event in events if event.WIRE == "agent.model_replied"]
+        replies = [event for event in events if isinstance(event, ModelReplied)]
         return [NewerMessage(agent_id=each.agent_id, task_id=each.task_id, step=1, text="") for each in replies]
 
     world.project({"calc.py": BROKEN_CALC})

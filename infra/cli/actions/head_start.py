@@ -33,7 +33,7 @@ _FAILURES = (OSError, HTTPException, ValueError, Refused)
 async def run(flags: Mapping[str, Any], *, as_json: bool, issue: str | None, images: Sequence[Path], pr: bool) -> int:
     early = EarlyStart()
     async with AsyncExitStack() as stack:
-        if not is_remote():
+        if not (is_remote() or images):  # A bad image is refused before anything starts.
             await stack.enter_async_context(_host_starting())
         elif flags["goal"] not in (None, "-") and not (issue is not None or images or pr):
             stack.enter_context(early.sending(flags))
