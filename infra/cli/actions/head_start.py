@@ -7,6 +7,8 @@ each step again in its usual way, and finds it done or meets the same failure. S
 import asyncio
 import json
 import os
+import re
+import sys
 import uuid
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing, contextmanager, suppress
@@ -28,6 +30,8 @@ from wakeline.launcher.stop_signals import stop_signals_held
 COMPARE_SECONDS = 1
 REPLY_SECONDS = 200
 _FAILURES = (OSError, HTTPException, ValueError, Refused)
+_PLAIN_URL = re.compile(r"http://[\w.:\[\]-]+(/[\w/-]*)?", re.ASCII)
+"""The usual client reads a password, a query or a fragment in its own way, and may then not reach the session."""
 
 
 async def run(flags: Mapping[str, Any], *, as_json: bool, issue: str | None, images: Sequence[Path], pr: bool) -> int:
@@ -69,12 +73,17 @@ class EarlyStart:
         """With this `Idempotency-Key`, the request can be sent again."""
         self._awaited: HTTPConnection | None = None
 
+    @property
+    def is_awaited(self) -> bool:
+        return self._awaited is not None
+
     @contextmanager
     def sending(self, flags: Mapping[str, Any]) -> Iterator[None]:
         with ExitStack() as stack:
             with suppress(*_FAILURES):
                 url, repo = urlsplit(os.environ["WAKELINE_URL"]), str(Path(flags["repo"]).absolute())
-                if url.scheme == "http" and url.hostname and given_token() and (mark := mark_of(repo)):
+                is_plain = _PLAIN_URL.fullmatch(os.environ["WAKELINE_URL"])
+                if is_plain and url.hostname and given_token() and (mark := mark_of(repo)):
                     gateway = stack.enter_context(
                         closing(HTTPConnection(url.hostname, url.port or 80, timeout=COMPARE_SECONDS))
                     )
@@ -85,22 +94,43 @@ class EarlyStart:
                         stack.enter_context(stop_signals_held())
                         _post(gateway, f"{root}/sessions", _new_session(flags, repo), {"Idempotency-Key": self.key})
                         self._awaited = gateway
+                        stack.callback(self._pause_if_unfollowed, gateway, root)
             yield
 
     async def reply(self) -> bytes | None:
         """The new session as JSON. None if the request was not sent, was refused, or got no reply."""
-        if self._awaited and self._awaited.sock:
-            self._awaited.sock.settimeout(REPLY_SECONDS)
+        return await asyncio.to_thread(self._take_reply) if self.is_awaited else None
+
+    def _take_reply(self) -> bytes | None:
+        gateway, self._awaited = self._awaited, None
+        if gateway and gateway.sock:
+            gateway.sock.settimeout(REPLY_SECONDS)
             with suppress(*_FAILURES):
-                return await asyncio.to_thread(_reply, self._awaited)
+                return _reply(gateway)
         return None
+
+    def _pause_if_unfollowed(self, gateway: HTTPConnection, root: str) -> None:
+        """For a command that fails before it takes the reply."""
+        if not (reply := self._take_reply()):
+            return
+        name, paused = json.loads(reply)["session_id"], None
+        gateway.close()  # The server may have dropped it by now. The next request connects again.
+        gateway.timeout = REPLY_SECONDS
+        with suppress(*_FAILURES):
+            _post(gateway, f"{root}/sessions/{name}/pause", _signature())
+            paused = _reply(gateway)
+        state = "is now paused" if paused else f"may be running; see `wakeline status {name}`"
+        sys.stderr.write(f"Session {name} had already started, and {state}.\n")
 
 
 def _new_session(flags: Mapping[str, Any], repo: str) -> dict[str, Any]:
     mask = Secrets.from_environment(os.environ).mask
     masked = {"goal": mask(flags["goal"]), "test": flags["test"] and mask(flags["test"])}
-    signed = {} if has_named_token() else {"by": user_name()}
-    return {**flags, **masked, **signed, "repo": repo, "attended": is_attended()}
+    return {**flags, **masked, **_signature(), "repo": repo, "attended": is_attended()}
+
+
+def _signature() -> dict[str, str]:
+    return {} if has_named_token() else {"by": user_name()}
 
 
 def _post(gateway: HTTPConnection, path: str, body: object, headers: Mapping[str, str] = {}) -> None:

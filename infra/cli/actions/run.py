@@ -49,7 +49,8 @@ async def run(
         wish = await github.check_publishable(connection, request) if pr else None
         request = await with_images(connection, request, attachments)
         if is_remote():
-            request = await upload.for_a_server(connection, request)
+            # After an early request Ctrl-C is held back, so nothing here may wait for the gateway.
+            request = await upload.for_a_server(connection, request, is_seen=bool(early and early.is_awaited))
 
         async def start(request: NewSession) -> SessionView:
             if early and (reply := await early.reply()):

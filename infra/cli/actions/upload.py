@@ -19,11 +19,12 @@ from wakeline.launcher import this_machine
 Options = TypeVar("Options", bound=Continuation)
 
 
-async def for_a_server(connection: Connection, start: NewSession) -> NewSession:
+async def for_a_server(connection: Connection, start: NewSession, *, is_seen: bool = False) -> NewSession:
     """Uploads the checkout unless the server can see it. Secrets are masked here, since the server knows none."""
     mask = connection.secrets.mask
     start = start.model_copy(update={"goal": mask(start.goal), "test": start.test and mask(start.test)})
-    if (mark := mark_of(start.repo)) and await connection.client.sees(Checkout(path=start.repo, mark=mark)):
+    mark = mark_of(start.repo)
+    if is_seen or (mark and await connection.client.sees(Checkout(path=start.repo, mark=mark))):
         return start
     home = connection.home.path
     repository, packs = await asyncio.to_thread(this_machine.pack_for_upload, start, connection.secrets, home)

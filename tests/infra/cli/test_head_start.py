@@ -15,6 +15,7 @@ from tests.support.repositories import make_repository
 from tests.support.scripted_model import ScriptedModel
 from wakeline.cli import app
 from wakeline.cli.actions import head_start
+from wakeline.contracts.session import MAX_GOAL_CHARS
 from wakeline.gateway.client import Client
 
 SECRET = "only-this-shell-knows-it-8f3a91c2"
@@ -58,6 +59,7 @@ def test_the_early_request_starts_one_session_that_is_masked_and_can_be_stopped(
         main = threading.get_ident()
         patched.setattr(head_start, "import_large", lambda _: signal.pthread_kill(main, signal.SIGINT))
         patched.delattr(Client, "start")
+        patched.delattr(Client, "sees")
         assert cli(*run, "--yes").exit_code == 3
     assert len(events("PAUSE_REQUESTED")) == 1
 
@@ -70,5 +72,17 @@ def test_the_early_request_starts_one_session_that_is_masked_and_can_be_stopped(
         patched.setattr(head_start.EarlyStart, "reply", lost)
         assert cli(*run).exit_code == 3
 
+    url = os.environ["WAKELINE_URL"]
+    for unusable in (f"{url}/#token=x", f"{url}/?a=b", url.replace("//", "//me:password@")):
+        with monkeypatch.context() as patched:
+            patched.setenv("WAKELINE_URL", unusable)
+            assert cli(*run, "--yes").exit_code == 2
+    assert len(events("SESSION_STARTED")) == 2
+
+    # Only the masked goal fits, so the gateway accepts what the command refuses.
+    refused = cli("run", f"Use {SECRET} ".ljust(MAX_GOAL_CHARS + 1, "x"), *run[2:], "--yes")
+    assert refused.exit_code == 2 and "is now paused" in refused.stderr
+    assert len(events("PAUSE_REQUESTED")) == 2
+
     goals = [each["goal"] for each in events("SESSION_STARTED")]
-    assert len(goals) == 2 and all(goal.startswith("Use ") and SECRET not in goal for goal in goals)
+    assert len(goals) == 3 and all(goal.startswith("Use ") and SECRET not in goal for goal in goals)
