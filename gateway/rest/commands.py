@@ -35,14 +35,11 @@ async def submit(gateway: Gateway, session_id: str, command: commands.Command) -
         events = commands.decide(command, session)
         streams = (f"{session_id}/{name}" for name in _streams_relied_on(command, events))
         expected = {stream: state.versions.get(stream, 0) for stream in streams}
-        try:
-            appended = await gateway.log.append(
-                session_id, SOURCE, events, expected=expected, first_id=gateway.request_id
-            )
-        except Refused as refused:
-            if refused.code == "conflict":
-                raise TryAgain(refused.detail) from refused
-            raise
+        appended = await gateway.log.try_append(
+            session_id, SOURCE, events, expected=expected, first_id=gateway.request_id
+        )
+        if appended is None:
+            raise TryAgain("another event was stored first")
         return state.view, events[0], appended.last_seq
 
     try:

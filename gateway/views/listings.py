@@ -45,10 +45,10 @@ async def sandboxes(cache: SessionCache, query: api.SandboxQuery) -> api.Sandbox
     return api.SandboxPage(sandboxes=listed, total=len(found), counts=counts, stopped=stopped, next_cursor=cursor)
 
 
-def gates(index: Entries, query: api.Listing, kinds: Collection[GateKind]) -> api.GatePage:
+def gates(entries: Entries, query: api.Listing, kinds: Collection[GateKind]) -> api.GatePage:
     found = (
         ((cached.begun, cached.gates[gate.gate_id].seq), (cached, gate))
-        for cached in index.values()
+        for cached in entries.values()
         for gate in cached.view.gates
         if gate.kind in kinds and cached.view.is_unfinished
     )

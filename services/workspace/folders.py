@@ -18,7 +18,8 @@ DAY_SECONDS = 24 * 60 * 60
 TEMPORARY_PARTS = ("root", "tmp", "home", "passing")
 """The parts of a workspace's folder that no later sandbox uses."""
 DISCARDED = "discarded+"
-_THROWAWAY = (DISCARDED, "checks+", "setup+", "throwaway+", ".checkout")
+SHARED_CHECKOUT = ".checkout"
+_THROWAWAY = (DISCARDED, "checks+", "setup+", "throwaway+", SHARED_CHECKOUT)
 
 Result = TypeVar("Result")
 
@@ -93,7 +94,7 @@ def free_leftovers(cache: Path) -> None:
             is_all = shutil.disk_usage(session).free < 2 * RESERVE_BYTES or session.name.startswith("visit-")
             for workspace in [
                 *session.glob("[!.]*/"),
-                *session.glob(".checkout"),
+                *session.glob(SHARED_CHECKOUT),
                 *(session.glob(".layer-*") if is_all else ()),
             ]:
                 is_whole = is_all or workspace.name.startswith(_THROWAWAY)

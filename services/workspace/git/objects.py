@@ -1,4 +1,4 @@
-"""Loose git objects, read and written in this process. Starting git for them would be the slowest part of a step."""
+"""Reads and writes git's objects and packs without starting git, which would be the slowest part of a step."""
 
 import hashlib
 import re

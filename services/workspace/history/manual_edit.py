@@ -133,14 +133,9 @@ class ManualEditor:
         if snapshot:
             files = await asyncio.to_thread(queries.diff, trees.clone, snapshot.parent, snapshot.tree, self.log.secrets)
             events = [*dropped_calls(history, task.id), files_edited(task, snapshot, files, self.by)]
-            try:
-                await self.log.append(
-                    self.session_id, SOURCE, events, expected=_expected_versions(history, task, events)
-                )
-            except Refused as refused:
-                if refused.code == "conflict":
-                    return False
-                raise
+            expected = _expected_versions(history, task, events)
+            if not await self.log.try_append(self.session_id, SOURCE, events, expected=expected):
+                return False
             self.inform(f"{task.id}: recorded your edit of {_names([file.path for file, _ in files])}")
         if ignored:
             self.warn(f"Ignored files are not handed back, and stay in {edit.folder}: {_names(ignored)}")

@@ -42,7 +42,7 @@ class SharedCheckout:
         """The folder with `files` and their `index`. It is under `session` unless the kept one can be had."""
         with self._lock:
             if self._folder is None:
-                folder = self._take_the_kept_one() or session / ".checkout"
+                folder = self._take_the_kept_one() or session / folders.SHARED_CHECKOUT
                 self._fill(folder)
                 self._folder = folder
             return self._folder
