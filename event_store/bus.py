@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 
 MAX_MESSAGE_BYTES = 1_000_000
 CONNECT_SECONDS = 10
+FLUSH_SECONDS = 2
 RETRY_SECONDS = 0.05
 QUEUE_GROUP = "wakeline"
 REFUSED_HEADER = "Wakeline-Refused"
@@ -137,8 +138,9 @@ class Bus:
         subscribe = self._bare_subscriber if subject in BARE_SUBJECTS else self._subscriber
         try:
             async with subscribe(subject, partial(_decode_request, handlers), start_answer, QUEUE_GROUP):
-                with cancellable():
-                    await self.connection.flush()
+                # If NATS restarts now, its answer is lost, but the client subscribes again by itself.
+                with cancellable(), suppress(nats.errors.FlushTimeoutError):
+                    await self.connection.flush(FLUSH_SECONDS)
                 yield
         finally:
             for task in answering:

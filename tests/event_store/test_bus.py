@@ -84,3 +84,32 @@ async def test_a_subscriber_drops_what_is_not_its_type_and_goes_on(nats_server):
         await eventually(lambda: received)
 
     assert received == [(envelope, 7)]
+
+
+async def test_a_service_that_starts_while_nats_restarts_answers_afterwards(nats_server, monkeypatch):
+    serving = asyncio.Event()
+
+    async def answer(_):
+        raise Refused("conflict", "Here.")
+
+    async def serve():
+        async with bus.serve(IsHosting, answer, worker="w"):
+            serving.set()
+            await asyncio.Future()
+
+    async with Bus.connect(nats_server.url) as bus, asyncio.TaskGroup() as tasks:
+        flush = bus.connection.flush
+
+        async def flush_to_a_dead_server(*arguments):
+            monkeypatch.setattr(bus.connection, "flush", flush)
+            nats_server.kill()
+            nats_server.start()
+            await flush(*arguments)
+
+        monkeypatch.setattr(bus.connection, "flush", flush_to_a_dead_server)
+        service = tasks.create_task(serve())
+        await serving.wait()
+
+        with pytest.raises(Refused, match="Here"):
+            await bus.ask(IsHosting(worker="w", session_id="s"), timeout=1, retry_seconds=30)
+        service.cancel()
