@@ -80,6 +80,6 @@ async def hands_in_and_rests(bench, coder, process):
     assert json.loads(await process.reader.readline()) == "b\n"
     (result,) = await coder.step(only_if_changed=True)
     assert await bench.texts(result.tree, "a.txt") == {"a.txt": "c\n"}
-    await coder.run("link a.txt unseen; echo d >>unseen; rm unseen")
+    await coder.run("ln a.txt unseen; echo d >>unseen; rm unseen")
     (result,) = await coder.step("Changes", only_if_changed=True)
     assert await bench.texts(result.tree, "a.txt") == {"a.txt": "c\nd\n"}
