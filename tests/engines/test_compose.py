@@ -130,7 +130,8 @@ def test_the_compose_file_finishes_a_session_in_a_sandbox(
 
             assert result.ending == (0, "verified")
             assert world.delivered(result, "seen").split() == ["10001", "1", "CapEff:", "0" * 16, "0"]
-            assert len({span.service for span in until(lambda: collector.trace("task T1"), 120)}) >= 4
+            # Each service sends its spans on a timer of its own.
+            until(lambda: len({span.service for span in collector.trace("task T1") or ()}) >= 4, 120)
             assert httpx.get(f"{url}/metrics", trust_env=False).status_code == 401
             assert [each.name for each in engine.containers.list() if each.attrs["RestartCount"]] == []
         finally:
