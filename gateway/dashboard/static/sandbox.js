@@ -14,6 +14,7 @@ const older = document.getElementById("older");
 const latest = document.querySelector("#latest button");
 let { before, after } = list.dataset;
 let isFollowing = true;
+let lastTop = 0;
 let isLoadingOlder = false;
 let hadPreview = "ready" in document.getElementById("tabs").dataset;
 
@@ -23,6 +24,7 @@ async function batch(query) {
 
 function toEnd() {
   transcript.scrollTop = transcript.scrollHeight;
+  lastTop = transcript.scrollTop;
 }
 
 const loadLater = paced(async () => {
@@ -86,7 +88,10 @@ function showNewPreview() {
 
 transcript.addEventListener("scroll", () => {
   if (!transcript.clientHeight) return;
-  isFollowing = transcript.scrollHeight - transcript.scrollTop - transcript.clientHeight < NEAR_END_PX;
+  // Only a move up ends the following. The transcript may have grown since the scroll that this event reports.
+  const isNearEnd = transcript.scrollHeight - transcript.scrollTop - transcript.clientHeight < NEAR_END_PX;
+  isFollowing = isNearEnd || (isFollowing && transcript.scrollTop >= lastTop);
+  lastTop = transcript.scrollTop;
   latest.hidden = isFollowing;
   loadOlder();
 });

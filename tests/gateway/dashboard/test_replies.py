@@ -49,6 +49,16 @@ def test_a_transcript_shows_its_tasks_reply_as_text_until_the_stored_one_replace
     expect(cards).to_have_text(["Writingreviewer-1 Review"])
 
 
+def test_a_transcript_keeps_following_when_it_grows_before_its_own_scroll_is_reported(served, timeless):
+    visit(timeless, "/sandbox/s1.T1")
+    until_shown(served, timeless, live("Code"))
+    transcript = timeless.locator("#transcript")
+
+    transcript.evaluate("e => { replies.style.height = '3000px'; e.dispatchEvent(new Event('scroll')); }")
+
+    until(lambda: transcript.evaluate("e => e.scrollHeight - e.scrollTop - e.clientHeight < 2"), 10)
+
+
 def test_a_sessions_page_shows_every_agent_and_drops_what_is_retried_stored_or_expired(served, timeless):
     page, texts = timeless, timeless.locator("#replies li [data-part=text]")
     visit(page, "/sessions/s1")
