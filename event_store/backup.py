@@ -4,10 +4,10 @@ import os
 import sqlite3
 import tempfile
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
 
 from wakeline.contracts.base import Refused
+from wakeline.contracts.groups import in_groups
 from wakeline.contracts.integrity import Verification
 from wakeline.event_store.database import Transaction, open_database
 from wakeline.event_store.integrity import verify
@@ -59,8 +59,7 @@ def move_to_postgres(folder: Path, url: str) -> Verification:
 
 
 def _copy(old: Transaction, new: Transaction) -> None:
-    records = old.records()
-    while batch := list(islice(records, BATCH)):
+    for batch in in_groups(old.records(), BATCH):
         new.insert(batch)
     for table in COPIED_AS_THEY_ARE:
         new.cursor.execute(f"DELETE FROM {table}")  # With no events, nothing can name what is there.

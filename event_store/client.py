@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from wakeline.contracts.base import Event, Refused, Reply, Request, digest_of
 from wakeline.contracts.envelope import Envelope, event_subject
+from wakeline.contracts.groups import in_groups
 from wakeline.contracts.session import Claim, SeatTaken, SessionForked
 from wakeline.contracts.store import (
     MAX_SESSIONS_READ,
@@ -153,8 +154,7 @@ class Log:
         self, session_ids: Iterable[str], *, until: int, types: Sequence[str], stream: str | None = None
     ) -> list[Envelope]:
         """Several sessions' own events of these types, in the log's order."""
-        names = tuple(session_ids)
-        groups = (names[at : at + MAX_SESSIONS_READ] for at in range(0, len(names), MAX_SESSIONS_READ))
+        groups = in_groups(session_ids, MAX_SESSIONS_READ)
         requests = (ReadEvents(session_ids=group, stream=stream, until=until, types=tuple(types)) for group in groups)
         return sorted([each for request in requests async for each in self.scan(request)], key=lambda each: each.seq)
 

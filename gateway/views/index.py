@@ -12,6 +12,7 @@ from typing import NamedTuple
 from wakeline.contracts.base import UpgradeNeeded
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionView
+from wakeline.contracts.groups import in_groups
 from wakeline.contracts.session import SessionEnded, SessionForked, SessionResumed, SessionStarted
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
@@ -100,7 +101,7 @@ class SessionIndex:
         async for each in self.log.read(until=self.position, types=(wire, SessionForked.WIRE)):
             if each.type == wire or each.data.get("parent_id") in names:
                 names.add(each.session_id)
-        for group in _in_groups([name for name in await self._begun_by(until) if name in names]):
+        for group in in_groups([name for name in await self._begun_by(until) if name in names], SESSIONS_AT_ONCE):
             yield await self.entries(group)
 
     async def repositories(self) -> list[str]:
@@ -110,7 +111,7 @@ class SessionIndex:
 
     async def task_rows(self, until: int | None = None) -> AsyncIterator[TaskRow]:
         """The tasks of each session that had begun by then, the newest session first."""
-        for group in _in_groups(await self._begun_by(until)):
+        for group in in_groups(await self._begun_by(until), SESSIONS_AT_ONCE):
             rows = await self._read_rows([name for name in group if name not in self._final_rows])
             for name in group:
                 for row in rows.get(name) or self._final_rows.get(name, ()):
@@ -175,7 +176,3 @@ class SessionIndex:
                 cached.add(envelope)
             except UpgradeNeeded:
                 del self._entries[envelope.session_id]
-
-
-def _in_groups(names: list[str]) -> list[list[str]]:
-    return [names[start : start + SESSIONS_AT_ONCE] for start in range(0, len(names), SESSIONS_AT_ONCE)]

@@ -14,9 +14,10 @@ from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.folders import remove_folder, require_room, run_uncancelled
 from wakeline.services.workspace.git import queries
-from wakeline.services.workspace.git.clone import DELETED, REGULAR, SUBMODULE, Clone, Entry, File
+from wakeline.services.workspace.git.clone import Clone, File
 from wakeline.services.workspace.git.lfs import LargeFile
 from wakeline.services.workspace.git.line_endings import with_crlf
+from wakeline.services.workspace.git.listings import DELETED, REGULAR, SUBMODULE, Entry
 from wakeline.services.workspace.network import proxy
 from wakeline.services.workspace.network.hosts import Host
 from wakeline.services.workspace.sandboxes.confinement import PassedSecrets

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from wakeline.contracts.base import Event, Refused
+from wakeline.contracts.base import Event
 from wakeline.contracts.batches import BatchEvent, BatchOpened, RunBatch, Terms
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.evaluation import CHECKS_PER_TASK, EvalEvent, EvalOpened, NewEval, ReadHistory
@@ -49,7 +49,8 @@ class Evaluator:
 
     async def reopen(self, eval_id: str, terms: Terms, by: str) -> None:
         state = await self._read(eval_id)
-        await self._append(state, [batch.set_terms(state.batch, terms, by, datetime.now(UTC)), *decisions.retry(state)])
+        events = [batch.set_terms(state.batch, terms, by, datetime.now(UTC)), *decisions.retry(state)]
+        await self.log.append(state.batch.id, CONDUCTOR.name, events, expected=_versions(state, events))
 
     async def run(self, eval_id: str, read_issue: ReadIssue, tell: Callable[[Envelope], None]) -> None:
         """Until the eval is finished, or its batch can start nothing more."""
@@ -82,16 +83,13 @@ class Evaluator:
                     events = decisions.decide(state)
             if not events:
                 return state
-            try:
-                await self._append(state, events)
-            except Refused as refused:
-                if refused.code != "conflict":
-                    raise
+            await self.log.try_append(state.batch.id, CONDUCTOR.name, events, expected=_versions(state, events))
 
     async def _read(self, eval_id: str) -> Evaluation:
         return evaluation.fold(await self.log.history(eval_id), eval_id)
 
-    async def _append(self, state: Evaluation, events: Sequence[Event]) -> None:
-        versions = {EvalEvent.STREAM: state.version, BatchEvent.STREAM: state.batch.version}
-        expected = {f"{state.batch.id}/{event.stream}": versions[event.stream] for event in events}
-        await self.log.append(state.batch.id, CONDUCTOR.name, events, expected=expected)
+
+def _versions(state: Evaluation, events: Sequence[Event]) -> dict[str, int]:
+    """Of the streams that the events go to, as `state` has them."""
+    versions = {EvalEvent.STREAM: state.version, BatchEvent.STREAM: state.batch.version}
+    return {f"{state.batch.id}/{event.stream}": versions[event.stream] for event in events}

@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from wakeline.contracts.groups import in_groups
 from wakeline.event_store.helper_process import HelperFailed, HelperProcess
 from wakeline.services.kit import background
 from wakeline.services.kit.grammars import grammar_for
@@ -58,8 +59,8 @@ class CodeIndex:
         """Makes a tree searchable by keyword and symbol. If it is cancelled or `read` fails, its progress is kept."""
         async with self._updating:
             new = await self._in_thread(self._unknown, tree)
-            for start in range(0, len(new), FILES_AT_ONCE):
-                await self._index(new[start : start + FILES_AT_ONCE], read)
+            for files in in_groups(new, FILES_AT_ONCE):
+                await self._index(files, read)
             await self._parsers.stop(keep=1)
             if self._embedder.status.state != "off" and (self._filling is None or self._filling.done()):
                 self._filling = asyncio.create_task(self._fill())
@@ -149,8 +150,8 @@ class CodeIndex:
         while waiting := await self._in_thread(self._take_unembedded):
             self._embedder.start()  # Queries need it, even if every chunk's vector is cached.
             missing: dict[int, str] = {}
-            for start in range(0, len(waiting), CHUNKS_AT_ONCE):
-                texts = {row: _described(match) for row, match in waiting[start : start + CHUNKS_AT_ONCE]}
+            for group in in_groups(waiting, CHUNKS_AT_ONCE):
+                texts = {row: _described(match) for row, match in group}
                 cached = zip(texts, await self._embedder.cached(list(texts.values())), strict=True)
                 found = {row: vector for row, vector in cached if vector is not None}
                 await self._in_thread(self._ranking.set_vectors, found)

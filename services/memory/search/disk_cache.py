@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from wakeline.contracts.groups import in_groups
+
 KEYS_AT_ONCE = 500
 LOCK_SECONDS = 2
 MAX_BYTES = 2**30
@@ -28,8 +30,7 @@ class DiskCache:
     def get(self, keys: Sequence[str]) -> dict[str, bytes]:
         found: dict[str, bytes] = {}
         with self._ignoring_errors(), self._open() as database:
-            for start in range(0, len(keys), KEYS_AT_ONCE):
-                some = keys[start : start + KEYS_AT_ONCE]
+            for some in in_groups(keys, KEYS_AT_ONCE):
                 marks = ",".join("?" * len(some))
                 found.update(database.execute(f"SELECT key, value FROM shelf WHERE key IN ({marks})", some))
         return found

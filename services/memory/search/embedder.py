@@ -15,6 +15,7 @@ from typing import Literal
 import numpy as np
 
 from wakeline.contracts.doctor import Diagnosis
+from wakeline.contracts.groups import in_groups
 from wakeline.event_store.helper_process import HelperFailed, HelperProcess, Threads
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import one_line
@@ -116,7 +117,7 @@ class Embedder:
 
     async def fill(self, texts: Sequence[str]) -> AsyncIterator[dict[int, Vector]]:
         """Vectors by their text's index, a batch at a time and at low priority. Failed batches are tried again."""
-        batches = deque(range(start, min(start + BATCH, len(texts))) for start in range(0, len(texts), BATCH))
+        batches = deque(in_groups(range(len(texts)), BATCH))
         while batches and self.status.state != "off":
             places = batches.popleft()
             # Another process may have got there first.

@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from wakeline.contracts.groups import in_groups
 from wakeline.services.kit import background
 from wakeline.services.memory.search.embedder import Embedder
 from wakeline.services.memory.search.keyword_index import Document, Fields, Hit, KeywordIndex, KeywordMatches
@@ -40,8 +41,8 @@ class HybridIndex:
     async def upsert(self, collection: str, documents: Sequence[Document]) -> None:
         """The documents can be found once this returns. The embedder has a short time to give their vectors."""
         rows: list[int] = []
-        for start in range(0, len(documents), DOCUMENTS_AT_ONCE):
-            rows += await self._in_thread(self._keywords.put, collection, documents[start : start + DOCUMENTS_AT_ONCE])
+        for group in in_groups(documents, DOCUMENTS_AT_ONCE):
+            rows += await self._in_thread(self._keywords.put, collection, group)
         await self._embed(rows)
 
     async def remove(self, collection: str, ids: Sequence[str]) -> None:

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
+from wakeline.contracts.groups import in_groups
 from wakeline.event_store.helper_process import Arguments, HelperFailed, HelperProcess, Result
 from wakeline.services.kit.text import one_line
 from wakeline.services.memory.search.scoring import Vector
@@ -73,8 +74,8 @@ class Qdrant:
             self._send(_connect, self._target)
 
     def write(self, collection: str, points: Sequence[tuple[int, Vector]]) -> None:
-        for start in range(0, len(points), POINTS_AT_ONCE):
-            self._send(_upsert, self._target, collection, dict(points[start : start + POINTS_AT_ONCE]))
+        for group in in_groups(points, POINTS_AT_ONCE):
+            self._send(_upsert, self._target, collection, dict(group))
 
     async def search(
         self, queries: Sequence[VectorQuery], vector: Vector, limit: int, seconds: float

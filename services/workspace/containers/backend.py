@@ -28,8 +28,9 @@ from wakeline.services.workspace.containers.engine import (
 from wakeline.services.workspace.environments import layers
 from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.folders import remove_folder, require_room, run_uncancelled
-from wakeline.services.workspace.git.clone import ONLY_LINE_ENDINGS, RAW_BYTES, SUBMODULE, Clone, Entry, index_info
+from wakeline.services.workspace.git.clone import ONLY_LINE_ENDINGS, RAW_BYTES, Clone, index_info
 from wakeline.services.workspace.git.extras import GitExtras, recent_history
+from wakeline.services.workspace.git.listings import SUBMODULE, Entry
 from wakeline.services.workspace.network import proxy
 from wakeline.services.workspace.sandboxes import activation, defaults
 from wakeline.services.workspace.sandboxes.activation import Activation

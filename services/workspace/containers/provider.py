@@ -21,8 +21,9 @@ from wakeline.services.workspace.containers.engine import LACKS, Builder, Contai
 from wakeline.services.workspace.environments import layers
 from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.environments.setup_commands import NotReady
-from wakeline.services.workspace.git.clone import LINK, Clone
+from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.git.extras import GitExtras
+from wakeline.services.workspace.git.listings import LINK
 from wakeline.services.workspace.network import hosts, proxy
 from wakeline.services.workspace.sandboxes.protocols import Allowed, Provider
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox, SandboxLost

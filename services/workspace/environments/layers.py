@@ -9,7 +9,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
 
 from wakeline.contracts.base import digest_of
-from wakeline.services.workspace.git.clone import LINK, SUBMODULE, Clone, Entry
+from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.git.listings import LINK, SUBMODULE, Entry
 from wakeline.services.workspace.inside.setup_changes import LOCK_FILE
 
 MANIFEST = "layer.json"

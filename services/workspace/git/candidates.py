@@ -9,7 +9,7 @@ from wakeline.contracts.repository import MAX_PACK_BYTES, Candidate, Repository
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.git import Git, lines, printable
 from wakeline.services.workspace.git.checkout import inspect_repository
-from wakeline.services.workspace.git.clone import DELETED, SUBMODULE
+from wakeline.services.workspace.git.listings import DELETED, SUBMODULE
 from wakeline.services.workspace.git.packs import UNCOMPRESSED, Packed
 
 _USUAL_NAMES = ("main", "master", "trunk", "develop")

@@ -15,12 +15,10 @@ from wakeline.services.kit.git import Git, GitFailed, lines
 from wakeline.services.kit.paths import is_large
 from wakeline.services.workspace.folders import lock_file
 from wakeline.services.workspace.git import repair, transfer
-from wakeline.services.workspace.git.listings import DELETED, LINK, REGULAR, SUBMODULE, Entry, Listings
+from wakeline.services.workspace.git.listings import DELETED, SUBMODULE, Entry, Listings
 from wakeline.services.workspace.git.objects import Item, Objects, id_of, pack_of
 from wakeline.services.workspace.git.packs import object_format
 from wakeline.services.workspace.git.running_git import RunningGit
-
-__all__ = ["DELETED", "LINK", "REGULAR", "SUBMODULE", "Entry"]
 
 MAX_LOOSE_BLOBS = 200
 """More than these are quicker to write as a pack."""

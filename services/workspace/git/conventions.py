@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from wakeline.contracts.commits import CONVENTIONAL, Conventions, Prefix
 from wakeline.services.kit.git import Git, GitFailed
-from wakeline.services.workspace.git.clone import LINK, REGULAR
+from wakeline.services.workspace.git.listings import LINK, REGULAR
 
 COMMITS_READ = 200
 COMMITS_COUNTED = 30

@@ -7,7 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from wakeline.services.workspace.git.clone import REGULAR, Clone, Entry, File
+from wakeline.services.workspace.git.clone import Clone, File
+from wakeline.services.workspace.git.listings import REGULAR, Entry
 
 MAX_BYTES = 2_000_000_000
 MAX_POINTER_BYTES = 1024

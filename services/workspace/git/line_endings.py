@@ -5,8 +5,10 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
 
+from wakeline.contracts.groups import in_groups
 from wakeline.services.kit.git import Git, lines
-from wakeline.services.workspace.git.clone import REGULAR, Clone, Entry, File, index_info
+from wakeline.services.workspace.git.clone import Clone, File, index_info
+from wakeline.services.workspace.git.listings import REGULAR, Entry
 
 READS_AT_ONCE = 500
 RULES_KEPT = 32
@@ -37,8 +39,7 @@ class LineEndings:
         regular = [path for path, entry in entries.items() if entry.mode in REGULAR]
         rules = _rules(self._clone, self._read, attributes.items(), regular)
         paths = [path for path, rule in rules.items() if rule.crlf]
-        for start in range(0, len(paths), READS_AT_ONCE):
-            batch = paths[start : start + READS_AT_ONCE]
+        for batch in in_groups(paths, READS_AT_ONCE):
             for path, stored in zip(batch, self._clone.git.contents([entries[path].id for path in batch]), strict=True):
                 kept = rules[path].automatic and (b"\r" in stored or _is_binary(stored))
                 if not kept and (content := with_crlf(stored)) != stored:

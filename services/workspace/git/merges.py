@@ -10,7 +10,8 @@ from wakeline.contracts.workspace import MergePrepared
 from wakeline.event_store.client import Log
 from wakeline.services.kit.git import GitFailed
 from wakeline.services.kit.text import clip
-from wakeline.services.workspace.git.clone import DELETED, Clone, File
+from wakeline.services.workspace.git.clone import Clone, File
+from wakeline.services.workspace.git.listings import DELETED
 from wakeline.services.workspace.snapshots.storage import record_tree
 
 MAX_CONFLICTS = 1000

@@ -9,12 +9,14 @@ from itertools import islice
 from typing import Literal
 
 from wakeline.contracts.diffs import split_by_file
+from wakeline.contracts.groups import in_groups
 from wakeline.contracts.trees import BlobIds, BlobTexts, FileList, FileTexts
 from wakeline.contracts.workspace import FileDiff
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.git import Git, printable
 from wakeline.services.kit.paths import upwards
-from wakeline.services.workspace.git.clone import LINK, REGULAR, Clone, Entry
+from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.git.listings import LINK, REGULAR, Entry
 from wakeline.services.workspace.snapshots.long_lines import with_short_lines
 
 MAX_TEXT_CHARS = 200_000
@@ -86,8 +88,8 @@ def texts(
 
 
 def _in_batches(git: Git, blobs: Sequence[str]) -> Iterator[bytes]:
-    for start in range(0, len(blobs), BLOBS_AT_ONCE):
-        yield from git.contents(blobs[start : start + BLOBS_AT_ONCE])
+    for group in in_groups(blobs, BLOBS_AT_ONCE):
+        yield from git.contents(group)
 
 
 def _follow_links(git: Git, entries: Mapping[str, Entry], path: str) -> str:

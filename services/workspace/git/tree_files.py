@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from typing import Protocol
 
-from wakeline.services.workspace.git.clone import DELETED, Clone, Entry
+from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.git.listings import DELETED, Entry
 
 
 class TreeReader(Protocol):

@@ -15,7 +15,7 @@ from wakeline.services.kit.commit_messages import restyled, sign_off
 from wakeline.services.kit.git import Git, GitFailed, lines, printable
 from wakeline.services.workspace.git.candidates import repository_of, with_candidates_files
 from wakeline.services.workspace.git.checkout import MAX_UNCOMMITTED, changed_paths
-from wakeline.services.workspace.git.clone import DELETED, SUBMODULE
+from wakeline.services.workspace.git.listings import DELETED, SUBMODULE
 from wakeline.services.workspace.git.packs import Packed, pack_base, pack_commits
 from wakeline.services.workspace.sandboxes.defaults import LITTER, is_within
 

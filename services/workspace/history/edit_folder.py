@@ -15,8 +15,9 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.git import GitFailed, printable
 from wakeline.services.workspace.folders import remove_folder
 from wakeline.services.workspace.git import merges
-from wakeline.services.workspace.git.clone import DELETED, LINK, SUBMODULE, Clone, Entry, File
+from wakeline.services.workspace.git.clone import Clone, File
 from wakeline.services.workspace.git.line_endings import LineEndings
+from wakeline.services.workspace.git.listings import DELETED, LINK, SUBMODULE, Entry
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees
 from wakeline.services.workspace.sandboxes.defaults import LITTER
 from wakeline.services.workspace.snapshots import changes

@@ -23,7 +23,8 @@ from wakeline.event_store.bases import imported_among
 from wakeline.event_store.client import Log
 from wakeline.services.workspace.decisions import DECIDER
 from wakeline.services.workspace.git import merges
-from wakeline.services.workspace.git.clone import Clone, Entry
+from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.git.listings import Entry
 from wakeline.services.workspace.git.relocation import named_root, usable_root
 from wakeline.services.workspace.snapshots.bases import store_bases
 from wakeline.services.workspace.snapshots.clone_setup import Gap, prepare_clone

@@ -18,8 +18,9 @@ from wakeline.event_store.client import Log
 from wakeline.services.kit.commit_messages import commit_message, slug
 from wakeline.services.kit.git import GitFailed, printable
 from wakeline.services.workspace.git import queries
-from wakeline.services.workspace.git.clone import SUBMODULE, Clone, Entry
+from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.git.delivery import deliver, pack_delivery
+from wakeline.services.workspace.git.listings import SUBMODULE, Entry
 from wakeline.services.workspace.history.conflicts import list_changed_paths, try_merges
 from wakeline.services.workspace.history.line_origin import find_line_origin
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees, change_of

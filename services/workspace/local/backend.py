@@ -19,7 +19,7 @@ from wakeline.services.workspace import inside
 from wakeline.services.workspace.environments import layers
 from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.folders import TEMPORARY_PARTS, prune, remove_folder, run_uncancelled
-from wakeline.services.workspace.git.clone import Entry
+from wakeline.services.workspace.git.listings import Entry
 from wakeline.services.workspace.inside.setup_changes import survey
 from wakeline.services.workspace.local import dependencies, mounts
 from wakeline.services.workspace.local.bubblewrap import ROOT, Mount, bubblewrap

@@ -16,7 +16,8 @@ from wakeline.contracts.base import digest_of
 from wakeline.services.kit.git import GitFailed
 from wakeline.services.kit.paths import is_large, parent, upwards
 from wakeline.services.workspace import folders
-from wakeline.services.workspace.git.clone import ON_ALL_CORES, SUBMODULE, Entry
+from wakeline.services.workspace.git.clone import ON_ALL_CORES
+from wakeline.services.workspace.git.listings import SUBMODULE, Entry
 from wakeline.services.workspace.local.dependencies import regular_files
 from wakeline.services.workspace.local.host_environment import HostEnvironment
 from wakeline.services.workspace.local.user_checkout import folders_of

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from wakeline.services.kit.paths import parent, upwards
-from wakeline.services.workspace.git.clone import Clone, Entry
+from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.git.listings import Entry
 from wakeline.services.workspace.sandboxes.activation import project_folders
 
 MAX_TEXT_BYTES = 10_000_000

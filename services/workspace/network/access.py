@@ -14,7 +14,8 @@ from wakeline.contracts.project_commands import Commands
 from wakeline.services.kit.service import Context
 from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.environments.manifests.inference import is_manifest
-from wakeline.services.workspace.git.clone import Clone, Entry
+from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.git.listings import Entry
 from wakeline.services.workspace.network import hosts
 from wakeline.services.workspace.network.default_registries import (
     BY_MANIFEST,

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Protocol
 
 from wakeline.contracts.project_commands import Commands
 from wakeline.services.workspace.environments.layers import Layer
-from wakeline.services.workspace.git.clone import Entry, File
+from wakeline.services.workspace.git.clone import File
 from wakeline.services.workspace.git.extras import GitExtras
 from wakeline.services.workspace.git.lfs import LargeFile
+from wakeline.services.workspace.git.listings import Entry
 from wakeline.services.workspace.network.proxy import Count
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox
 

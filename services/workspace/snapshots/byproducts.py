@@ -7,7 +7,8 @@ from contextlib import suppress
 from functools import lru_cache
 
 from wakeline.services.kit.paths import is_test_data
-from wakeline.services.workspace.git.clone import DELETED, Clone, Entry
+from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.git.listings import DELETED, Entry
 from wakeline.services.workspace.sandboxes.defaults import MAX_FILE_BYTES, is_within
 from wakeline.services.workspace.sandboxes.protocols import Launch
 from wakeline.services.workspace.sandboxes.sandbox import Declined

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from wakeline.contracts.workspace import LeftOut
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.git import printable
-from wakeline.services.workspace.git.clone import DELETED, LINK, REGULAR, Entry
+from wakeline.services.workspace.git.listings import DELETED, LINK, REGULAR, Entry
 from wakeline.services.workspace.sandboxes.defaults import MAX_FILE_BYTES, is_within
 
 MAX_STEP_BYTES = 50_000_000

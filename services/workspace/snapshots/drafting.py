@@ -8,8 +8,9 @@ from functools import partial
 from wakeline.contracts.workspace import FileDiff, Snapshot
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.git import queries
-from wakeline.services.workspace.git.clone import DELETED, REGULAR, Clone, Entry, File
+from wakeline.services.workspace.git.clone import Clone, File
 from wakeline.services.workspace.git.line_endings import LineEndings
+from wakeline.services.workspace.git.listings import DELETED, REGULAR, Entry
 from wakeline.services.workspace.sandboxes.protocols import Backend, Launch
 from wakeline.services.workspace.snapshots import changes
 from wakeline.services.workspace.snapshots.byproducts import Byproducts

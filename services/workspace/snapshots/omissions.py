@@ -14,7 +14,8 @@ from pathlib import Path
 from wakeline.contracts.workspace import BrokenFile, FileProblems, LeftOut
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import one_line
-from wakeline.services.workspace.git.clone import SUBMODULE, Entry, File
+from wakeline.services.workspace.git.clone import File
+from wakeline.services.workspace.git.listings import SUBMODULE, Entry
 from wakeline.services.workspace.sandboxes.defaults import is_within
 from wakeline.services.workspace.sandboxes.protocols import Launch
 from wakeline.services.workspace.sandboxes.sandbox import Declined, Sandbox

@@ -4,14 +4,15 @@ import asyncio
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 
 from wakeline.contracts.base import digest_of
+from wakeline.contracts.groups import in_groups
 from wakeline.contracts.store import MAX_APPENDED_BLOB_BYTES, Blob
 from wakeline.contracts.workspace import ChangeList, FileChange, Snapshot
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.workspace.git.clone import DELETED, Clone, File
+from wakeline.services.workspace.git.clone import Clone, File
+from wakeline.services.workspace.git.listings import DELETED
 from wakeline.services.workspace.snapshots.deltas import to_delta
 
 PUTS_AT_ONCE = 16
@@ -52,8 +53,7 @@ def draft_tree(clone: Clone, parent: str, files: Iterable[File], secrets: Secret
 
 
 async def store_blobs(log: Log, blobs: Iterable[bytes]) -> None:
-    remaining = iter(blobs)
-    while batch := list(islice(remaining, PUTS_AT_ONCE)):
+    for batch in in_groups(blobs, PUTS_AT_ONCE):
         await asyncio.gather(*map(log.put, batch))
 
 

@@ -6,7 +6,8 @@ from tests.support.folding import Fold, started
 from tests.support.repositories import git, make_repository
 from wakeline.contracts.base import Refused
 from wakeline.services.workspace.git.checkout import inspect_repository
-from wakeline.services.workspace.git.clone import Entry, File
+from wakeline.services.workspace.git.clone import File
+from wakeline.services.workspace.git.listings import Entry
 from wakeline.services.workspace.history.edit_folder import safe_to_open, store_edit, write_folder
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees
 

@@ -11,8 +11,8 @@ from wakeline.contracts.trees import ListBlobs, ListFiles
 from wakeline.services.kit import paths
 from wakeline.services.kit.git import Git
 from wakeline.services.workspace.git import queries
-from wakeline.services.workspace.git.clone import DELETED, SUBMODULE, Clone, Entry
-from wakeline.services.workspace.git.listings import Listings
+from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.git.listings import DELETED, SUBMODULE, Entry, Listings
 
 FILES = {
     ".gitattributes": "*.bat eol=crlf\n",

@@ -13,7 +13,8 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.git import Git
 from wakeline.services.workspace.git import queries
 from wakeline.services.workspace.git.checkout import inspect_repository
-from wakeline.services.workspace.git.clone import DELETED, Clone, File
+from wakeline.services.workspace.git.clone import Clone, File
+from wakeline.services.workspace.git.listings import DELETED
 from wakeline.services.workspace.snapshots.clone_setup import prepare_clone
 from wakeline.services.workspace.snapshots.deltas import REACH
 from wakeline.services.workspace.snapshots.restoring import restore_tree

@@ -14,7 +14,7 @@ from wakeline.contracts.trees import ReadDiff
 from wakeline.contracts.workspace import ChangeList, SandboxSpawned
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace import folders
-from wakeline.services.workspace.git.clone import Entry
+from wakeline.services.workspace.git.listings import Entry
 from wakeline.services.workspace.snapshots.changes import TOO_LARGE, Change, screen
 
 
