@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
-from wakeline.contracts.base import Digest, Done, Message, Request, Token
+from wakeline.contracts.base import Digest, Done, Event, Message, Request, Token
 from wakeline.contracts.envelope import Envelope
 
 # NATS closes a connection that sends more than 1 MiB, headers included.
@@ -26,6 +26,11 @@ class NewEvent(Message):
     version: int
     stream: str
     data: dict[str, Any]
+
+    @classmethod
+    def of(cls, session_id: str, event: Event, event_id: str, data: dict[str, Any]) -> "NewEvent":
+        stream = f"{session_id}/{event.stream}"
+        return cls(id=event_id, type=event.WIRE, version=event.VERSION, stream=stream, data=data)
 
 
 class Blob(Message):
@@ -62,7 +67,7 @@ class Sequel(Message):
 
 
 class Append(Request[Appended]):
-    """Stores all of its events or none. Sent again with the same ids, it gets the same reply and stores nothing.
+    """Stores all of its events or none, but see `until`. Sent again, it gets the same reply and stores nothing.
 
     Refusals: `conflict` (a stream has moved on), `fenced` (a lease has), `too_large`, `storage`.
     """
@@ -80,6 +85,9 @@ class Append(Request[Appended]):
     """Leases that must still be at these epochs."""
     granting: tuple[Lease, ...] = ()
     """Leases that move on to these epochs, each one more than its last."""
+    until: datetime | None = None
+    """Set if each event is a decision of its own, which took those before it to have this time. If the store's clock
+    is later, only the first is stored."""
     sequel: Sequel | None = None
     """Stored in the same commit."""
     echo: bool = False

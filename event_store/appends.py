@@ -32,7 +32,10 @@ LEFT_RUNNING = SessionSuspended(cause="interrupt", reason="It was running on a c
 def append(log: Transaction, request: Append, now: datetime) -> Appended:
     """Check ids, leases and versions, then write. A repeat gets its first reply. `Refused` writes no event."""
     if (stored_at := log.seq_of(request.events[0].id)) is not None:
-        return Appended(first_seq=stored_at, last_seq=stored_at + len(request.events) - 1)
+        (first,) = log.matching(after=stored_at - 1, until=stored_at)
+        return Appended(first_seq=stored_at, last_seq=first.envelope.append_end)
+    if request.until and now > request.until:
+        request = request.model_copy(update={"events": request.events[:1]})
     records = _write(log, request, now)
     appended = Appended(first_seq=records[0].envelope.seq, last_seq=records[-1].envelope.seq)
     if request.sequel and request.sequel.after == records[0].previous and now <= request.sequel.until:

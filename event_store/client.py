@@ -259,13 +259,8 @@ class Log:
 
 
 def new_event(session_id: str, event: Event, secrets: Secrets, event_id: str | None = None) -> NewEvent:
-    return NewEvent(
-        id=event_id or str(uuid.uuid4()),
-        type=event.WIRE,
-        version=event.VERSION,
-        stream=f"{session_id}/{event.stream}",
-        data=secrets.mask_event(event, event.model_dump(mode="json")),
-    )
+    data = secrets.mask_event(event, event.model_dump(mode="json"))
+    return NewEvent.of(session_id, event, event_id or str(uuid.uuid4()), data)
 
 
 def granted_by(session_id: str, events: Sequence[Event]) -> tuple[Lease, ...]:

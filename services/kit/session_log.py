@@ -10,9 +10,10 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.model.fold import evolve
 from wakeline.contracts.model.session import UNOPENED
 from wakeline.contracts.session import Claim, SeatTaken, SessionEnded, SessionSuspended
-from wakeline.contracts.store import MAX_SEQUEL_BYTES, Append, Blob, Lease, Sequel
+from wakeline.contracts.store import MAX_SEQUEL_BYTES, Append, Blob, Lease, NewEvent, Sequel
 from wakeline.event_store.client import Log, seat_lease
 from wakeline.services.kit.next_step import COMMIT_TIME, STEP_EVENTS, as_stored, waiting_agent
+from wakeline.services.kit.waiting_steps import LONGEST_WAIT, are_steps_of_several
 
 StepAfter = Callable[[Sequence[Envelope]], Sequence[Event]]
 """Gives a service's next step, after events that are not folded yet."""
@@ -39,6 +40,7 @@ class SessionLog:
         self.id = lease.name
         self.seq = 0
         self.last_id: str | None = None
+        self._last_time = datetime.now(UTC)
         self.versions: dict[str, int] = {}
         self.model = UNOPENED
         self.outdated: UpgradeNeeded | None = None
@@ -51,7 +53,7 @@ class SessionLog:
         self._runs_whole_steps = runs_whole_steps
 
     def fold(self, envelope: Envelope) -> None:
-        self.seq, self.last_id = envelope.seq, envelope.id
+        self.seq, self.last_id, self._last_time = envelope.seq, envelope.id, envelope.time
         self.versions[envelope.stream] = envelope.stream_version
         try:
             self.model = self.model if self.outdated else evolve(self.model, envelope)
@@ -92,6 +94,8 @@ class SessionLog:
         streams = {f"{self.id}/{name}" for event in decided for name in self._relied_on(event)}
         request = self._prepare(source, events, self.last_id, {each: self.versions.get(each, 0) for each in streams})
         request = self._with_next_step(request, waiting_agent(events))
+        if are_steps_of_several(decided):
+            request = request.model_copy(update={"until": self._last_time + LONGEST_WAIT})
         if self._runs_whole_steps and all(isinstance(each, (*STEP_EVENTS, Blob)) for each in events):
             request = request.model_copy(update={"is_urgent": False})
         self._appending += 1
@@ -108,9 +112,10 @@ class SessionLog:
         return appended.last_seq
 
     def as_stored(self, source: str, event: Event) -> Envelope:
-        """The envelope that an event would get if it were stored next."""
-        append = self._prepare(source, [event], self.last_id, {})
-        return as_stored(append, self.seq, self.versions, datetime.now(UTC) + COMMIT_TIME)[0]
+        """A waiting step as if it were stored next. It needs no masks, since only other agents' steps follow it."""
+        draft = NewEvent.of(self.id, event, "", event.model_dump(mode="json"))
+        append = Append(session_id=self.id, source=source, events=(draft,))
+        return as_stored(append, self.seq, self.versions, self._last_time + LONGEST_WAIT)[0]
 
     def _prepare(
         self, source: str, events: Sequence[Event | Blob], cause: str | None, expected: dict[str, int]

@@ -1,9 +1,11 @@
 """Decides the steps of many waiting agents for one append. With a commit for each, they would wait in a long line.
 
 Each is decided on the state after those before it, so a budget holds as it would if they were stored one by one.
+Only replies count as money, tokens and steps. Time is the one thing that these steps use up themselves.
 """
 
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from typing import Any
 
 from wakeline.contracts.agent import ModelRequested, ToolUse
@@ -16,6 +18,8 @@ from wakeline.services.kit.decider import Decider, State
 FEW_AGENTS = 8
 """With no more than these at work, it is seldom worth looking for a second that waits."""
 MAX_STEPS, MAX_STEP_CHARS = 30, 6000
+LONGEST_WAIT = timedelta(seconds=30)
+"""The steps are decided as if they were stored this long after the last event. Any later, the store takes only one."""
 
 
 def are_steps_of_several(events: Sequence[Event]) -> bool:

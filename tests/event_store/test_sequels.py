@@ -64,6 +64,17 @@ async def test_a_request_that_is_sent_again_stores_neither_append_again(log):
     assert await texts(log) == ["result", "step"]
 
 
+@pytest.mark.parametrize(("seconds", "stored"), [(3600, ["one", "two"]), (-1, ["one"])])
+async def test_of_several_decisions_that_come_late_only_the_first_is_stored(log, seconds, stored):
+    request = log.prepare("s", "test", [MessageSent(text=text, by="test") for text in ("one", "two")], None, {}, ())
+    request = request.model_copy(update={"until": datetime.now(UTC) + timedelta(seconds=seconds)})
+
+    first, again = await log.send(request), await log.send(request)
+
+    assert await texts(log) == stored
+    assert first == again and again.last_seq == (await log.history("s"))[-1].seq
+
+
 async def test_an_append_that_is_not_urgent_still_reaches_the_bus(log):
     delivered = []
     async with log.bus.subscribe_to_events(event_subject("s"), lambda envelope, _: delivered.append(envelope)):
