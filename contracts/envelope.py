@@ -87,7 +87,7 @@ def event_subject(session_id: str = "*", worker: str = "*", wire: str = ">") -> 
 
 
 def delivered_subject(subject: str) -> str:
-    """Where JetStream publishes an event again once it has taken it. Subscribing there needs no right to JetStream."""
+    """Where followers hear of an event, from JetStream or the store. Subscribing there needs no right to JetStream."""
     return subject.replace("wakeline.events.", "wakeline.delivered.", 1)
 
 

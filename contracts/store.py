@@ -171,6 +171,12 @@ class Identify(Request[StoreIdentity]):
     SUBJECT = "wakeline.store.identify"
 
 
+class RequireStream(Request[Done]):
+    """Has the store make the JetStream stream, for a consumer. A home's own NATS has none until then."""
+
+    SUBJECT = "wakeline.store.stream"
+
+
 class Chunk(Message):
     content: bytes
     count: int

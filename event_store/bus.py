@@ -177,7 +177,7 @@ class Bus:
     def subscribe_to_events(
         self, subject: str, deliver: Callable[[Envelope, int], None]
     ) -> AbstractAsyncContextManager[None]:
-        """Deliver each event that JetStream takes, with its `PREVIOUS_HEADER`. `Log.follow` repairs what is missed."""
+        """Deliver each event that is relayed, with its `PREVIOUS_HEADER`. `Log.follow` repairs what is missed."""
         return self._subscriber(
             delivered_subject(subject),
             partial(_decode, Envelope),

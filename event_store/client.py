@@ -210,10 +210,10 @@ class Log:
                     yield envelope
 
     @asynccontextmanager
-    async def signalling(self, signal: asyncio.Event, types: Iterable[str]) -> AsyncIterator[None]:
+    async def signalling(self, signal: asyncio.Event, types: Iterable[str], session: str = "*") -> AsyncIterator[None]:
         """Sets `signal` at each event of these types. The bus can lose one, so read the log now and then anyway."""
         async with AsyncExitStack() as stack:
-            for subject in (event_subject(wire=wire) for wire in types):
+            for subject in (event_subject(session, wire=wire) for wire in types):
                 await stack.enter_async_context(self.bus.subscribe_to_events(subject, lambda *_: signal.set()))
             yield
 

@@ -1,7 +1,8 @@
 """Copies committed events to JetStream, in order. The stream is only a copy: when it is lost, it is filled again.
 
 JetStream republishes each event under `wakeline.delivered.`, where services and gateways subscribe. They read whatever
-they miss from the store.
+they miss from the store. So only users' consumers read the stream. NATS takes longer to start the longer a stream is,
+so a home's own NATS has none until there is a consumer, and the relay publishes under `wakeline.delivered.` itself.
 """
 
 import asyncio
@@ -59,6 +60,8 @@ class Relay:
         self._ahead: asyncio.Queue[Sequence[Record]] = asyncio.Queue()
         self._committed = asyncio.Event()
         self._lingering: asyncio.TimerHandle | None = None
+        self._needs_stream = False
+        self._has_stream = asyncio.Event()
         self._position = 0
         self._head = 0
 
@@ -78,19 +81,22 @@ class Relay:
             self._lingering = None
             self._committed.set()
 
-    async def find_position(self) -> None:
-        """Learn how far the stream goes. One that is not a copy of this store's start is replaced."""
-        with cancellable():
-            with suppress(NotFoundError):
-                stream = await self._jetstream.stream_info(JETSTREAM)
-                if await self._matches_log(stream):
-                    self._position = stream.state.last_seq
-                    if (stream.config.num_replicas or 1) < (self._config.num_replicas or 1):
-                        await self._jetstream.update_stream(stream.config, num_replicas=self._config.num_replicas)
-                    return
-                await self._jetstream.delete_stream(JETSTREAM)
-            await self._jetstream.add_stream(self._config)
-            self._position = 0
+    async def start(self, *, stream_on_demand: bool) -> None:
+        """With `stream_on_demand`, a stream that has no consumer is deleted, and only `require_stream` makes one."""
+        self._needs_stream = not stream_on_demand
+        if stream_on_demand:
+            self._position = await asyncio.to_thread(self._read_head)
+            with cancellable(), suppress(NotFoundError):
+                self._needs_stream = await self._has_consumers()
+                if not self._needs_stream:
+                    await self._jetstream.delete_stream(JETSTREAM)
+        await self._find_position()
+
+    async def require_stream(self) -> None:
+        """Returns once the stream exists. It is then filled from the first event."""
+        self._needs_stream = True
+        self._committed.set()
+        await self._has_stream.wait()
 
     async def run(self) -> None:
         while True:
@@ -99,17 +105,14 @@ class Relay:
                 await self._publish_as_committed()
             except _FAILURES as error:
                 await asyncio.sleep(self._pause_after(error))
-            await retry(self.find_position, on=_FAILURES, wait=lambda error, _: self._pause_after(error))
+            await retry(self._find_position, on=_FAILURES, wait=lambda error, _: self._pause_after(error))
 
     async def deliver_ahead(self) -> None:
         """Tell followers of new events directly while the stream is far behind, so no session waits for a refill."""
         while True:
             records = await self._ahead.get()
             with suppress(nats.errors.Error), cancellable():
-                for record in records:
-                    await self._connection.publish(
-                        delivered_subject(_subject(record)), record.body, headers=_headers(record)
-                    )
+                await self._deliver(records)
 
     async def erase(self, seqs: Sequence[int], erased_at: int) -> None:
         """Remove the stream's copies of events. A stream with consumers always stays, since they would go with it."""
@@ -119,9 +122,11 @@ class Relay:
                 # Until the stream has passed them, another store could still relay them as they were.
                 while self._position < erased_at:
                     await asyncio.sleep(0.01)
-            if len(seqs) > MAX_OVERWRITTEN and not (await self._jetstream.stream_info(JETSTREAM)).state.consumer_count:
+            if not self._has_stream.is_set():
+                return None
+            if len(seqs) > MAX_OVERWRITTEN and not await self._has_consumers():
                 await self._jetstream.delete_stream(JETSTREAM)
-                return await self.find_position()
+                return await self._find_position()
             for seq in seqs:
                 with suppress(APIError):  # An earlier purge has removed it.
                     await self._jetstream.delete_msg(JETSTREAM, seq)
@@ -134,6 +139,29 @@ class Relay:
             return 0.01  # Another store was first.
         logger.info("the events were not relayed (%r); trying again", error)
         return 0.2
+
+    async def _has_consumers(self) -> bool:
+        return bool((await self._jetstream.stream_info(JETSTREAM)).state.consumer_count)
+
+    async def _find_position(self) -> None:
+        if self._needs_stream:
+            self._position = await self._open_stream()
+            self._has_stream.set()
+        else:  # A database that is restored under a running store goes back.
+            self._position = min(self._position, await asyncio.to_thread(self._read_head))
+
+    async def _open_stream(self) -> int:
+        """Gives how far the stream goes. One that is not a copy of this store's start is replaced."""
+        with cancellable():
+            with suppress(NotFoundError):
+                stream = await self._jetstream.stream_info(JETSTREAM)
+                if await self._matches_log(stream):
+                    if (stream.config.num_replicas or 1) < (self._config.num_replicas or 1):
+                        await self._jetstream.update_stream(stream.config, num_replicas=self._config.num_replicas)
+                    return stream.state.last_seq
+                await self._jetstream.delete_stream(JETSTREAM)
+            await self._jetstream.add_stream(self._config)
+            return 0
 
     async def _matches_log(self, stream: StreamInfo) -> bool:
         if stream.config.republish is None:
@@ -159,8 +187,8 @@ class Relay:
             await self._publish(records)
 
     async def _publish_as_committed(self) -> None:
-        """Returns when the stream or the log is not where this relay left it."""
-        while True:
+        """Returns when the stream or the log is not where this relay left it, or when a stream is first needed."""
+        while self._has_stream.is_set() or not self._needs_stream:
             try:
                 async with asyncio.timeout(SHARED_IDLE_SECONDS if self._database.is_shared else IDLE_SECONDS):
                     await self._committed.wait()
@@ -170,7 +198,7 @@ class Relay:
             self._committed.clear()
             records = [record for record in self._unpublished if record.envelope.seq > self._position]
             self._unpublished.clear()
-            if records and records[-1].envelope.seq != self._position + len(records):
+            if self._position + len(records) < self._head:
                 return
             await self._publish(records)
 
@@ -179,19 +207,27 @@ class Relay:
             return True
         if self._database.is_shared and await asyncio.to_thread(self._read_head) != self._position:
             return True
+        if not self._has_stream.is_set():
+            return False
         with cancellable():
             return (await self._jetstream.stream_info(JETSTREAM)).state.last_seq != self._position
 
     async def _publish(self, records: Sequence[Record]) -> None:
+        if records:
+            with cancellable():
+                await (self._add_to_stream if self._has_stream.is_set() else self._deliver)(records)
+            self._position = records[-1].envelope.seq
+            self._report_lag()
+
+    async def _add_to_stream(self, records: Sequence[Record]) -> None:
         """Only the last is acknowledged, since JetStream takes it only if it has all before it."""
-        if not records:
-            return
-        with cancellable():
-            for record in records[:-1]:
-                await self._connection.publish(_subject(record), record.body, headers=_headers(record))
-            await self._jetstream.publish(_subject(last := records[-1]), last.body, headers=_headers(last))
-        self._position = last.envelope.seq
-        self._report_lag()
+        for record in records[:-1]:
+            await self._connection.publish(_subject(record), record.body, headers=_headers(record))
+        await self._jetstream.publish(_subject(last := records[-1]), last.body, headers=_headers(last))
+
+    async def _deliver(self, records: Sequence[Record]) -> None:
+        for record in records:
+            await self._connection.publish(delivered_subject(_subject(record)), record.body, headers=_headers(record))
 
     def _read_head(self) -> int:
         with self._database.transaction(commit=False) as transaction:

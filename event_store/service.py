@@ -31,6 +31,7 @@ from wakeline.contracts.store import (
     PutBlobs,
     PutChunk,
     ReadEvents,
+    RequireStream,
     StoreIdentity,
 )
 from wakeline.event_store import forgetting, integrity
@@ -61,9 +62,17 @@ class StoreMetrics:
 
 @asynccontextmanager
 async def serve_store(
-    bus: Bus, place: Path | str, *, wait: bool = False, metrics: StoreMetrics | None = None
+    bus: Bus,
+    place: Path | str,
+    *,
+    wait: bool = False,
+    metrics: StoreMetrics | None = None,
+    stream_on_demand: bool = False,
 ) -> AsyncIterator[None]:
-    """`place` is a folder for SQLite, or a PostgreSQL URL. With `wait`, wait for ever for PostgreSQL and JetStream."""
+    """`place` is a folder for SQLite, or a PostgreSQL URL. With `wait`, wait for ever for PostgreSQL and JetStream.
+
+    `stream_on_demand` is for a NATS on which nobody makes a consumer without asking `RequireStream` first.
+    """
     metrics = metrics or StoreMetrics()
     database = await _when_ready(lambda: asyncio.to_thread(open_database, place), wait=wait)
     async with AsyncExitStack() as stack:
@@ -71,7 +80,7 @@ async def serve_store(
         log_id = await _when_ready(lambda: asyncio.to_thread(database.read_log_id), wait=wait)
         identity = _IdentityCheck(bus, database.database_id)
         relay = Relay(database, bus, metrics.relay_lag)
-        await _when_ready(lambda: _join(identity, relay), wait=wait)
+        await _when_ready(lambda: _join(identity, relay, stream_on_demand), wait=wait)
         writer = Writer(database, relay.on_commit)
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
         for work in (writer.run(), relay.run(), relay.deliver_ahead(), identity.watch()):
@@ -83,15 +92,16 @@ async def serve_store(
         for sharing in store.blob_handlers():
             await stack.enter_async_context(bus.serve_together(sharing))
         await stack.enter_async_context(bus.serve(ImportEvents, store.import_events))
+        await stack.enter_async_context(bus.serve(RequireStream, store.require_stream))
         await stack.enter_async_context(bus.serve(Verify, store.verify))
         await stack.enter_async_context(bus.serve_together({Purge: store.purge, Forget: store.forget}))
         yield
 
 
-async def _join(identity: "_IdentityCheck", relay: Relay) -> None:
+async def _join(identity: "_IdentityCheck", relay: Relay, stream_on_demand: bool) -> None:
     await identity.check()
     try:
-        await relay.find_position()
+        await relay.start(stream_on_demand=stream_on_demand)
     except (nats.errors.Error, TimeoutError) as error:
         raise Refused(NOT_NOW, f"JetStream is not ready: {error}") from error
 
@@ -162,6 +172,10 @@ class _Store:
             return await self._write(lambda log: import_appends(log, appends, request.envelopes))
         finally:
             await self._write(lambda log: log.blobs.delete(request.envelopes))
+
+    async def require_stream(self, _: RequireStream) -> Done:
+        await self._relay.require_stream()
+        return Done()
 
     async def verify(self, request: Verify) -> Verification:
         return await self._read(lambda log: verify(log, request.anchor))

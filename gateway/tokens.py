@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from wakeline.contracts.base import Refused, digest_of
-from wakeline.contracts.envelope import Envelope, event_subject
+from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import NewToken, TokenView
 from wakeline.contracts.integrity import SYSTEM_SESSION, SecretPurged
 from wakeline.contracts.store import ReadEvents
@@ -110,8 +110,7 @@ class TokenRegistry:
         heard = asyncio.Event()
         if caller.name is None:
             await heard.wait()
-        subject = event_subject(SYSTEM_SESSION, wire=TokenRevoked.WIRE)
-        async with self._log.bus.subscribe_to_events(subject, lambda *_: heard.set()):
+        async with self._log.signalling(heard, [TokenRevoked.WIRE], SYSTEM_SESSION):
             while not await self.is_revoked(caller):
                 with suppress(TimeoutError):
                     await asyncio.wait_for(heard.wait(), RECHECK_SECONDS)

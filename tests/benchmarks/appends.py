@@ -1,7 +1,8 @@
 """Durable appends through a real host: `python -m tests.benchmarks.appends`.
 
 Each writer has a session of its own, and waits for one append's fsync before it sends the next. An append is one event
-of a coder's step. The clock stops when JetStream has them all.
+of a coder's step. The last round has a JetStream stream, as a home with a consumer has, and stops when that has them
+all.
 """
 
 import asyncio
@@ -17,7 +18,7 @@ WRITERS = 64
 STEPS = 100
 
 
-async def through_the_host(host, name, writers, events):
+async def through_the_host(host, name, writers, events, *, streamed=False):
     """Appends a second, and the host's CPU seconds for each."""
 
     async def write(session_id):
@@ -26,7 +27,8 @@ async def through_the_host(host, name, writers, events):
 
     began, spent = time.perf_counter(), host.cpu_seconds()
     await asyncio.gather(*(write(f"{name}-{number}") for number in range(writers)))
-    await host.until_relayed()
+    if streamed:
+        await host.until_relayed()
     count = writers * len(events)
     return count / (time.perf_counter() - began), (host.cpu_seconds() - spent) / count
 
@@ -47,11 +49,15 @@ async def measure(world):
         await host.client.query(count)
         alone, _ = await through_the_host(host, "alone", 1, events * 2)
         together, cpu = await through_the_host(host, "together", WRITERS, events)
-        assert (await host.client.query(count)).rows == [[(WRITERS + 2) * len(events)]]
+        await host.until_relayed()
+        await host.client.query(count)
+        streamed, _ = await through_the_host(host, "streamed", WRITERS, events, streamed=True)
+        assert (await host.client.query(count)).rows == [[(2 * WRITERS + 2) * len(events)]]
     bare = f"{bare_sqlite(world.folder / 'bare.sqlite', events * 10):,.0f}/s in bare SQLite, with an fsync each"
     return [
         (f"Durable appends, {WRITERS} writers", f"{together:,.0f}/s", bare, "At least 3,000/s"),
         ("The same, CPU of the host and NATS", f"{cpu * 1000:.2f} ms an append", "", ""),
+        ("The same, until JetStream has them", f"{streamed:,.0f}/s", "", ""),
         ("Durable appends, one writer", f"{alone:,.0f}/s", bare, ""),
     ]
 

@@ -115,7 +115,6 @@ async def time_features(world, sizes, ended, words):
         await inputs.add_queue(host.log, sizes)
         await inputs.add_eval(host.log, sizes, ended["session_id"])
         await inputs.add_tokens(host.client, sizes)
-        await host.until_relayed()
         address = {"base_url": host.address.gateway_url, "headers": {"Authorization": f"Bearer {host.address.token}"}}
         async with httpx.AsyncClient(**address, timeout=None, trust_env=False) as web:
             for each in features(world, ended, sizes["steps"]):

@@ -16,6 +16,7 @@ from tests.support.world import World
 from wakeline.contracts import agent
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.envelope import JETSTREAM
+from wakeline.contracts.store import RequireStream
 from wakeline.event_store.bus import Bus
 from wakeline.event_store.client import Log
 from wakeline.gateway.client import Client
@@ -53,6 +54,8 @@ class Host:
         return sum(sum(each.cpu_times()[:4]) for each in (self.process, *self.process.children(recursive=True)))
 
     async def until_relayed(self):
+        """From its first call, the host keeps a stream, as it does for a user's consumer."""
+        await self.log.ask(RequireStream())
         head = await self.log.head()
         while (await self.log.bus.jetstream.stream_info(JETSTREAM)).state.last_seq < head:
             await asyncio.sleep(0.05)

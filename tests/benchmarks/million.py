@@ -29,7 +29,7 @@ from wakeline.event_store.integrity import verify
 from wakeline.event_store.sqlite import SqliteDatabase
 
 AUDIT = Path(__file__).parents[2] / "docs" / "audit.md"
-PAGES = ("/", "/sandboxes", "/board", "/agents", "/health", "/timeline", "/replay")
+PAGES = ("/", "/sandboxes", "/board", "/agents", "/health", "/timeline", "/replay", "/memory")
 MILLION = 1_000_000
 SMALL = "with two sessions"
 
@@ -43,16 +43,6 @@ async def seconds(work):
 def verified(store):
     with closing(SqliteDatabase(store)) as database, database.transaction(commit=False) as log:
         assert verify(log, None).fault is None
-
-
-async def refill(host, home):
-    refilled, checked = await asyncio.gather(
-        seconds(host.until_relayed()), seconds(asyncio.to_thread(verified, home / "store"))
-    )
-    return [
-        ("JetStream refilled after the cache is deleted, beside `verify`", f"{refilled:.0f} s", "", ""),
-        ("`verify` passes, beside that refill", f"{checked:.0f} s", "", ""),
-    ]
 
 
 async def views(host):
@@ -84,8 +74,9 @@ async def pages(host):
 
 
 async def filled(home):
+    checked = await seconds(asyncio.to_thread(verified, home / "store"))
     async with host_of(home) as host:
-        return [*await refill(host, home), *await views(host)]
+        return [("`verify` passes", f"{checked:.0f} s", "", ""), *await views(host)]
 
 
 async def hosted(large, small):
@@ -145,7 +136,7 @@ def commands(world, folder, empty):
 
 
 def disk(home):
-    folders = {"the store": "store", "JetStream": "cache/jetstream", "the views": "cache/views"}
+    folders = {"the store": "store", "the views": "cache/views"}
     for name, folder in folders.items():
         size = sum(path.stat().st_size for path in (home / folder).rglob("*") if path.is_file())
         yield f"Disk: {name}", f"{size / 1e6:,.0f} MB", "", ""

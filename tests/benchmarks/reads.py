@@ -24,13 +24,11 @@ async def fill(host, session_id, size):
     events = [event for number in range(size // 5) for event in step(number)]
     for start in range(0, len(events), 25):
         await host.log.append(session_id, "test", events[start : start + 25])
-    await host.until_relayed()
 
 
 async def read(host, http, session_id, path):
     """Seconds, on the clock and of the host's CPU, for a read that has a new step to take in."""
     await host.log.append(session_id, "test", step(0))
-    await host.until_relayed()
     cpu, began = sum(host.process.cpu_times()[:2]), time.perf_counter()
     (await http.get(path.format(session_id))).raise_for_status()
     return time.perf_counter() - began, sum(host.process.cpu_times()[:2]) - cpu

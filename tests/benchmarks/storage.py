@@ -87,7 +87,6 @@ def seconds_of(world, *arguments):
 async def long_session(world, name, file_at):
     async with host_of(world.home) as host:
         last = await record_steps(host.log, world, file_at)
-        await host.until_relayed()
         size = f"{stored(world.home) / STEPS / 1000:.1f} KB stored a step"
         began = time.monotonic()
         await answer(host.log, world.folder / "empty", ReadFilesAtEvent(session_id=SESSION, at=last, as_archive=True))

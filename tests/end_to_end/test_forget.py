@@ -41,6 +41,7 @@ def test_a_forgotten_repository_is_in_no_byte_of_the_home_and_another_is_whole(w
     world.script(Crew({"T1": [write("more.txt", "more\n"), try_to_forget]}))
     kept = world.cli("run", "Add more", "--repo", other, "--test", "true", "--yes", "--json").session
     assert meanwhile[0].code == 2 and f"session {kept} is running" in meanwhile[0].stderr
+    assert world.call("consumer", "theirs").code == 0
     world.project({"NOTES.md": f"{MARKER} is committed\n"})
     (world.repo / "draft.txt").write_text(f"{MARKER} is not\n")
     Image.new("RGB", (8, 8)).save(picture := world.folder / f"{MARKER}.png")

@@ -3,15 +3,17 @@ import os
 import shutil
 import sqlite3
 from contextlib import aclosing, closing
+from functools import partial
 
 import pytest
 
+from tests.support.stores import client_of, store_on
 from tests.support.waiting import eventually
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.envelope import JETSTREAM, Envelope, event_subject
 from wakeline.contracts.session import MessageSent, SessionResumed
 from wakeline.contracts.settings import Models, Settings
-from wakeline.contracts.store import CHUNK_BYTES, Append, Blob, Lease, NewEvent, ReadEvents
+from wakeline.contracts.store import CHUNK_BYTES, Append, Blob, Lease, NewEvent, ReadEvents, RequireStream
 from wakeline.event_store import relay
 from wakeline.event_store.database import open_database
 from wakeline.event_store.record import GENESIS, chain_link
@@ -219,6 +221,32 @@ async def test_a_deleted_stream_is_refilled_from_the_store(log):
 
     await eventually(lambda: _has(log, 2))
     assert b'"one"' in (await log.bus.jetstream.get_msg(JETSTREAM, 1)).data
+
+
+async def test_a_stream_on_demand_is_whole_for_a_consumer_and_absent_without_one(nats_server, store_place, monkeypatch):
+    monkeypatch.setattr("wakeline.event_store.client.QUIET_SECONDS", None)
+    start = partial(store_on, nats_server.url, store_place, stream_on_demand=True)
+    async with client_of(nats_server.url) as log, aclosing(log.follow()) as feed:
+        jetstream = log.bus.jetstream
+
+        async def is_heard(text):
+            await log.append("a", "test", [note(text)])
+            return await take(feed, 1) == [text]
+
+        async with start():
+            assert await is_heard("one") and await is_heard("two")
+            assert await jetstream.streams_info() == []
+            await log.ask(RequireStream())
+            await jetstream.add_consumer(JETSTREAM, durable_name="theirs")
+            assert await is_heard("three")
+        async with start():
+            assert await is_heard("four")
+            theirs = await jetstream.pull_subscribe_bind("theirs", JETSTREAM)
+            assert [Envelope.model_validate_json(each.data).seq for each in await theirs.fetch(4)] == [1, 2, 3, 4]
+            await jetstream.delete_consumer(JETSTREAM, "theirs")
+        async with start():
+            assert await is_heard("five")
+            assert await jetstream.streams_info() == []
 
 
 async def test_followers_do_not_wait_for_a_stream_that_is_far_behind(log, monkeypatch):

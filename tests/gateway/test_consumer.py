@@ -70,6 +70,7 @@ async def test_the_example_misses_and_repeats_nothing_across_stops_restarts_and_
 
         async with connect() as connection, open_log(connection.host, connection.secrets) as log:
             await complete(log, "before")
+            assert await log.bus.jetstream.streams_info() == []
             variables = await register(capsys)
             server, user, password = (variables[f"WAKELINE_CONSUMER_{part}"] for part in ("SERVER", "USER", "PASSWORD"))
             assert "@" not in server
@@ -102,8 +103,8 @@ async def test_the_credentials_can_do_nothing_but_read_events(home, capsys):
 
     async with connect() as connection, open_log(connection.host, connection.secrets) as log:
         await complete(log, "T1")
-        await eventually(lambda: relayed(log))
         url = (await register(capsys))["WAKELINE_CONSUMER_URL"]
+        await eventually(lambda: relayed(log))
         async with (
             await nats.connect(connection.address.nats_url) as ours,
             await nats.connect(url, error_cb=partial(collect, refusals)) as reader,

@@ -14,6 +14,7 @@ import psutil
 
 from tests.support.crew import APPROVE, bash, finish, part_of, plan, task
 from tests.support.waiting import until
+from tests.support.world import wait_for
 
 FAULTS = ("command", "command", "everything", "host", "nats", "nats_and_its_data", "ctrl_c")
 EVENTS_IN_A_RUN = 170
@@ -124,7 +125,8 @@ class Chaos:
                 if wanted[fault] in " ".join(process.cmdline()):
                     process.kill()
         if fault in ("nats_and_its_data", "everything"):
-            # The stream is filled again from the store, so every event is delivered a second time.
             shutil.rmtree(self.world.home / "cache/jetstream", ignore_errors=True)
+            # A consumer has the stream filled from the store, so every event is delivered a second time.
+            until(lambda: wait_for(self.world.spawn("consumer", "chaos", real_hosts=True)).code == 0)
         if fault in ("command", "everything", "ctrl_c"):
             self._command.wait(60)

@@ -29,7 +29,7 @@ async def serve(home: Home, address: Address, in_use: Lock) -> None:
     write_private(pid_file, str(os.getpid()))
     async with AsyncExitStack() as stack:
         stack.callback(pid_file.unlink, missing_ok=True)
-        # Imported while NATS starts, which on a large stream takes as long.
+        # Imported while NATS starts, which takes as long if a consumer keeps a large stream.
         importing = asyncio.create_task(asyncio.to_thread(import_large, "wakeline.launcher.hosting.hosted"))
         if not address.external_nats:
             await stack.enter_async_context(private_nats(home, address))

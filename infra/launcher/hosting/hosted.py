@@ -37,7 +37,8 @@ async def serve_home(home: Home, address: Address) -> AsyncIterator[None]:
         bus = await stack.enter_async_context(Bus.connect(address.bus))
         if address.external_nats:
             await stack.enter_async_context(claim_bus(bus, home))
-        await stack.enter_async_context(serve_store(bus, address.backends.store_url or home.store))
+        place = address.backends.store_url or home.store
+        await stack.enter_async_context(serve_store(bus, place, stream_on_demand=not address.external_nats))
         log = Log(bus, address.secrets())
         await stack.enter_async_context(serve_audit(log, home.cache / "views"))
         for embedder, worker in HOST_WORKERS.items():

@@ -23,7 +23,7 @@ from nats.js.errors import NotFoundError
 from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import JETSTREAM, delivered_subject
 from wakeline.contracts.integrity import Purge, Verify
-from wakeline.contracts.store import Append, GetChunk, ImportEvents, PutChunk, ReadEvents
+from wakeline.contracts.store import Append, GetChunk, ImportEvents, PutChunk, ReadEvents, RequireStream
 from wakeline.event_store.bus_options import CLUSTER_SIZE, URL, inbox_of
 from wakeline.event_store.client import LONG_SECONDS
 from wakeline.event_store.relay import EVERY_EVENT
@@ -154,6 +154,7 @@ async def set_consumer(home: Home, address: Address, name: str, *, delete: bool)
             if delete:
                 await log.bus.jetstream.delete_consumer(JETSTREAM, name)
             else:
+                await log.ask(RequireStream())
                 await log.bus.jetstream.add_consumer(JETSTREAM, config)
                 access.write(home)
         except nats.errors.Error as error:

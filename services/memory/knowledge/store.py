@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from wakeline.contracts.base import Event, Refused, Unavailable
-from wakeline.contracts.envelope import Envelope, event_subject
 from wakeline.contracts.integrity import ERASING, SYSTEM_SESSION
 from wakeline.contracts.memory import Memory
 from wakeline.contracts.store import ReadEvents
@@ -151,12 +150,7 @@ class MemoryStore:
     async def _watch_purges(self) -> None:
         """Reads the log at each purge, so that a Qdrant server does not keep a secret's vectors until a search."""
         purged = asyncio.Event()
-
-        def notice(envelope: Envelope, _: int) -> None:
-            if envelope.type in ERASING:
-                purged.set()
-
-        async with self.log.bus.subscribe_to_events(event_subject(SYSTEM_SESSION), notice):
+        async with self.log.signalling(purged, ERASING, SYSTEM_SESSION):
             while await purged.wait():
                 purged.clear()
                 with suppress(Refused, Unavailable):  # The next read finds the purge.
