@@ -11,6 +11,7 @@ from wakeline.contracts import webhooks
 from wakeline.contracts.base import Refused
 from wakeline.contracts.bases import imported_claim_name, imported_session_name
 from wakeline.contracts.batches import BatchEvent, is_batch_id
+from wakeline.contracts.cuts import error_line
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.integrity import SYSTEM_SESSION, ContentForgotten, EventForgotten, SessionForgotten
 from wakeline.contracts.references import blobs_of, digests_in
@@ -142,7 +143,7 @@ def read_appends(lines: bytes) -> list[DatedAppend]:
         groups = [list(group) for _, group in together]
         appends = [(_as_append(group), group[0].time) for group in groups]
     except ValueError as error:
-        raise Refused("invalid", f"an event to import is not valid: {' '.join(str(error).split())[:300]}") from error
+        raise Refused("invalid", f"an event to import is not valid: {error_line(error, 300)}") from error
     if not appends:
         raise Refused("invalid", "there are no events to import")
     if any(envelope.session_id == SYSTEM_SESSION for envelope in envelopes):

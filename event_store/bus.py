@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 from pydantic import ValidationError
 
 from wakeline.contracts.base import Message, Refusal, Refused, Reply, Request, Unavailable
+from wakeline.contracts.cuts import first_words
 from wakeline.contracts.envelope import PREVIOUS_HEADER, Envelope, delivered_subject
 from wakeline.contracts.store import Append
 from wakeline.event_store.bus_options import BusOptions
@@ -286,5 +287,5 @@ def _refusal(error: Exception) -> Refusal:
     if isinstance(error, Refused):
         return Refusal(code=error.code, detail=error.detail)
     if isinstance(error, ValidationError):
-        return Refusal(code="invalid", detail=str(error)[:2000])
-    return Refusal(code="internal", detail=f"{type(error).__name__}: {error}"[:2000])
+        return Refusal(code="invalid", detail=first_words(str(error), 2000))
+    return Refusal(code="internal", detail=first_words(f"{type(error).__name__}: {error}", 2000))

@@ -16,6 +16,7 @@ from wakeline.contracts.batches import (
     Sequel,
     Work,
 )
+from wakeline.contracts.cuts import cut_to
 from wakeline.contracts.envelope import EVENTS, Envelope
 from wakeline.contracts.evaluation import EvalOpened
 from wakeline.contracts.integrity import FORGOTTEN, SYSTEM_SESSION, Forget, Forgetting
@@ -75,7 +76,7 @@ def scope_of(history: Sequence[Envelope], request: Forget, head: int) -> Scope:
 
 def _goal(event: SessionStarted | SessionForked | RunImported | EvalOpened) -> str:
     goal = f"An eval of {event.request.repo}" if isinstance(event, EvalOpened) else " ".join(event.goal.split())
-    return goal if len(goal) <= GOAL_CHARS else goal[: GOAL_CHARS - 1] + "…"
+    return cut_to(goal, GOAL_CHARS)
 
 
 def _named(history: Iterable[Envelope], request: Forget) -> set[str | None]:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from wakeline.contracts.base import Event, Refused, UpgradeNeeded, digest_of
@@ -36,7 +37,7 @@ from wakeline.contracts.store import Append
 from wakeline.contracts.workspace import ChangeList
 from wakeline.event_store import appends
 from wakeline.event_store.client import new_event
-from wakeline.event_store.cut_secrets import cuts_by_blob, marked_cuts, without_parts
+from wakeline.event_store.cut_secrets import SecretParts, StoredFiles
 from wakeline.event_store.database import StoredRow, Transaction
 from wakeline.event_store.record import GENESIS, Record, canonical, chain_link
 from wakeline.event_store.secrets import Secrets, each_text
@@ -227,17 +228,20 @@ def spellings(secret: str) -> Secrets:
 
 
 def records_with(log: Transaction, secrets: Secrets) -> list[Record]:
-    return [record for record in log.records() if _purged_data(record, secrets) != record.envelope.data]
+    return [record for record, _ in _purged_data(log, secrets)]
 
 
-def _purged_data(record: Record, secrets: Secrets) -> Any:
+def _purged_data(log: Transaction, secrets: Secrets) -> list[tuple[Record, Any]]:
+    """Each event that holds the secret or a part of it, and its data without them."""
+    parts = SecretParts(secrets.values)
+
+    @lru_cache(maxsize=4096)  # Most texts are keys, names and ids, which come again at every step.
     def purged(text: str) -> str:
         content = secrets.mask_known(text).encode(errors="surrogatepass")
-        return without_parts(content, marked_cuts(content), map(str.encode, secrets.values)).decode(
-            errors="surrogatepass"
-        )
+        return parts.erased_from_text(content).decode(errors="surrogatepass")
 
-    return each_text(record.envelope.data, purged)
+    every = ((record, each_text(record.envelope.data, purged)) for record in log.records())
+    return [(record, data) for record, data in every if data != record.envelope.data]
 
 
 def purge(log: Transaction, request: Purge) -> Purged:
@@ -245,7 +249,7 @@ def purge(log: Transaction, request: Purge) -> Purged:
     require_sound(log)
     secrets = spellings(request.secret)
     erasures = Erasures(
-        payloads={record.envelope.id: _erase(log, record, secrets) for record in records_with(log, secrets)},
+        payloads={record.envelope.id: _erase(log, record, data) for record, data in _purged_data(log, secrets)},
         blobs=_erase_blobs(log, secrets),
     )
     if not erasures.payloads and not erasures.blobs:
@@ -263,8 +267,8 @@ def purge(log: Transaction, request: Purge) -> Purged:
     return Purged(seq=seq, events=event.events, blobs=event.blobs)
 
 
-def _erase(log: Transaction, record: Record, secrets: Secrets) -> str:
-    envelope = record.envelope.model_copy(update={"data": _purged_data(record, secrets)})
+def _erase(log: Transaction, record: Record, data: Any) -> str:
+    envelope = record.envelope.model_copy(update={"data": data})
     try:
         stream = envelope.event.stream
     except ValueError as error:
@@ -275,14 +279,16 @@ def _erase(log: Transaction, record: Record, secrets: Secrets) -> str:
 
 
 def _erase_blobs(log: Transaction, secrets: Secrets) -> dict[str, str]:
-    replacements, values, deltas = {}, [value.encode() for value in secrets.values], cuts_by_blob(log)
+    replacements, files, parts = {}, StoredFiles(log), SecretParts(secrets.values)
     for digest in log.blobs.digests():
         masked = content = log.blobs.stored_bytes(digest)
-        for value in values:
+        for value in map(str.encode, secrets.values):
             # A delta keeps its size, so that this purge and later ones find its cuts.
-            masked = masked.replace(value, PURGED.encode().ljust(len(value) if digest in deltas else 0))
-        for cuts in (*deltas.get(digest, ()), marked_cuts(masked)):
-            masked = without_parts(masked, cuts, values)
+            masked = masked.replace(value, PURGED.encode().ljust(len(value) if digest in files.cuts else 0))
+        for cuts in files.cuts.get(digest, ()):
+            masked = parts.erased_from_delta(masked, cuts)
+        if digest not in files.digests:
+            masked = parts.erased_from_text(masked)
         if masked != content:
             replacements[digest] = log.blobs.replace(digest, masked)
     return replacements

@@ -10,9 +10,11 @@ from typing import Any
 from urllib.parse import unquote
 
 from wakeline.contracts.base import Event
+from wakeline.contracts.cuts import ELLIPSIS, cut_between_words
 from wakeline.contracts.masks import MASK, MASKS
 from wakeline.event_store.secret_names import is_distinctive, is_secret
-from wakeline.event_store.secret_patterns import Found, find_secrets
+from wakeline.event_store.secret_patterns import find_secrets
+from wakeline.event_store.secret_patterns.shapes import Found
 
 SHORTEST_SECRET_LINE = 16
 SHORT_TEXT = 100
@@ -62,9 +64,10 @@ class Secrets:
 
     def find(self, text: str) -> list[Found]:
         """The text's secrets, in order. None overlaps another or spans lines."""
+        masks = self._masks | self._masks_of_cut() if ELLIPSIS in text else self._masks
         by_value = [
             Found(*found.span(), mask)
-            for value, mask in self._masks.items()
+            for value, mask in masks.items()
             if value in text
             for found in re.finditer(re.escape(value), text)
         ]
@@ -74,9 +77,15 @@ class Secrets:
             every = [each for each in every if masked.isdisjoint(range(each.start, each.end))]
         return [part for each in _joined(every) for part in _by_line(text, each)]
 
+    def _masks_of_cut(self) -> dict[str, str]:
+        """A passphrase has several words, so even a cut between words can split it."""
+        parts = ((part, mask) for value, mask in self._masks.items() for part in cut_between_words(value))
+        return {part: mask for part, mask in parts if is_distinctive(part.strip(ELLIPSIS))}
+
     def mask(self, text: str) -> str:
         """The text keeps its number of lines."""
-        if len(text) <= SHORT_TEXT and not any(value in text for value in self._masks) and _has_no_pattern(text):
+        is_plain = len(text) <= SHORT_TEXT and ELLIPSIS not in text
+        if is_plain and not any(value in text for value in self._masks) and _has_no_pattern(text):
             return text
         pieces, end = [], 0
         for found in self.find(text):

@@ -12,6 +12,7 @@ from typing import Any, TypedDict, get_args
 
 from wakeline.contracts import agent, atif
 from wakeline.contracts.base import Event, digest_of
+from wakeline.contracts.cuts import gap
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.models import Role
 from wakeline.contracts.session import MAX_GOAL_CHARS, RunImported
@@ -274,4 +275,4 @@ def fitted(event: Event) -> dict[str, Any]:
 def clip(text: str, length: int) -> str:
     if len(text) <= length:
         return text
-    return f"{text[: length // 2]}\n[... {len(text) - length:,} characters left out ...]\n{text[-length // 2 :]}"
+    return f"{text[: length // 2]}\n{gap(len(text) - length)}\n{text[-length // 2 :]}"

@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from wakeline.contracts.base import Refused
+from wakeline.contracts.cuts import first_words, gap
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.github.api import GitHubApi
 from wakeline.gateway.github.quoting import Remark
@@ -132,7 +133,7 @@ def _without_log(job: dict[str, Any]) -> Remark:
 
 def _check_run(run: dict[str, Any], secrets: Secrets) -> Remark:
     output = "\n".join(filter(None, ((run["output"] or {}).get(part) for part in ("title", "summary", "text"))))
-    return Remark(f"check-{run['id']}", f"Failed check: {run['name']}", _whole_words(secrets.mask(output), CHECK_CHARS))
+    return Remark(f"check-{run['id']}", f"Failed check: {run['name']}", first_words(secrets.mask(output), CHECK_CHARS))
 
 
 def _status(status: dict[str, Any]) -> Remark:
@@ -140,13 +141,18 @@ def _status(status: dict[str, Any]) -> Remark:
 
 
 def excerpt(log: str, step_started: datetime | None) -> str:
-    """The failed step's first line, which has its command, and as many of its last lines as fit."""
+    """The failed step's first line, which has its command, and as many of its last lines as fit.
+
+    No word is cut in two, since the client masks its own secrets later.
+    """
     text = _DECORATION.sub("", _step_output(log, step_started))
-    first, *rest = [_shortened(line) for line in text.splitlines() if line.strip()] or ["(The log is empty.)"]
+    first, *rest = [first_words(line, LINE_CHARS) for line in text.splitlines() if line.strip()] or [
+        "(The log is empty.)"
+    ]
     room, start = EXCERPT_CHARS - len(first), len(rest)
     while start and (room := room - len(rest[start - 1]) - 1) >= 0:
         start -= 1
-    return "\n".join([first, *([f"[... {start:,} lines left out ...]"] if start else []), *rest[start:]])
+    return "\n".join([first, *([gap(start, "lines left out")] if start else []), *rest[start:]])
 
 
 def _step_output(log: str, started: datetime | None) -> str:
@@ -156,15 +162,3 @@ def _step_output(log: str, started: datetime | None) -> str:
         if ends := [error.end() for error in _ERROR.finditer(step) if error["time"] >= since]:
             return step[: ends[-1]]
     return log
-
-
-def _shortened(line: str) -> str:
-    return line if len(line) <= LINE_CHARS else f"{_whole_words(line, LINE_CHARS)} [...]"
-
-
-def _whole_words(text: str, limit: int) -> str:
-    """No word is cut in two. The client masks its own secrets later, and would not recognise half of one."""
-    if len(text) <= limit:
-        return text
-    ends = [space.start() for space in re.finditer(r"\s", text[: limit + 1])]
-    return text[: ends[-1]] if ends else ""

@@ -7,6 +7,7 @@ from typing import Literal
 
 from wakeline.contracts.agent import ImagesWithheld, ToolUse
 from wakeline.contracts.concerns import Concern
+from wakeline.contracts.cuts import cut_to
 from wakeline.contracts.evidence import ChangedExpectation
 from wakeline.contracts.gateway import Decision, Elapsed, Progress, SessionView, Spend
 from wakeline.contracts.images import Image
@@ -117,8 +118,7 @@ def title_of(goal: str) -> str:
     """Its first paragraph on one short line, or the number and title of its issue."""
     issue = _ISSUE.search(goal)
     words = f"Issue #{issue[1]}: {issue[2]}" if issue else re.split(r"\n\s*\n", goal.strip(), maxsplit=1)[0]
-    title = " ".join(words.split())
-    return title if len(title) <= TITLE_CHARS else title[: TITLE_CHARS - 1] + "…"
+    return cut_to(" ".join(words.split()), TITLE_CHARS)
 
 
 def tasks_done(progress: Progress) -> str:

@@ -12,6 +12,7 @@ from pydantic import JsonValue
 from wakeline.contracts.base import Event, Message
 from wakeline.contracts.batches import BatchItemStopped, BatchStopped, BatchTermsSet
 from wakeline.contracts.conductor import PASSED_BY_YES, GateOpened
+from wakeline.contracts.cuts import cut_to
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.evaluation import EvalAttemptScored, EvalCommitSkipped
 from wakeline.contracts.gateway import Spend
@@ -158,19 +159,15 @@ def _stopped(envelope: Envelope, batch: batches.Batch, stop: BatchStopped) -> Bo
 
 
 def _body(kind: MessageType, envelope: Envelope, text: str, data: dict[str, Any]) -> Body:
-    cut = {key: _cut(value, MAX_FIELD_CHARS) if isinstance(value, str) else value for key, value in data.items()}
+    cut = {key: cut_to(value, MAX_FIELD_CHARS) if isinstance(value, str) else value for key, value in data.items()}
     return Body(type=kind, timestamp=envelope.time, text=text.strip(), data={"seq": envelope.seq, **cut})
 
 
 def as_text(words: str) -> str:
     """Other people's words as part of one line, in which Slack finds no mention, command or link."""
-    line = _LINKED.sub("\N{ZERO WIDTH SPACE}", _cut(plain(" ".join(words.split())), MAX_QUOTED_CHARS))
+    line = _LINKED.sub("\N{ZERO WIDTH SPACE}", cut_to(plain(" ".join(words.split())), MAX_QUOTED_CHARS))
     return line.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
 def _sentence(words: str) -> str:
     return line if (line := as_text(words)).endswith(tuple(".?!…")) else f"{line}."
-
-
-def _cut(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"

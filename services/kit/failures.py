@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
+from wakeline.contracts.cuts import gap
 from wakeline.services.kit.text import clip
 
 
@@ -78,10 +79,6 @@ class _Failure(NamedTuple):
     start: int
     end: int
     rank: Rank
-
-
-def gap(size: int) -> str:
-    return f"[... {size:,} characters left out ...]"
 
 
 def clip_output(text: str, limit: int) -> str:

@@ -15,6 +15,7 @@ from subprocess import PIPE, Popen
 from typing import Any, BinaryIO, NamedTuple, cast
 
 from wakeline.contracts.bases import ObjectKind
+from wakeline.contracts.cuts import error_line
 
 OLDEST_GIT = (2, 38)
 NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
@@ -107,7 +108,7 @@ class Git:
                 )
                 process = cast("Popen[bytes]", running.proc)
         except (ImportError, FileNotFoundError) as error:
-            raise GitFailed(f"git cannot be started: {' '.join(str(error).split())[:300]}") from error
+            raise GitFailed(f"git cannot be started: {error_line(error, 300)}") from error
         with process:
             yield process
 
@@ -236,8 +237,8 @@ def lines(items: Iterable[str], end: str = "\n") -> bytes:
 def _finish(process: "Popen[bytes]", stdin: bytes | BinaryIO, ok: tuple[int, ...]) -> bytes:
     output, errors = process.communicate(stdin if isinstance(stdin, bytes) else None)
     if process.returncode not in ok:
-        reason = " ".join(errors.decode(errors="replace").split()).removeprefix("fatal: ")
-        raise GitFailed(reason[:500] or f"git exited with {process.returncode}")
+        reason = error_line(errors.decode(errors="replace"), 500).removeprefix("fatal: ")
+        raise GitFailed(reason or f"git exited with {process.returncode}")
     return output
 
 

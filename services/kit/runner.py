@@ -11,6 +11,7 @@ from typing import Any, Generic
 
 from wakeline.contracts.agent import AgentStarted
 from wakeline.contracts.base import Event, Refused, Unavailable, UpgradeNeeded
+from wakeline.contracts.cuts import first_words
 from wakeline.contracts.envelope import Envelope, Heartbeat, heartbeat_subject
 from wakeline.contracts.model.session import Session
 from wakeline.contracts.session import ServiceFailed, SessionSuspended
@@ -257,7 +258,7 @@ class _Runner(Generic[State, Effect]):
             await self._session.record(self.service.name, events)
 
     async def _record_failure(self, work: str, error: Exception) -> None:
-        name, cause = self.service.name, _cause(error)[:2000]
+        name, cause = self.service.name, first_words(_cause(error), 2000)
         await self._record(
             [
                 ServiceFailed(service=name, work=work, error=cause),

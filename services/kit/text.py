@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from wakeline.contracts.cuts import cut_to, gap
+
 COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
 """`grep --color` puts such codes inside a secret, which is whole again where it is shown."""
 
@@ -16,7 +18,7 @@ def clip(text: str, limit: int) -> str:
     # The rest of a quoted line keeps its mark, or a third party's words could pass for the person's own.
     line = text.rfind("\n", 0, tail) + 1
     mark = "> " if line < tail and text.startswith("> ", line) else ""
-    return f"{text[:head]}\n[... {len(text) - limit:,} characters left out ...]\n{mark}{text[tail:]}"
+    return f"{text[:head]}\n{gap(len(text) - limit)}\n{mark}{text[tail:]}"
 
 
 def clip_items(items: Sequence[str], most: int = 100, limit: int = 40_000) -> tuple[str, ...]:
@@ -28,8 +30,8 @@ def clip_items(items: Sequence[str], most: int = 100, limit: int = 40_000) -> tu
 
 
 def one_line(text: str, limit: int) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= limit else line[: limit - 1] + "…"
+    """For masked text. `error_line` is for any other."""
+    return cut_to(" ".join(text.split()), limit)
 
 
 def whole_characters(text: str) -> str:

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from wakeline.contracts.agent import ModelFailed
 from wakeline.contracts.base import Done, Event
+from wakeline.contracts.cuts import error_line
 from wakeline.contracts.memory import MemoryFailed, TaskRemembered
 from wakeline.contracts.memory_requests import AskPreload, IsLearning, UseMemory
 from wakeline.services.kit import background
 from wakeline.services.kit.agents.effects import AgentEffects, AgentSpec
 from wakeline.services.kit.agents.state import AgentCall, AskMemory, CallMcpServer, CallModel, GiveGuidance
 from wakeline.services.kit.service import Context, Perform, Service
-from wakeline.services.kit.text import one_line
 from wakeline.services.memory.code.index import CodeIndex
 from wakeline.services.memory.decisions import DECIDER, Curate, Effect, Remember, StartReflector
 from wakeline.services.memory.knowledge import playbook
@@ -72,7 +72,7 @@ class _Learner:
                     return await self._curate(effect)
         except Exception as error:
             logger.exception("memory failed at %s", type(effect).__name__)
-            return [_failure(state, effect, one_line(f"{type(error).__name__}: {error}", 500))]
+            return [_failure(state, effect, error_line(f"{type(error).__name__}: {error}", 500))]
 
     async def _remember(self, done: FinishedTask) -> TaskRemembered:
         knowledge, history = await self._memory.knowledge(), done.history

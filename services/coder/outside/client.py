@@ -12,9 +12,9 @@ from acp.connection import Connection
 from pydantic import BaseModel, ValidationError
 
 from wakeline.contracts.base import Refused
+from wakeline.contracts.cuts import error_line
 from wakeline.contracts.outside import TOOLS_SERVER, OutsideAgent
 from wakeline.services.coder.outside.process import AgentProcess
-from wakeline.services.kit.text import one_line
 
 MAX_MESSAGE_BYTES = 64 * 1024 * 1024
 NO_SIGN_IN = "Wakeline signs no agent in. Give it a `provider` in the config, and the proxy adds your API key"
@@ -102,7 +102,7 @@ class AcpClient:
         try:
             return kind.model_validate(await self._connection.send_request(name, _wire(request)) or {})
         except RequestError as error:
-            said = one_line(f"it answered {name} with: {error} {error.data or ''}", 2000)
+            said = error_line(f"it answered {name} with: {error} {error.data or ''}", 2000)
             wants_sign_in = error.code == RequestError.auth_required().code
             raise AgentError(f"{said.rstrip('.')}. {NO_SIGN_IN}" if wants_sign_in else said) from error
         except ValidationError as error:

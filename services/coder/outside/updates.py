@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from wakeline.services.kit.failures import gap
+from wakeline.contracts.cuts import gap
 
 END_CHARS = 100_000
 """How much of each end of a long text is kept until it is masked."""

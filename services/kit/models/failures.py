@@ -10,9 +10,9 @@ import httpx
 import httpx2
 
 from wakeline.contracts.agent import FailureKind, Option
+from wakeline.contracts.cuts import error_line
 from wakeline.event_store.retry import seconds_in_retry_after
 from wakeline.services.kit.models.endpoint import NO_KEY, ModelEndpoint
-from wakeline.services.kit.text import one_line
 
 _BY_WORDING: dict[FailureKind, re.Pattern[str]] = {
     "context": re.compile(
@@ -127,7 +127,7 @@ def words_of(error: Exception) -> str:
     if found := _MESSAGE.search(words):
         with suppress(ValueError):
             words = json.loads(found[1])
-    words = one_line(words.encode(errors="replace").decode(), 500)
+    words = error_line(words.encode(errors="replace").decode(), 500)
     status = getattr(error, "status_code", None)
     words = words or ("the server gave no reason" if status else "the connection broke")
     return f"{words} (HTTP {status})" if status and str(status) not in words else words

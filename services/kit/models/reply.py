@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypedDict
 from pydantic_core import from_json
 
 from wakeline.contracts.agent import MAX_REPLY_BYTES, ModelReplied, ModelRequested, ToolCall, Usage
+from wakeline.contracts.cuts import first_words
 from wakeline.contracts.settings import CEILING_PRICE, Price
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN, NATIVE
 from wakeline.services.kit.models.call import DraftCall, ModelCall, ReplyDraft
@@ -110,7 +111,8 @@ def reply_of(request: ModelRequested, call: ModelCall, draft: ReplyDraft, bill: 
         for smaller in (reply, reply.model_copy(update={"provider_fields": {}})):
             if len(smaller.model_dump_json().encode()) <= MAX_REPLY_BYTES:
                 return smaller
-    cut = {"text": reply.text[:2000], "tool_calls": (), "provider_fields": {}, "cut_off": True, "cut_by": "size"}
+    start = first_words(reply.text, 2000)
+    cut = {"text": start, "tool_calls": (), "provider_fields": {}, "cut_off": True, "cut_by": "size"}
     return reply.model_copy(update=cut)
 
 

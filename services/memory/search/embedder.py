@@ -14,11 +14,11 @@ from typing import Literal
 
 import numpy as np
 
+from wakeline.contracts.cuts import error_line
 from wakeline.contracts.doctor import Diagnosis
 from wakeline.contracts.groups import in_groups
 from wakeline.event_store.helper_process import HelperFailed, HelperProcess, Threads
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.kit.text import one_line
 from wakeline.services.memory.search import embedding_models
 from wakeline.services.memory.search.disk_cache import DiskCache
 from wakeline.services.memory.search.embedding_models import LOCAL_MODEL
@@ -165,7 +165,7 @@ class Embedder:
             await self._process.stop()
 
     def _fail(self, error: Exception, *, pause: bool) -> None:
-        failed = EmbedderStatus("failed", one_line(str(error).partition("\nTraceback")[0], 300))
+        failed = EmbedderStatus("failed", error_line(str(error).partition("\nTraceback")[0], 300))
         if self.status not in (failed, EmbedderStatus("off")):
             logger.warning("the embedder %s failed, so search goes by keywords: %s", self.model, failed.cause)
             self.status = failed

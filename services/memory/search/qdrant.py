@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
+from wakeline.contracts.cuts import error_line
 from wakeline.contracts.groups import in_groups
 from wakeline.event_store.helper_process import Arguments, HelperFailed, HelperProcess, Result
-from wakeline.services.kit.text import one_line
 from wakeline.services.memory.search.scoring import Vector
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ class Qdrant:
             except HelperFailed as error:
                 if self.failed_at is None:
                     self.failed_at = time.monotonic()
-                    logger.warning("Qdrant failed, so search goes by keywords: %s", one_line(str(error), 300))
+                    logger.warning("Qdrant failed, so search goes by keywords: %s", error_line(error, 300))
                 await self._process.stop()  # Or each queued call would wait for a dead server in turn.
                 return None
 

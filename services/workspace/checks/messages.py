@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from textwrap import dedent
 
+from wakeline.contracts.cuts import cut_to
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.sandboxes import output
 
@@ -25,5 +26,4 @@ def tidied(message: str, secrets: Secrets, folder: Path) -> str:
         text = output.before_cut(text, secrets)
     text = text.replace(f"{folder.as_uri()}/", "").replace(f"{folder}/", "")
     lines = [line.rstrip() for line in text.split("\n") if not _NOISE.fullmatch(line)]
-    text = dedent("\n".join(lines[:MAX_LINES]))
-    return text if len(text) <= MAX_CHARS else f"{text[: MAX_CHARS - 1]}…"
+    return cut_to(dedent("\n".join(lines[:MAX_LINES])), MAX_CHARS)

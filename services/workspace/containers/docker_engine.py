@@ -15,8 +15,8 @@ from docker.errors import APIError, DockerException, NotFound
 from docker.types import LogConfig, Mount
 from docker.utils.socket import SocketError, frames_iter
 
+from wakeline.contracts.cuts import error_line, last_words
 from wakeline.contracts.settings import Limits
-from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.containers.engine import (
     LAYER_DIR,
     NOBODY,
@@ -93,9 +93,9 @@ class DockerEngine:
             )
             with closing(steps):
                 for progress in steps:
-                    printed = (printed + progress.get("stream", ""))[-300:]
+                    printed = last_words(printed + progress.get("stream", ""), 300)
                     if "error" in progress:
-                        raise EngineFailed(f"its build failed: {progress['error'][-250:]}, after: {printed}")
+                        raise EngineFailed(f"its build failed: {last_words(progress['error'], 250)}, after: {printed}")
                     if time.monotonic() > deadline:
                         raise EngineFailed(f"its build timed out after {seconds} s")
         if (built := self.find_built(tag)) is None:
@@ -217,7 +217,7 @@ def _reported() -> Iterator[None]:
     try:
         yield
     except (DockerException, OSError) as error:
-        raise EngineFailed(f"Docker says: {one_line(str(getattr(error, 'explanation', '') or error), 400)}") from error
+        raise EngineFailed(f"Docker says: {error_line(getattr(error, 'explanation', '') or error, 400)}") from error
 
 
 def _volume_name(layer_id: str) -> str:

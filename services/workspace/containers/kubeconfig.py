@@ -16,7 +16,7 @@ from typing import Any
 
 import yaml
 
-from wakeline.services.kit.text import one_line
+from wakeline.contracts.cuts import error_line
 from wakeline.services.workspace.containers.engine import EngineFailed
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -94,12 +94,12 @@ class Context:
                 argv, env=environ, stdin=subprocess.DEVNULL, capture_output=True, timeout=PLUGIN_SECONDS, check=False
             )
         except FileNotFoundError:
-            hint = one_line(plugin.get("installHint") or "install it", 300)
+            hint = error_line(plugin.get("installHint") or "install it", 300)
             raise EngineFailed(f"your kubeconfig signs in with {name}, which is not installed; {hint}") from None
         except subprocess.TimeoutExpired:
             raise EngineFailed(f"your kubeconfig's {name} did not sign in within {PLUGIN_SECONDS} s") from None
         if ran.returncode:
-            said = one_line(ran.stderr.decode(errors="replace"), 300)
+            said = error_line(ran.stderr.decode(errors="replace"), 300)
             raise EngineFailed(f"your kubeconfig's {name} could not sign in: {said}")
         return ran.stdout
 
@@ -182,4 +182,4 @@ def _bearer(token: str | None) -> dict[str, str]:
 
 
 def _reason(error: Exception) -> str:
-    return f"{error} is missing" if isinstance(error, KeyError) else one_line(str(error), 200)
+    return f"{error} is missing" if isinstance(error, KeyError) else error_line(error, 200)

@@ -11,8 +11,8 @@ import httpx2
 # The blocking client of `websockets` cannot read while a write waits, which would stall a runner that is printing.
 import websocket
 
+from wakeline.contracts.cuts import error_line
 from wakeline.services.kit.proxies import proxy_for
-from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.containers.engine import EngineFailed
 from wakeline.services.workspace.containers.kubeconfig import Context, Credentials
 
@@ -36,7 +36,7 @@ class ApiServer:
                 raise EngineFailed(f"Kubernetes says: {_message(response)}")
             return response.json()
         except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, ImportError) as error:
-            raise EngineFailed(f"the cluster does not answer: {one_line(str(error), 300)}") from error
+            raise EngineFailed(f"the cluster does not answer: {error_line(error, 300)}") from error
 
     def open_socket(self, path: str, query: Mapping[str, Any], protocol: str) -> websocket.WebSocket:
         credentials, url = self._credentials(), httpx2.URL(self._context.server + path, params=query)
@@ -51,7 +51,7 @@ class ApiServer:
             address = url.copy_with(scheme=url.scheme.replace("http", "ws"))
             opened = websocket.create_connection(str(address), CALL_SECONDS, **options)
         except (websocket.WebSocketException, OSError) as error:
-            raise EngineFailed(f"its pod cannot be entered: {one_line(str(error), 400)}") from error
+            raise EngineFailed(f"its pod cannot be entered: {error_line(error, 400)}") from error
         opened.settimeout(None)
         return opened
 
@@ -82,5 +82,5 @@ def _proxy_of(context: Context) -> httpx2.URL | None:
 
 def _message(response: httpx2.Response) -> str:
     with suppress(ValueError, TypeError, KeyError):
-        return one_line(response.json()["message"], 400)
+        return error_line(response.json()["message"], 400)
     return f"HTTP {response.status_code} {response.reason_phrase}"

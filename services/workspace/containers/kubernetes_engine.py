@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 from websocket import WebSocket, WebSocketException
 
+from wakeline.contracts.cuts import error_line
 from wakeline.contracts.settings import Containers, Limits
-from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.containers.engine import (
     NOBODY,
     RUNTIME_DIR,
@@ -181,7 +181,7 @@ class KubernetesEngine:
         while not (version := running_image(pod := self._api.call("GET", f"{self._pods}/{name}"))):
             cause, is_over = delay(pod)
             if is_over or time.monotonic() > deadline:
-                raise EngineFailed(f"its pod did not start: {one_line(cause, 400)}")
+                raise EngineFailed(f"its pod did not start: {error_line(cause, 400)}")
             time.sleep(POLL_SECONDS)
         return version
 

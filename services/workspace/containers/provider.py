@@ -13,6 +13,7 @@ from pathlib import Path
 from string import Template
 
 from wakeline.contracts.base import digest_of
+from wakeline.contracts.cuts import error_line
 from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.settings import Containers, Limits
 from wakeline.services.kit.text import one_line
@@ -68,7 +69,7 @@ class ContainerProvider(Provider):
                 await self._try(image, may_hold_project=name != self._containers.default_image)
             except (SandboxLost, Forbidden) as error:
                 refused = build_proxy.take_refusals()
-                cause = one_line(" ".join(refused.values()) or str(error), 600)
+                cause = error_line(" ".join(refused.values()) or str(error), 600)
                 advice = f". {_NEEDS}" if LACKS in cause or '"sh"' in cause else ""
                 raise NotReady(
                     f"the image {one_line(name, 200)} cannot be used: {cause}{advice}", "", refused

@@ -15,6 +15,7 @@ from pathlib import Path
 from subprocess import TimeoutExpired
 
 from wakeline.contracts.base import Refused
+from wakeline.contracts.cuts import error_line
 from wakeline.contracts.github import GitHubAccess
 from wakeline.contracts.repository import MAX_PACK_BYTES, Repository
 from wakeline.services.kit.git import NO_USER_CONFIG, Git, GitFailed
@@ -75,7 +76,7 @@ def _clone(git: Git, *arguments: str) -> None:
                 with suppress(TimeoutExpired):
                     errors = process.communicate(timeout=0.1)[1].decode(errors="replace")
                     if process.returncode:
-                        raise GitFailed(" ".join(errors.rpartition("fatal: ")[2].split())[:500])
+                        raise GitFailed(error_line(errors.rpartition("fatal: ")[2], 500))
                     return
             raise _too_large()
         finally:

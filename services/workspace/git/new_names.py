@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from wakeline.contracts.base import Refused
+from wakeline.contracts.cuts import first_words
 from wakeline.contracts.evaluation import CommitAccount, DescribeCommit, NewName, PastCommit
 from wakeline.services.kit.git import Git, GitFailed, printable
 from wakeline.services.kit.grammars import grammar_for
 from wakeline.services.kit.paths import PathClassifier
 from wakeline.services.kit.symbols import symbols_in
-from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.git.past_commits import AS_COMMITTED
 from wakeline.services.workspace.split import inline_tests
 
@@ -37,7 +37,7 @@ def describe_commit(request: DescribeCommit) -> CommitAccount:
     except GitFailed as error:
         raise Refused("bad_request", f"git cannot read {commit.commit[:12]}: {error}") from error
     return CommitAccount(
-        message=message[:MAX_MESSAGE_CHARS],
+        message=first_words(message, MAX_MESSAGE_CHARS),
         names=tuple(new_names(before, after, sides)[:MAX_NAMES]),
         answer=tuple(answer_lines(before, after, sides)[:MAX_ANSWER_LINES]),
     )
@@ -62,7 +62,7 @@ def new_names(before: Mapping[str, str], after: Mapping[str, str], sides: PathCl
     sources = [path for path in after if not sides.is_test(path)]
     unheard_of = used - {word for path in sources for word in _WORD.findall(before.get(path, ""))}
     return [
-        NewName(path=printable(path), name=name, signature=one_line(signature, 500))
+        NewName(path=printable(path), name=name, signature=first_words(" ".join(signature.split()), 500))
         for path in sources
         for name, signature in _needed(path, before.get(path, ""), after[path], used, unheard_of)
     ]

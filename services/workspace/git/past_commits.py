@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wakeline.contracts.base import Refused
+from wakeline.contracts.cuts import first_words
 from wakeline.contracts.evaluation import MAX_COMMITS, History, PastCommit, ReadHistory, SkipCause, Skipped
 from wakeline.services.kit.git import Git, GitFailed, printable
 from wakeline.services.kit.paths import PathClassifier, is_documentation, is_runner_setting
-from wakeline.services.kit.text import one_line
 
 MAX_FILES = 50
 AS_COMMITTED = ("--no-show-signature", "--no-notes", "--no-color", "--encoding=UTF-8")
@@ -54,7 +54,8 @@ def _log(git: Git, tip: str, folder: str) -> list[tuple[PastCommit, list[str]]]:
         ids, _, subject = record.lstrip("\n").partition(":")
         if ids:
             commit, parent, *_ = [*ids.split(), None]
-            found.append((PastCommit(commit=commit, parent=parent, subject=one_line(printable(subject), 100)), []))
+            subject = first_words(" ".join(printable(subject).split()), 100)
+            found.append((PastCommit(commit=commit, parent=parent, subject=subject), []))
         elif subject:  # A file's modes and ids, which its path follows.
             found[-1][1].append(next(remaining))
     return found

@@ -13,8 +13,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import IO
 
+from wakeline.contracts.cuts import error_line
 from wakeline.services.kit.git import Git, GitFailed
-from wakeline.services.kit.text import one_line
 
 SIGNING_SECONDS = 20
 """Long enough to touch a security key, or to approve in a password manager."""
@@ -92,7 +92,7 @@ class Signer:
                 raise NotSigned(f"signing took over {SIGNING_SECONDS} s, and may have wanted a passphrase") from None
             if process.returncode:
                 said = re.sub(r"(?m)^\[GNUPG:\].*|^(error|fatal): ", "", _read_available(process.stderr))
-                raise NotSigned(one_line(said, 300) or f"git exited with {process.returncode}")
+                raise NotSigned(error_line(said, 300) or f"git exited with {process.returncode}")
             return _read_available(process.stdout).strip()
 
     @cached_property

@@ -17,10 +17,10 @@ from pathlib import Path
 
 from wakeline.contracts import record
 from wakeline.contracts.base import Refused
+from wakeline.contracts.cuts import last_words
 from wakeline.contracts.workspace import CommandResult
 from wakeline.event_store.client import Log
 from wakeline.services.kit import background
-from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.checks.checker import Checker
 from wakeline.services.workspace.environments import setup_commands
 from wakeline.services.workspace.environments.environments import Environments, temporary_workspace
@@ -164,7 +164,7 @@ async def _run_shell(workspace: Workspace, environ: Mapping[str, str], command: 
         while (status := await sandbox.wait(JOB, WAIT_SECONDS)).exit_code is None:
             continue
         if printed := status.output.head.decode(errors="replace"):
-            raise Refused("setup", f"the shell failed in the sandbox: {one_line(printed[-300:], 300)}")
+            raise Refused("setup", f"the shell failed in the sandbox: {last_words(' '.join(printed.split()), 300)}")
         await relaying
         return status.exit_code
     finally:

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from wakeline.services.kit.text import one_line
+from wakeline.contracts.cuts import error_line
 from wakeline.services.workspace.inside.resource_limits import SHARED_MEMORY
 from wakeline.services.workspace.local.toolchains import SYSTEM
 
@@ -94,7 +94,7 @@ def local_problem(*, confined: bool) -> str | None:
         return "the sandbox needs bubblewrap; run: sudo apt-get install bubblewrap"
     if (said := start_error()) is None:
         return None
-    cause = one_line(said, 200)
+    cause = error_line(said, 200)
     if _APPARMOR_SWITCH.exists() and _APPARMOR_SWITCH.read_text().strip() == "1":
         return (
             f"AppArmor blocks the sandbox ({cause}); run: sudo apt-get install apparmor-profiles && sudo cp "

@@ -13,7 +13,7 @@ from functools import cache
 import h11
 import httpx
 
-from wakeline.services.kit.text import one_line
+from wakeline.contracts.cuts import error_line
 from wakeline.services.workspace.network.hosts import Host
 from wakeline.services.workspace.network.proxy import Proxy, ProxyError, Reader
 
@@ -60,9 +60,9 @@ async def download(address: str, proxy: Proxy) -> Page:
     except ssl.SSLCertVerificationError as error:
         raise DownloadError(f"its certificate is not trusted ({error.verify_message})") from error
     except (httpx.InvalidURL, ValueError) as error:
-        raise DownloadError(f"the address is not valid ({one_line(str(error), 200)})") from error
+        raise DownloadError(f"the address is not valid ({error_line(error, 200)})") from error
     except (OSError, h11.ProtocolError, zlib.error) as error:
-        raise DownloadError(f"the answer is broken ({one_line(str(error) or type(error).__name__, 200)})") from error
+        raise DownloadError(f"the answer is broken ({error_line(str(error) or type(error).__name__, 200)})") from error
     raise DownloadError(f"it redirects more than {MAX_REDIRECTS} times")
 
 
@@ -84,7 +84,7 @@ async def _get(url: httpx.URL, proxy: Proxy) -> Page:
         if page.location is not None:
             return page
         if _NOT_A_PAGE.match(page.media_type):
-            raise DownloadError(f"it is {one_line(page.media_type, 100)}, which is not a page of text")
+            raise DownloadError(f"it is {error_line(page.media_type, 100)}, which is not a page of text")
         if int(given.get("content-length", 0)) > MAX_BYTES:
             raise DownloadError(_TOO_LARGE)
         return replace(page, content=await _decoded(_chunks(client, reader), given.get("content-encoding", "").lower()))
@@ -93,7 +93,7 @@ async def _get(url: httpx.URL, proxy: Proxy) -> Page:
 def _host_of(url: httpx.URL) -> Host:
     host = Host.parse(url.netloc.decode())
     if url.scheme not in _PORTS or host is None or "*" in host.name:
-        raise DownloadError(f"{one_line(str(url), 200)!r} is not an http:// or https:// address")
+        raise DownloadError(f"{error_line(url, 200)!r} is not an http:// or https:// address")
     if url.userinfo:
         raise DownloadError("an address may not hold a login")
     return Host(host.name, host.port or _PORTS[url.scheme])
@@ -138,7 +138,7 @@ async def _decoded(chunks: AsyncIterator[bytes], encoding: str) -> bytes:
     if encoding in ("", "identity"):
         return b"".join([chunk async for chunk in chunks])
     if encoding not in ("gzip", "x-gzip", "deflate"):
-        raise DownloadError(f"it is packed with {one_line(encoding, 50)}, which was not asked for")
+        raise DownloadError(f"it is packed with {error_line(encoding, 50)}, which was not asked for")
     content, member = bytearray(), None
     async for chunk in chunks:
         rest = chunk

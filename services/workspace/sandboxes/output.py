@@ -5,8 +5,9 @@ import string
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from wakeline.contracts.cuts import gap
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.kit.failures import LINE_CHARS, clip_output, gap
+from wakeline.services.kit.failures import LINE_CHARS, clip_output
 from wakeline.services.workspace.inside import capture
 
 _ESCAPES = re.compile(capture.ESCAPES)
@@ -39,7 +40,7 @@ def _as_drawn(line: str) -> str:
     """A progress bar draws its line again and again, and would crowd out everything else."""
     states = [state for state in line.split("\r") if state]
     if len(states) > MAX_REDRAWS:
-        states = [states[0], f"[... {len(states) - 2:,} redraws of this line left out ...]", states[-1]]
+        states = [states[0], gap(len(states) - 2, "redraws of this line left out"), states[-1]]
     return "\n".join(states)
 
 
@@ -70,6 +71,7 @@ def before_cut(text: str, secrets: Secrets) -> str:
     """Half of a secret is not recognised, so the line that was cut goes too, or of a long line the word."""
     if (end := text.rfind("\n", -LINE_CHARS)) >= 0:
         return text[:end]
+    text = text.removesuffix("\N{REPLACEMENT CHARACTER}")  # The cut fell inside a character.
     halves = [size for value in secrets.hidden for size in range(len(value)) if text.endswith(value[:size])]
     return text[: len(text) - max([*halves, _unless_huge(len(text) - len(text.rstrip(_WORD_CHARS)))])]
 

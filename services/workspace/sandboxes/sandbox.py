@@ -13,8 +13,8 @@ from errno import ENOENT
 from io import BytesIO
 from typing import Any, Protocol
 
+from wakeline.contracts.cuts import error_line
 from wakeline.services.kit import failures
-from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.inside.frames import LENGTHS, frame
 from wakeline.services.workspace.inside.streams import Streams
 from wakeline.services.workspace.sandboxes.output import Output
@@ -228,7 +228,7 @@ class Sandbox:
             await self.close()
             # A traceback has its cause at the end.
             stderr = re.sub(r"(?ms)^Traceback .*?^(?=\S)", "", await self._transport.stderr_text())
-            raise SandboxLost(one_line(stderr, 500) or "it stopped answering")
+            raise SandboxLost(error_line(stderr, 500) or "it stopped answering")
         reply, payload = answer
         if "error" in reply:
             raise Declined(reply["error"], reply.get("errno"))

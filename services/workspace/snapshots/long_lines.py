@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby, zip_longest
 
+from wakeline.contracts.cuts import gap
 from wakeline.contracts.workspace import CopiedRange
 from wakeline.services.workspace.snapshots.deltas import end_of_change, own_pieces, shared_ranges
 
@@ -35,7 +36,7 @@ def _shortened(lines: list[str], is_judged: bool) -> list[str]:
 
 def _changes(text: bytes, other: bytes) -> bytes:
     same = list(_in_order(shared_ranges(text, other)))
-    marks = (b"[... %s unchanged bytes ...]" % _counted(span.length) for span in same)
+    marks = (gap(span.length, "unchanged bytes").encode() for span in same)
     return b"".join(piece + mark for piece, mark in zip_longest(own_pieces(text, same), marks, fillvalue=b""))
 
 
@@ -50,8 +51,4 @@ def _in_order(ranges: list[CopiedRange]) -> Iterator[CopiedRange]:
 
 def _start(text: bytes, size: int) -> bytes:
     end = size + end_of_change(text[size:])
-    return text if end >= len(text) else b"%s[... %s more bytes ...]" % (text[:end], _counted(len(text) - end))
-
-
-def _counted(number: int) -> bytes:
-    return f"{number:,}".encode()
+    return text if end >= len(text) else text[:end] + gap(len(text) - end, "more bytes").encode()

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from wakeline.contracts.cuts import gap, rest_of_line
 from wakeline.event_store.secrets import Secrets
 
 UNKNOWN = "\ufffd"
@@ -105,7 +106,7 @@ def _fitting(rows: Iterable[Row], limit: int | None, skipped: int) -> tuple[list
 def excerpt(line: str, column: int = 0) -> str:
     """The line, or the part of a long one that is around that column."""
     start = max(column - EXCERPT_CHARS // 3, 0) if len(line) > EXCERPT_CHARS else 0
-    return (f"[... {start:,} characters left out ...] " if start else "") + shortened(line[start:], EXCERPT_CHARS)
+    return (f"{gap(start)} " if start else "") + shortened(line[start:], EXCERPT_CHARS)
 
 
 def shared_start(one: str, other: str) -> int:
@@ -115,7 +116,7 @@ def shared_start(one: str, other: str) -> int:
 
 
 def shortened(line: str, limit: int) -> str:
-    return line if len(line) <= limit else f"{line[:limit]} [... {len(line) - limit:,} more characters]"
+    return line if len(line) <= limit else f"{line[:limit]} {rest_of_line(len(line) - limit)}"
 
 
 def refuse_partial_content(lines: Sequence[str], content: str) -> None:

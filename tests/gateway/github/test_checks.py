@@ -123,4 +123,4 @@ def test_a_log_that_marks_no_error_is_given_as_it_is(log, text):
 
 
 def test_a_long_line_is_cut_between_words_so_that_no_half_of_a_secret_is_left():
-    assert excerpt("word " * 99 + "0123456789", None) == "word " * 99 + "[...]"
+    assert excerpt("word " * 99 + "0123456789", None) == "word " * 98 + "word…"
