@@ -130,7 +130,7 @@ class Workspace:
         converted = list(self._drafter.line_endings.checked_out(own))
         self._with_crlf = {file.path: self._entry(file) for file in converted}
         self._large = self.backend.git.large_files.checked_out(own)
-        return Contents(tree, self.branch, self.entries, converted, self._large, self.before)
+        return Contents(tree, self.branch, self.entries, converted, self._large, self.before, self.takes_snapshots)
 
     async def connect(self, network: proxy.Proxy, loopback: Iterable[Host]) -> None:
         """Give the sandbox a proxy until it stops."""

@@ -28,10 +28,13 @@ class Inotify:
     def forget(self, watch: int) -> None:
         _libc.inotify_rm_watch(self.descriptor, watch)
 
+    def waiting_bytes(self) -> int:
+        return int(struct.unpack("i", fcntl.ioctl(self.descriptor, FIONREAD, bytes(4)))[0])
+
     def events(self) -> Iterator[tuple[int, int, str]]:
         """The watch, kind and file name of each event that is waiting. One about the folder itself has no name."""
         # Only as many bytes as are there now, since reading until none is left may never end beside a busy writer.
-        (waiting,) = struct.unpack("i", fcntl.ioctl(self.descriptor, FIONREAD, bytes(4)))
+        waiting = self.waiting_bytes()
         events, at = os.read(self.descriptor, waiting) if waiting else b"", 0
         while at < len(events):
             watch, kind, _, size = _EVENT.unpack_from(events, at)

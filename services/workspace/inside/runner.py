@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from wakeline.services.workspace.inside.agent import AgentRequests
+    from wakeline.services.workspace.inside.interception import Interception
     from wakeline.services.workspace.inside.streams import Bridge
 
 SEARCH_SECONDS = 30
@@ -51,6 +52,7 @@ class Runner:
         self._last_folder, self._followed = LastFolder(self._folder), ""
         self._max_bytes = max_bytes
         self._places = [root, os.environ["TMPDIR"]]
+        self._interception: Interception | None = None
 
     def serve(self) -> None:
         try:
@@ -204,9 +206,21 @@ class Runner:
     def expect(self, _: bytes, entries: dict[str, list[str]]) -> None:
         self._files.expect(entries)
 
+    def allow_folder_renames(self, _: bytes) -> None:
+        """For a tree that is an overlay. It must come before `watch`, and before any command."""
+        from wakeline.services.workspace.inside.folder_renames import FolderRenames
+        from wakeline.services.workspace.inside.interception import Interception
+
+        self._interception = Interception(FolderRenames(self._files.root).hearers)
+        if not self._interception.works:
+            raise OSError(errno.ENOSYS, "System calls cannot be intercepted")
+
     def watch(self, _: bytes, is_fresh: bool) -> None:
         """This is slow in a large tree, so it is done while the agent's model is first asked."""
-        self._after_replying.append(partial(self._files.watch, is_fresh=is_fresh))
+        from wakeline.services.workspace.inside.interception import Interception
+
+        self._interception = self._interception or Interception({})
+        self._after_replying.append(partial(self._files.watch, self._interception.may_have_linked, is_fresh=is_fresh))
 
     def changes(self, _: bytes, full_scan: bool) -> Reply:
         return {}, json.dumps(self._files.changes(full_scan=full_scan)).encode()

@@ -35,6 +35,7 @@ class TreeFiles:
         self._suspects: set[str] = set()
         """The paths to look at next, apart from those that the watcher names."""
         self._needs_a_scan = True
+        self._may_have_linked: Callable[[], bool] = lambda: False
         self._linked: set[str] = set()
         """Files with a second name, under which they can be changed."""
         self._mapped: set[str] = set()
@@ -52,9 +53,9 @@ class TreeFiles:
             self._suspects.discard(path)
             self._needs_a_scan = self._needs_a_scan or self._describe(path)[0] is not None
 
-    def watch(self, *, is_fresh: bool) -> None:
+    def watch(self, may_have_linked: Callable[[], bool], *, is_fresh: bool) -> None:
         """Fresh files were just checked out, so they need not be read to know what they hold."""
-        self._watcher = Watcher(self.root, self._rules)
+        self._watcher, self._may_have_linked = Watcher(self.root, self._rules), may_have_linked
         trusted = {}
         for path, entry in self.expected.items() if is_fresh else ():
             with suppress(OSError):
@@ -86,13 +87,21 @@ class TreeFiles:
 
     def changes(self, *, full_scan: bool = False) -> list[Row]:
         """Each file that is not as expected."""
-        self._needs_a_scan |= full_scan or any(map(holds_ignore_rules, self._linked))
+        # No event names a file that gets a second name in an ignored folder, or that is written under that name.
+        may_be_linked = {*self.expected, *self._differing} if self._may_have_linked() else set(self._linked)
+        self._suspects |= may_be_linked
+        self._needs_a_scan |= full_scan or any(map(self._holds_other_rules, may_be_linked))
         self._find_suspects()
         self._linked = set()
         found = {row[0]: row for row in self._changed(self._suspects)}
         self._differing = {path: row for path, row in self._differing.items() if path not in self._suspects} | found
         self._suspects = set(self._linked)
         return sorted(self._differing.values())
+
+    def _holds_other_rules(self, path: str) -> bool:
+        return holds_ignore_rules(path) and (
+            path in self._differing or self._describe(path)[0] != self.expected.get(path)
+        )
 
     def _new_paths(self) -> set[str]:
         paths = (path for path, _, _ in self.changes()) if self._watcher else self._rules.unignored()

@@ -104,6 +104,7 @@ class LocalBackend(Backend):
         is_fresh = not self.files.exists()
         (argv, places), environ, notes = await run_uncancelled(lambda: self._prepare_folder(contents, options))
         sandbox = await Sandbox.open(await ProcessTransport.start(argv, environ))
+        await self._tree.attach(sandbox)
         if self._limits:
             if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= _TASKS_COUNTED_BY_NAMESPACE:
                 await sandbox.ask("cap_tasks", count=self._limits.processes)
@@ -168,7 +169,8 @@ class LocalBackend(Backend):
         caches, has_caches = self._host.build_caches, self._host.confined and not options.for_setup
         if has_caches:
             caches.fetch(self.path, options.layer)
-        self._tree.fill(contents)
+        dependency_folders = [*self._host.dependencies, *(options.layer.dependencies if options.layer else ())]
+        self._tree.fill(contents, dependency_folders if contents.is_for_a_coder else ())
         if has_caches:
             caches.place(self.path)
         self._warms_caches = has_caches and options.for_checks and caches.may_keep(contents.tree)

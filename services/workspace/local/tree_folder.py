@@ -1,13 +1,15 @@
-"""A workspace's tree on disk: all its files, or only how it differs from the shared checkout. Every method blocks."""
+"""A workspace's tree on disk: all its files, or only how it differs from the shared checkout. Most methods block."""
 
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.local.bubblewrap import Mount
-from wakeline.services.workspace.local.shared_checkout import SharedCheckout
+from wakeline.services.workspace.local.shared_checkout import SharedCheckout, WatchedCopy
 from wakeline.services.workspace.local.user_checkout import read_text, write_text
 from wakeline.services.workspace.sandboxes.protocols import Contents, SandboxOptions
+from wakeline.services.workspace.sandboxes.sandbox import Declined, Sandbox
 
 
 class TreeFolder:
@@ -18,27 +20,27 @@ class TreeFolder:
         self._workspace = workspace
         self._clone = clone
         self._shared = shared
-        self._below: Path | None = None
+        self._below: WatchedCopy | None = None
 
     def open(self, options: SandboxOptions) -> None:
         """Raises `OSError` if the files were made to lie over something else. A set-up needs a whole copy to survey."""
         record, shared, session = self._workspace / "below", self._shared, self._workspace.parent
         may_lie_over = shared.is_usable and not options.for_setup
         if not self.files.exists():
-            is_laid_over = may_lie_over and shared.is_newer_than_builds(shared.open(session))
+            is_laid_over = may_lie_over and shared.is_newer_than_builds(shared.open(session).folder)
             write_text(record, shared.tree if is_laid_over else "")
         below = read_text(record)
         if below and not (may_lie_over and below == shared.tree):
             raise OSError("the workspace's files were made for another base")
         self._below = shared.open(session) if below else None
 
-    def fill(self, contents: Contents) -> None:
+    def fill(self, contents: Contents, mounted: Iterable[str]) -> None:
         own = contents.entries
         self.index.unlink(missing_ok=True)
         if self._below:
-            shutil.copyfile(self._below / "index", self.index)
+            shutil.copyfile(self._below.folder / "index", self.index)
             rewritten = {*contents.large, *(file.path for file in contents.converted)}
-            own = self._shared.lay_out(own, self.files) | {path: own[path] for path in rewritten}
+            own = self._shared.lay_out(own, self.files, mounted) | {path: own[path] for path in rewritten}
         if own or not self._below:
             self._clone.check_out(own, self.files, self.index)
         for file in contents.converted:
@@ -50,4 +52,16 @@ class TreeFolder:
         if self._below is None:
             return Mount(self.files, root, "write")
         (work := self._workspace / "passing/tree").mkdir()
-        return Mount(self._below / "files", root, "copy", keep=(self.files, work))
+        return Mount(self._below.folder / "files", root, "copy", keep=(self.files, work))
+
+    async def attach(self, sandbox: Sandbox) -> None:
+        """Makes the sandbox as good as one with a whole copy. If that fails, the next one has a whole copy."""
+        below, record = self._below, self._workspace / "below"
+        sandbox.has_its_files = lambda: record.exists() and (below is None or below.is_intact())
+        if below:
+            try:
+                await sandbox.ask("allow_folder_renames")
+            except Declined:
+                self._shared.give_up()
+                await sandbox.close()
+                raise

@@ -32,6 +32,7 @@ class Contents:
     """The Git LFS files that are to have their content."""
     before: str | None = None
     """The tree of `HEAD~`, where that has to be the code before a change."""
+    is_for_a_coder: bool = False
 
 
 @dataclass(frozen=True)

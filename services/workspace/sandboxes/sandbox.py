@@ -119,6 +119,8 @@ class Sandbox:
         self._replies: asyncio.Queue[tuple[dict[str, Any], bytes] | None] = asyncio.Queue(2)
         self.unmask: Callable[[str], str] = str
         """Puts the config's secrets back into a command that was recorded without them."""
+        self.has_its_files: Callable[[], bool] = lambda: True
+        """Once they are deleted from outside, no answer counts: it would take them for the agent's deletions."""
         self._stopped = False
         self.was_frozen = False
         self.lacked_room = False
@@ -133,7 +135,7 @@ class Sandbox:
 
     @property
     def alive(self) -> bool:
-        return not self._stopped and not self._receiving.done()
+        return not self._stopped and not self._receiving.done() and self.has_its_files()
 
     def dial(self, purpose: str) -> socket.socket:
         """Opens a stream to the runner, which works even during a request. `purpose` is a port, or `PORTS`."""
@@ -229,6 +231,9 @@ class Sandbox:
             # A traceback has its cause at the end.
             stderr = re.sub(r"(?ms)^Traceback .*?^(?=\S)", "", await self._transport.stderr_text())
             raise SandboxLost(error_line(stderr, 500) or "it stopped answering")
+        if not self.has_its_files():
+            await self.close()
+            raise SandboxLost("its files were deleted from Wakeline's cache")
         reply, payload = answer
         if "error" in reply:
             raise Declined(reply["error"], reply.get("errno"))

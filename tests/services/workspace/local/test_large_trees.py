@@ -1,18 +1,25 @@
 """Trees that count as large: their sandboxes share one checkout, and nobody waits for what they do not need."""
 
 import os
+import shutil
 from collections import Counter
 
 import pytest
 
 from tests.support.repositories import git, make_repository
+from tests.support.waiting import eventually
+from wakeline.contracts.agent import ToolCompleted
+from wakeline.contracts.bases import own_name
 from wakeline.contracts.split import SplitChange
 from wakeline.contracts.trees import ListBlobs, ListFiles
+from wakeline.contracts.workspace import ChecksCompleted
+from wakeline.event_store.bases import find_names
 from wakeline.services.kit import paths
 from wakeline.services.kit.git import Git
 from wakeline.services.workspace.git import queries
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.git.listings import DELETED, SUBMODULE, Entry, Listings
+from wakeline.services.workspace.sandboxes.sandbox import Declined, Sandbox
 
 FILES = {
     ".gitattributes": "*.bat eol=crlf\n",
@@ -29,6 +36,8 @@ CHANGE = (
     "echo inner > becomes_a_folder/inner.txt; ln -s same link; touch built.o"
 )
 SHOW = r"find . -name .git -prune -o -printf '%y %p %l\n' -type f -exec cat {} \; | sort; wc -c */*.bat; git status -s"
+RENAME = "python3 -c 'import os, sys; os.rename(*sys.argv[1:])'"
+WAIT = "touch /tmp/waiting; while test -e /tmp/waiting; do sleep 0.02; done"
 
 
 @pytest.fixture
@@ -126,11 +135,86 @@ async def test_a_folder_that_becomes_a_submodule_shows_none_of_its_old_files(ben
     assert (await bench.check(tree)).test.passed
 
 
-async def test_an_agent_is_told_how_to_move_a_folder_that_cannot_be_renamed(bench):
+async def test_any_program_can_rename_a_folder_of_the_base(bench):
+    make_repository(bench.repo, FILES | {".gitignore": "node_modules/\n", "apps/web/package.json": "{}"})
+    (bench.repo / "apps/web/node_modules/left-pad").mkdir(parents=True)
+    await bench.start(test=f'{RENAME} "$PWD/gone/deep/" deep && test -f deep/file.txt')
+    assert (await bench.check(bench.base)).test.passed
+
+    refused = await bench.bash(f"chmod 750 gone; touch gone/deep/new; {RENAME} gone same")
+    assert "Directory not empty" in refused.output
+    await bench.bash(f"git mv same moved; git mv apps sites; cd gone; {RENAME} deep ../deep")
+    moved = await bench.bash("cd ..; echo more >> moved/kept.txt; stat -c %a gone; ls -A gone sites/web/node_modules")
+
+    assert words(moved)[:4] == ["750", "gone:", "sites/web/node_modules:", "left-pad"]
+    listed = await bench.log.bus.ask(ListFiles(session_id=bench.id, tree=moved.tree))
+    assert set(listed.paths) ^ set(FILES) == {
+        *("same/kept.txt", "same/run.bat", "gone/deep/file.txt"),
+        *("moved/kept.txt", "moved/run.bat", "deep/file.txt", "deep/new", "sites/web/package.json"),
+    }
+    assert await bench.texts(moved.tree, "moved/kept.txt") == {"moved/kept.txt": "kept\nmore\n"}
+
+
+async def test_where_renames_cannot_be_intercepted_a_sandbox_has_a_whole_copy(bench, monkeypatch):
+    ask = Sandbox.ask
+
+    async def declining(self, do, *arguments, **options):
+        if do == "allow_folder_renames":
+            raise Declined("System calls cannot be intercepted", None)
+        return await ask(self, do, *arguments, **options)
+
+    monkeypatch.setattr(Sandbox, "ask", declining)
     await bench.start(FILES)
-    assert "`mv`" in (await bench.bash("git mv same moved")).output
-    moved = await bench.bash("mv same moved")
-    assert await bench.texts(moved.tree, "moved/kept.txt", "same/kept.txt") == {"moved/kept.txt": "kept\n"}
+    assert (await bench.bash("git mv same moved")).exit_code == 0
+
+
+async def waiting_mark(bench):
+    """The file whose deletion ends `WAIT`."""
+
+    async def marks():
+        return list(bench.cache.glob("sessions/*/*/tmp/waiting"))
+
+    return (await eventually(marks))[0]
+
+
+async def test_files_that_are_deleted_from_the_cache_are_not_recorded_as_deleted(bench):
+    await bench.start(FILES)
+    tree = (await bench.bash("echo new > edited.txt; touch built.o")).tree
+
+    shutil.rmtree(bench.cache / "checkouts")
+    last = await bench.call("finish", summary="")
+    assert last.tree == tree and not last.is_error
+
+    seq = await bench.say(bench.use("Bash", command=f"{WAIT}; ls same > edited.txt"))
+    mark = await waiting_mark(bench)
+    next(bench.cache.glob("sessions/*/.checkout/*/files/same/kept.txt")).unlink()
+    mark.unlink()
+    cut_off = await bench.first(ToolCompleted, seq)
+    assert cut_off.tree == tree and "deleted from Wakeline's cache" in cut_off.output
+    assert words(await bench.bash("cat same/kept.txt edited.txt; ls *.o")) == ["kept", "new", "built.o"]
+
+
+async def test_a_check_whose_files_are_deleted_from_the_cache_runs_again(bench):
+    await bench.start(FILES, test=f"{WAIT}; cat same/kept.txt")
+    seq = await bench.say(bench.checks_of(bench.base))
+    mark = await waiting_mark(bench)
+    shutil.rmtree(bench.cache / "checkouts")
+    mark.unlink()
+    (await waiting_mark(bench)).unlink()
+
+    assert (await bench.first(ChecksCompleted, seq)).test.output.strip() == "kept"
+
+
+@pytest.mark.parametrize("large_tree", [5, 100])
+async def test_a_session_goes_on_when_the_whole_cache_is_deleted(bench, monkeypatch, large_tree):
+    monkeypatch.setattr(paths, "LARGE_TREE", large_tree)
+    await bench.start(FILES)
+    tree = (await bench.bash("echo new > edited.txt")).tree
+    await eventually(lambda: find_names(bench.log, map(own_name, bench.repository.roots)))
+    shutil.rmtree(bench.cache)
+
+    after = await bench.bash("cat same/kept.txt edited.txt")
+    assert (words(after), after.tree) == (["kept", "new"], tree)
 
 
 async def test_a_change_to_many_test_files_is_checked_with_one_listing_of_the_tree(bench, monkeypatch):
