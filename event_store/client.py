@@ -4,6 +4,7 @@ import asyncio
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 
 from wakeline.contracts.base import Event, Refused, Reply, Request, digest_of
 from wakeline.contracts.envelope import Envelope, event_subject
@@ -151,11 +152,11 @@ class Log:
             request = request.model_copy(update={"until": seq - 1} if request.newest_first else {"after": seq})
 
     async def read_sessions(
-        self, session_ids: Iterable[str], *, until: int, types: Sequence[str], stream: str | None = None
+        self, session_ids: Iterable[str], *, after: int = 0, until: int, types: Sequence[str], stream: str | None = None
     ) -> list[Envelope]:
         """Several sessions' own events of these types, in the log's order."""
-        groups = in_groups(session_ids, MAX_SESSIONS_READ)
-        requests = (ReadEvents(session_ids=group, stream=stream, until=until, types=tuple(types)) for group in groups)
+        wanted = partial(ReadEvents, stream=stream, after=after, until=until, types=tuple(types))
+        requests = (wanted(session_ids=group) for group in in_groups(session_ids, MAX_SESSIONS_READ))
         return sorted([each for request in requests async for each in self.scan(request)], key=lambda each: each.seq)
 
     async def history(

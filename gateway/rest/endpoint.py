@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from copy import copy
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Literal
 
 from starlette.requests import Request
@@ -31,7 +32,12 @@ class Gateway:
     """What every handler is given."""
 
     def __init__(
-        self, log: Log, worker: str | None = None, github: GitHubAccess | None = None, download: Download | None = None
+        self,
+        log: Log,
+        worker: str | None = None,
+        github: GitHubAccess | None = None,
+        download: Download | None = None,
+        checkpoints: Path | None = None,
     ) -> None:
         self.log = log
         self.download = download
@@ -40,7 +46,7 @@ class Gateway:
         self.github = github or GitHubAccess()
         """The only GitHub that it calls, and its own token. A home's host has no token, since it serves every shell."""
         self.heartbeats = Heartbeats(datetime.now(UTC))
-        self.sessions = SessionCache(log)
+        self.sessions = SessionCache(log, checkpoints)
         self.queues = QueueReader(log)
         self.batches = BatchCache(log, self.queues)
         self.conflicts = ConflictCache(log.bus)

@@ -8,6 +8,7 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import SessionView
@@ -39,10 +40,11 @@ class _Slot:
 
 
 class SessionCache:
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log, checkpoints: Path | None = None) -> None:
         self.log = log
+        self._checkpoints = checkpoints
         self._recent: OrderedDict[str, _Slot] = OrderedDict()
-        self._index = SessionIndex(log)
+        self._index = SessionIndex(log, checkpoints)
         self._log_id = ""
         self._checked = 0
 
@@ -85,7 +87,7 @@ class SessionCache:
         after = self._checked
         page = await self.log.page(ReadEvents(after=after, types=ERASING, limit=1))
         if page.envelopes or page.log_id != self._log_id or page.head < after:
-            self._recent, self._index = OrderedDict(), SessionIndex(self.log)
+            self._recent, self._index = OrderedDict(), SessionIndex(self.log, self._checkpoints)
         self._log_id, self._checked = page.log_id, page.head
         return page.head
 

@@ -7,6 +7,7 @@ import asyncio
 from collections import OrderedDict, defaultdict
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from wakeline.contracts.base import UpgradeNeeded
@@ -15,6 +16,7 @@ from wakeline.contracts.gateway import SessionView
 from wakeline.contracts.groups import in_groups
 from wakeline.contracts.session import SessionEnded, SessionForked, SessionResumed, SessionStarted
 from wakeline.contracts.store import ReadEvents
+from wakeline.event_store.checkpoints import Checkpoint
 from wakeline.event_store.client import Log
 from wakeline.gateway.views.cached_session import INDEXED_TYPES, CachedSession
 from wakeline.gateway.views.sessions import BEGINNINGS, all_with_liveness
@@ -38,7 +40,7 @@ class _Begun(NamedTuple):
 class SessionIndex:
     """It answers as of the last `catch_up`. A session with a newer release's events is left out."""
 
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log, checkpoints: Path | None) -> None:
         self.log = log
         self.position = 0
         self.supervision = SupervisionHistory(log)
@@ -49,6 +51,9 @@ class SessionIndex:
         self._begun_lock = asyncio.Lock()
         self._final_rows: dict[str, tuple[TaskRow, ...]] = {}
         """A finished session's tasks never change."""
+        code = Path(__file__).parent
+        self._saved_begun = Checkpoint(log, checkpoints and checkpoints / "sessions", dict[str, _Begun], code)
+        self._saved_rows = Checkpoint(log, checkpoints and checkpoints / "tasks", dict[str, tuple[TaskRow, ...]], code)
 
     def holds(self, session_id: str) -> bool:
         return session_id in self._entries
@@ -111,11 +116,16 @@ class SessionIndex:
 
     async def task_rows(self, until: int | None = None) -> AsyncIterator[TaskRow]:
         """The tasks of each session that had begun by then, the newest session first."""
+        if not self._final_rows:
+            saved, _ = await self._saved_rows.load(self.position)
+            self._final_rows |= saved
         for group in in_groups(await self._begun_by(until), SESSIONS_AT_ONCE):
             rows = await self._read_rows([name for name in group if name not in self._final_rows])
             for name in group:
                 for row in rows.get(name) or self._final_rows.get(name, ()):
                     yield row
+        if until is None:
+            await self._saved_rows.save(self._final_rows, self.position)
 
     async def _read_rows(self, session_ids: list[str]) -> dict[str, tuple[TaskRow, ...]]:
         unread = [name for name in session_ids if not self.holds(name)]
@@ -139,6 +149,8 @@ class SessionIndex:
         """Oldest first. The events are not decoded, since there is one for every session."""
         async with self._begun_lock:
             until, types = self.position, (*BEGINNINGS, SessionResumed.WIRE)
+            if not self._begun_until:
+                self._begun, self._begun_until = await self._saved_begun.load(until)
             async for each in self.log.read(after=self._begun_until, until=until, types=types):
                 if each.type in BEGINNINGS:
                     repository = each.data.get("repository") or {}
@@ -146,6 +158,7 @@ class SessionIndex:
                 elif (root := each.data.get("moved_to")) and (begun := self._begun.get(each.session_id)):
                     self._begun[each.session_id] = begun._replace(root=root)
             self._begun_until = until
+            await self._saved_begun.save(self._begun, until)
         return self._begun
 
     async def _events_of(self, session_ids: Iterable[str], types: Sequence[str]) -> Mapping[str, list[Envelope]]:

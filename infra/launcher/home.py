@@ -2,7 +2,6 @@
 
 import logging
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from logging.handlers import RotatingFileHandler
@@ -28,6 +27,8 @@ class Home:
         self.cache = path / "cache"
         self.host = self.cache / "host"
         self.logs = self.cache / "logs"
+        self.checkpoints = self.cache / "checkpoints"
+        """A separate service keeps none, since an erasure does not reach its cache."""
         self.memory_cache = self.cache / "memory"
 
     @classmethod
@@ -64,14 +65,6 @@ def logging_through(handler: logging.Handler) -> Iterator[None]:
         logging.captureWarnings(False)
         logging.getLogger().removeHandler(handler)
         handler.close()
-
-
-def write_private(path: Path, text: str) -> None:
-    """Replace a file in one step, with one that only its owner can read."""
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as file:
-        file.write(text)
-    Path(file.name).replace(path)
 
 
 class _LogFile(RotatingFileHandler):

@@ -40,7 +40,7 @@ class LocalServer:
         async with this_machine.open_log(address, secrets) as log:
             worker = Worker(log, self._home)
             download = partial(download_repository, log, self._home, self._github)
-            gateway = Gateway(log, worker.name, self._github, download)
+            gateway = Gateway(log, worker.name, self._github, download, self._home.checkpoints)
             metrics = MetricsApp(worker.telemetry, log.bus).guarded_route(token, gateway.tokens)
             # The worker stops first, so that whoever follows a session sees that it was suspended.
             async with (

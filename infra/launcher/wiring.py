@@ -158,9 +158,9 @@ def _secrets_of_webhooks(config: Config) -> list[str]:
     return [secret for webhook in config.webhooks for secret in webhook.secrets]
 
 
-def memory_store(log: Log, home: Home) -> MemoryStore:
+def memory_store(log: Log, home: Home, checkpoints: Path | None = None) -> MemoryStore:
     memory = load_config(home).memory
-    return MemoryStore(log, home.memory_cache, memory.embedder, memory.qdrant_url)
+    return MemoryStore(log, home.memory_cache, memory.embedder, memory.qdrant_url, checkpoints)
 
 
 def download_notice(home: Home) -> str | None:

@@ -54,7 +54,7 @@ class Worker:
         self.name = new_worker_name()
         self._log = log
         self._home = home
-        self._memory = memory_store(log, home)
+        self._memory = memory_store(log, home, home.checkpoints)
         self.telemetry = Telemetry()
         self.sessions = RunningSessions(log, self._run, home.logs)
         self._commands = SessionCommands(log, self.name, ConfigFiles(home), self.sessions.on_claim)

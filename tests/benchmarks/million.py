@@ -27,6 +27,7 @@ from tests.support.world import wait_for
 from wakeline.contracts.audit import Query
 from wakeline.event_store.integrity import verify
 from wakeline.event_store.sqlite import SqliteDatabase
+from wakeline.launcher.home import Home
 
 AUDIT = Path(__file__).parents[2] / "docs" / "audit.md"
 PAGES = ("/", "/sandboxes", "/board", "/agents", "/health", "/timeline", "/replay", "/memory")
@@ -82,6 +83,10 @@ async def filled(home):
 async def hosted(large, small):
     async with host_of(small) as host:
         (first_of_few, later_of_few), few = await pages(host), await queries(host)
+    shutil.rmtree(Home(large).checkpoints, ignore_errors=True)
+    async with host_of(large) as host:
+        afresh = max(await pages(host))
+    outlast_host(large)
     async with host_of(large) as host:
         (first, later), many = await pages(host), await queries(host)
         events = await host.log.head()
@@ -91,6 +96,7 @@ async def hosted(large, small):
         (f"The {len(many)} documented queries", spans[0], f"{spans[1]} {SMALL}", "Under 300 ms"),
         ("A host's first dashboard page", f"{first:.2f} s", f"{first_of_few:.2f} s {SMALL}", "Under 1 s"),
         (f"The slowest of {len(PAGES)} pages after that", f"{later:.2f} s", f"{later_of_few:.2f} s {SMALL}", ""),
+        ("The slowest page once, with no checkpoints", f"{afresh:.2f} s", "", ""),
     ]
 
 
@@ -136,7 +142,7 @@ def commands(world, folder, empty):
 
 
 def disk(home):
-    folders = {"the store": "store", "the views": "cache/views"}
+    folders = {"the store": "store", "the views": "cache/views", "checkpoints": "cache/checkpoints"}
     for name, folder in folders.items():
         size = sum(path.stat().st_size for path in (home / folder).rglob("*") if path.is_file())
         yield f"Disk: {name}", f"{size / 1e6:,.0f} MB", "", ""

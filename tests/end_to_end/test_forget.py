@@ -15,6 +15,7 @@ from tests.support.scripted_model import call
 from tests.support.waiting import until
 from wakeline.cli.actions import erasing
 from wakeline.contracts.base import Refused
+from wakeline.event_store import checkpoints
 from wakeline.event_store.record import decompress
 
 MARKER = "zanzibar"
@@ -29,7 +30,8 @@ def places_with(marker, home):
     return {place for place, content in contents if marker.encode() in content.lower()}
 
 
-def test_a_forgotten_repository_is_in_no_byte_of_the_home_and_another_is_whole(world):
+def test_a_forgotten_repository_is_in_no_byte_of_the_home_and_another_is_whole(world, monkeypatch):
+    monkeypatch.setattr(checkpoints, "EVENTS_BETWEEN", 1)
     world.configure(reflect=True)
     other = make_repository(world.folder / "other", {"kept.txt": "kept\n"})
     meanwhile = []
@@ -65,7 +67,7 @@ def test_a_forgotten_repository_is_in_no_byte_of_the_home_and_another_is_whole(w
     assert world.cli("token", "create", "ada", "--scope", "read").code == 0
     anchor = "{seq}:{chain}".format(**world.cli("verify", "--json").final["anchor"])
     checkout = {path: path.read_bytes() for path in world.repo.rglob("*") if path.is_file()}
-    assert {"events", "blobs", ("cache", "jetstream")} <= places_with(MARKER, world.home)
+    assert {"events", "blobs", ("cache", "jetstream"), ("cache", "checkpoints")} <= places_with(MARKER, world.home)
 
     assert [each["session_id"] for each in world.cli("sessions", "--repo", other, "--json").lines] == [kept]
     refused = world.cli("forget", session, "--yes")

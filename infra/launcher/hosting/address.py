@@ -10,8 +10,9 @@ from pydantic import ValidationError
 
 from wakeline.contracts.base import Message
 from wakeline.event_store.bus_options import URL, BusOptions
+from wakeline.event_store.private_files import write_private
 from wakeline.event_store.secrets import Secrets
-from wakeline.launcher.home import Home, write_private
+from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.ports import LOOPBACK, is_free, reserve_port
 
 STORE_URL = "WAKELINE_STORE_URL"

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from wakeline.contracts.base import Refused, Unavailable
 from wakeline.event_store.imports import import_large
-from wakeline.launcher.home import Home, write_private
+from wakeline.event_store.private_files import write_private
+from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import Address
 from wakeline.launcher.hosting.election import IN_USE, READY, Lock
 from wakeline.launcher.hosting.nats_server import private_nats

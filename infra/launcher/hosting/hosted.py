@@ -45,7 +45,8 @@ async def serve_home(home: Home, address: Address) -> AsyncIterator[None]:
             await stack.enter_async_context(_serve_memory(log, home, embedder, worker))
         await stack.enter_async_context(serve_replay(log))
         await stack.enter_async_context(serve_history(log, home.cache))
-        await stack.enter_async_context(serve_gateway(Gateway(log), address.token, address.gateway_port))
+        gateway = Gateway(log, checkpoints=home.checkpoints)
+        await stack.enter_async_context(serve_gateway(gateway, address.token, address.gateway_port))
         catching_up = asyncio.create_task(catch_up(log, home.cache))
         stack.push_async_callback(stop, catching_up)
         await stack.enter_async_context(serve_old_bases(log, home.cache, catching_up))
@@ -64,7 +65,9 @@ async def _serve_memory(log: Log, home: Home, embedder: str, worker: str) -> Asy
         from wakeline.services.memory import api
         from wakeline.services.memory.knowledge.store import MemoryStore
 
-        store = store or await stack.enter_async_context(MemoryStore(log, home.memory_cache, embedder))
+        store = store or await stack.enter_async_context(
+            MemoryStore(log, home.memory_cache, embedder, checkpoints=home.checkpoints)
+        )
         return await api.answer(store, request)
 
     async with AsyncExitStack() as stack, log.bus.serve_together(dict.fromkeys(API_REQUESTS, answer), worker=worker):

@@ -12,8 +12,9 @@ from typing import Any
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import JETSTREAM
+from wakeline.event_store.private_files import write_private
 from wakeline.event_store.retry import poll
-from wakeline.launcher.home import Home, write_private
+from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import NATS_USER, READER_USER, Address, is_listening
 from wakeline.launcher.hosting.ports import LOOPBACK
 

@@ -26,8 +26,9 @@ from wakeline.contracts.integrity import Purge, Verify
 from wakeline.contracts.store import Append, GetChunk, ImportEvents, PutChunk, ReadEvents, RequireStream
 from wakeline.event_store.bus_options import CLUSTER_SIZE, URL, inbox_of
 from wakeline.event_store.client import LONG_SECONDS
+from wakeline.event_store.private_files import write_private
 from wakeline.event_store.relay import EVERY_EVENT
-from wakeline.launcher.home import Home, write_private
+from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import Address, ReaderAccess
 from wakeline.launcher.hosting.ports import LOOPBACK
 from wakeline.launcher.this_machine import open_log

@@ -14,7 +14,7 @@ from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
 from wakeline.services.kit import background
 from wakeline.services.memory.knowledge.fold import TYPES, Knowledge
-from wakeline.services.memory.knowledge.reading import events_for, shares_a_memory
+from wakeline.services.memory.knowledge.reading import read_knowledge, shares_a_memory
 from wakeline.services.memory.search.embedder import Embedder
 from wakeline.services.memory.search.index import HybridIndex
 from wakeline.services.memory.search.keyword_index import Document, Fields
@@ -35,13 +35,16 @@ class FoundMemory(NamedTuple):
 
 
 class MemoryStore:
-    def __init__(self, log: Log, cache: Path, embedder: str, qdrant_url: str | None = None) -> None:
+    def __init__(
+        self, log: Log, cache: Path, embedder: str, qdrant_url: str | None = None, checkpoints: Path | None = None
+    ) -> None:
         self.log = log
         self.cache = cache
         self.embedder = Embedder(embedder, cache)
         self.writing = asyncio.Lock()
         """Hold it from reading the knowledge until what was decided from it is recorded."""
         self._qdrant_url = qdrant_url
+        self._checkpoints = checkpoints
         self._reading = asyncio.Lock()
         self._loading: asyncio.Task[object] | None = None
         self._watching: asyncio.Task[None] | None = None
@@ -86,17 +89,11 @@ class MemoryStore:
 
     async def _read_afresh(self, project: str | None) -> None:
         purges = await self.log.page(ReadEvents(types=ERASING, newest_first=True, limit=1))
-        knowledge, head = Knowledge(), purges.head
-        if project:
-            for envelope in await events_for(self.log, project, head):
-                knowledge.apply(envelope)
-        else:
-            async for envelope in self.log.read(until=head, types=TYPES):
-                knowledge.apply(envelope)
+        knowledge = await read_knowledge(self.log, self._checkpoints, project, purges.head)
         before, purge_seq = self._indexed, max((each.seq for each in purges.envelopes), default=0)
         if purge_seq != before.purge_seq:  # What was indexed before it may hold the secret.
             self._indexed = self._empty(purge_seq)
-        self._indexed.follow(knowledge, head)
+        self._indexed.follow(knowledge, purges.head)
         self._only = project
         if self._indexed is not before:
             await before.index.aclose()

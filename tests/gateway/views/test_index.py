@@ -6,6 +6,7 @@ from wakeline.contracts.board import DiscoveryMade
 from wakeline.contracts.conductor import TaskCompleted, TaskFailed, TaskMoved
 from wakeline.contracts.guardian import SteeringIssued
 from wakeline.contracts.session import SessionResumed
+from wakeline.event_store import checkpoints
 from wakeline.gateway.dashboard import site
 from wakeline.gateway.views import index
 from wakeline.gateway.views.cache import SessionCache
@@ -69,6 +70,22 @@ async def test_counts_and_histories_cover_the_sessions_that_are_no_longer_folded
     ]
     assert [each.id for each in (await client.sandboxes(api.SandboxQuery(search="old4"))).sandboxes] == ["old4.T1"]
     assert folded == ["old4"]
+
+
+async def test_the_next_gateway_counts_finished_sessions_without_reading_them(folded, log, tmp_path, monkeypatch):
+    async def listed(folder):
+        opened = await SessionCache(log, folder).index()
+        return [row async for row in opened.task_rows()], await opened.repositories()
+
+    monkeypatch.setattr(checkpoints, "EVENTS_BETWEEN", 1)
+    await listed(tmp_path / "saved")
+    await log.append("waits", "test", [TaskFailed(task_id="T1", reason="No"), ENDED])
+    await log.append("new", "test", [started_in("/new"), created("T1")])
+    afresh = await listed(None)
+    folded.clear()
+
+    assert await listed(tmp_path / "saved") == afresh
+    assert set(folded) == {"waits", "new"}
 
 
 async def test_the_timeline_names_the_session_of_lines_that_are_all_from_one(folded, http):

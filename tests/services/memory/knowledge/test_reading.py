@@ -2,6 +2,8 @@ import pytest
 
 from wakeline.contracts.integrity import SYSTEM_SESSION
 from wakeline.contracts.memory import MemoriesChecked, MemoryOpened, MemoryRevised, MemorySaved
+from wakeline.event_store import checkpoints
+from wakeline.services.memory.knowledge.reading import read_knowledge
 from wakeline.services.memory.knowledge.store import MemoryStore
 
 
@@ -49,6 +51,33 @@ async def test_a_project_sees_what_it_would_in_the_fold_of_all(log, store, tmp_p
         assert list(alone.visible("p-ours")) == list((await everything.knowledge()).visible("p-ours"))
     assert {each.memory_id for each in alone.visible("p-ours")} == {"m-own", "m-early", "m-later", "m-new", "m-global"}
     assert "m-private" not in alone.memories
+
+
+@pytest.mark.parametrize("project", ["p-ours", None])
+async def test_a_fold_from_a_checkpoint_reads_only_later_events_and_is_the_same(log, tmp_path, monkeypatch, project):
+    monkeypatch.setattr(checkpoints, "EVENTS_BETWEEN", 1)
+    scan, lessons = log.scan, []
+
+    async def counting(request):
+        async for envelope in scan(request):
+            lessons.extend([envelope.data["memory_id"]] if envelope.type == MemorySaved.WIRE else [])
+            yield envelope
+
+    async def read_since_the_last():
+        afresh = await read_knowledge(log, None, project, await log.head())
+        lessons.clear()
+        assert await read_knowledge(log, tmp_path / "saved", project, await log.head()) == afresh
+        return lessons
+
+    monkeypatch.setattr(log, "scan", counting)
+    await ran(log, "s1", "p-other", lesson("m-private", "p-other"))
+    await ran(log, "s2", "p-ours", lesson("m-own", "p-ours"))
+    assert "m-own" in await read_since_the_last()
+    await log.append("s2", "test", [lesson("m-later", "p-ours")])
+    await ran(log, "s3", "p-ours", lesson("m-new", "p-ours"))
+    assert await read_since_the_last() == ["m-later", "m-new"]
+    await log.append(SYSTEM_SESSION, "test", [shared("m-private")])
+    assert ("m-private" in await read_since_the_last()) == bool(project)
 
 
 async def test_a_memory_that_is_shared_while_a_session_runs_reaches_it(log, store):
