@@ -7,9 +7,10 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, StringConstraints
 
+from wakeline.contracts.addresses import ServiceAddress
 from wakeline.contracts.base import Event, Message, ObjectId, Refused, Request
 from wakeline.contracts.repository import Repository
-from wakeline.contracts.settings import Dollars, Section, ServiceAddress
+from wakeline.contracts.settings import Dollars, Section
 from wakeline.contracts.worker import Command, Ref
 
 _REPOSITORY = r"(?P<name>[\w-]+/(?!\.\.?(?:/|$))[\w.-]+?)"

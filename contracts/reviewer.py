@@ -4,9 +4,10 @@ from collections.abc import Collection
 from typing import Literal
 
 from wakeline.contracts.base import Digest, Event, Message, ObjectId, TaskEvent
+from wakeline.contracts.check_results import CommandResult
 from wakeline.contracts.concerns import Raiser
 from wakeline.contracts.evidence import ClaimResult, Evidence
-from wakeline.contracts.workspace import CommandResult, Diff
+from wakeline.contracts.workspace import Diff
 
 CheckStage = Literal["task", "merge"]
 ReviewStage = Literal["peer", "planner"]

@@ -1,9 +1,8 @@
 """The user's choices, as a session records them. Decisions read them from the log, never from a file."""
 
 from typing import Annotated, Literal
-from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from wakeline.contracts.base import Message, Token
 from wakeline.contracts.models import DEFAULT_CONTEXT_WINDOW, Effort, ModelTraits, Role, is_claude, provider_of
@@ -316,18 +315,3 @@ def ceiling_notice(who: str) -> str:
         f"{who} has no listed price. Unless the provider reports a cost, that shows as unknown, and the limits on "
         f"money count a ceiling of {price}. [prices] in your config.toml sets the real one."
     )
-
-
-LOOPBACK_NAMES = ("127.0.0.1", "::1", "localhost")
-
-
-def _keeps_a_token_private(url: str) -> str:
-    parts = urlsplit(url)
-    if not parts.hostname or parts.port == 0 or "@" in parts.netloc or parts.query or parts.fragment:
-        raise ValueError("it must be a plain address, such as https://example.com/api")
-    if parts.scheme != "https" and (parts.scheme != "http" or parts.hostname not in LOOPBACK_NAMES):
-        raise ValueError("it must start with https://, since a token is sent there")
-    return url.rstrip("/")
-
-
-ServiceAddress = Annotated[str, AfterValidator(_keeps_a_token_private)]

@@ -6,7 +6,7 @@ from pydantic import Field, StringConstraints, field_validator
 
 from wakeline.contracts.base import Token
 from wakeline.contracts.conductor import Phase
-from wakeline.contracts.gateway.views import DiscoveryStatus, SandboxStatus
+from wakeline.contracts.gateway.tasks import DiscoveryStatus, SandboxStatus
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.settings import Section
 

@@ -1,56 +1,28 @@
-"""What the API answers with."""
+"""How the API shows a session."""
 
 from datetime import datetime
 from typing import Literal
 
 from pydantic import Field
 
-from wakeline.contracts.base import Digest, Message
-from wakeline.contracts.board import CoherenceMeasured, DiscoveryType, Disposition
-from wakeline.contracts.commits import CommitKind
-from wakeline.contracts.concerns import ApprovingComment, Concern
-from wakeline.contracts.conductor import GateOpened, Phase, Takeover
-from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.base import Message
+from wakeline.contracts.board import CoherenceMeasured
+from wakeline.contracts.concerns import Concern
+from wakeline.contracts.conductor import GateOpened
+from wakeline.contracts.gateway.tasks import Discovery, Elapsed, Spend, Status, TaskView, Waiting
 from wakeline.contracts.github import IssueFiled, PullRequestLeft, PullRequestPublished, PullRequestWithheld
-from wakeline.contracts.guardian import Band
 from wakeline.contracts.images import Image
-from wakeline.contracts.planner import Priority
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import Outcome, PauseRequested, SessionEnded, SessionSuspended
 from wakeline.contracts.settings import EditMode, WipPhase
 
-DiscoveryStatus = Disposition | Literal["accepted"]
-
-Status = Literal["running", "interrupted", "waiting", "ended", "imported"]
-"""`interrupted` is running by the log, but its worker does not answer. `imported` is a run that another tool made."""
-
-SandboxStatus = Literal["running", "validating", "awaiting_validation", "pending", "completed", "failed"]
-
-Waiting = Literal["waiting_for_approval", "waiting_for_answer", "waiting_for_budget", "waiting_to_resume", "paused"]
-"""What a person is needed for."""
 SessionLabel = Literal[Outcome, Waiting, "running", "interrupted", "cancelling", "cancelled", "imported"]
-TaskLabel = Literal[Phase, Waiting, "interrupted", "cancelling", "unfinished"]
 
 
 class Progress(Message):
     merged: int
     planned: int
     """The tasks that are merged, and the rest of the latest plan, also those that failed or were cancelled."""
-
-
-class Elapsed(Message):
-    """Time spent working, without the time spent stopped or waiting for a person."""
-
-    seconds: float = 0
-    since: datetime | None = None
-    """While work goes on, add the time since this to `seconds`. None while the clock holds still."""
-
-    @property
-    def is_running(self) -> bool:
-        return self.since is not None
-
-    def at(self, now: datetime) -> float:
-        return self.seconds + (max((now - self.since).total_seconds(), 0) if self.since else 0)
 
 
 class Decision(Message):
@@ -65,197 +37,11 @@ class Decision(Message):
     task_id: str | None = None
 
 
-class Alignment(Message):
-    """The guardian's model's view of a coder. One that failed has no score, and its band is `unknown`."""
-
-    time: datetime
-    score: int | None
-    band: Band
-    reasons: str
-
-
 class Budget(Message):
     limit_usd: float
     """`--budget`, or else `limits.usd_per_session`."""
     left_usd: float | None
     """None once any call had no known price."""
-
-
-class Discovery(Message):
-    seq: int
-    time: datetime
-    session_id: str
-    discovery_id: str
-    """Once it is started, this is also its task's id."""
-    task_id: str
-    """The task whose coder found it."""
-    type: DiscoveryType
-    title: str
-    description: str
-    status: DiscoveryStatus
-    """`accepted` lasts until the conductor makes it a task. It is then `started`."""
-    same_as: str | None = None
-    note: str = ""
-    """Why it was only proposed."""
-    accepted_by: str | None = None
-
-
-class DiscoveryPage(Message):
-    discoveries: tuple[Discovery, ...]
-    next_cursor: str | None
-
-
-class Seen(Message):
-    same: bool
-
-
-class StoredPack(Message):
-    digest: Digest
-
-
-Effect = Literal["running", "resumed", "queued", "waiting"]
-"""The session had not stopped, or was carried on, or is left to its batch's runner, or stays stopped."""
-
-
-class Recorded(Message):
-    seq: int
-    type: str
-    effect: Effect | None = None
-    """For a command to a session or a task."""
-    note: str = ""
-    """For the person: what else has happened, or why the session still waits."""
-    also_dropped: tuple[str, ...] = ()
-    """The tasks that need the one that was cancelled."""
-
-
-class BlobText(Message):
-    text: str
-
-
-class EventPage(Message):
-    events: tuple[Envelope, ...]
-    next_cursor: int | None
-    """The `after` of the next page, or its `before` when paging backwards. None on the last one."""
-    head: int
-    log_id: str
-    """Changes when the store is restored. Pass it back with `after`."""
-
-
-class Spend(Message):
-    model_calls: int = 0
-    input_tokens: int = 0
-    """All of them, cached or not."""
-    output_tokens: int = 0
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
-    cached_share: float | None = None
-    """The part of the input that was read from a provider's cache, from 0 to 1. None while no input is counted."""
-    cost_usd: float | None = 0.0
-    """None once any call had no known price."""
-    known_cost_usd: float = 0.0
-    """The cost of the calls that had one."""
-    assumed_cost_usd: float = 0.0
-    """What the limits count for the others, and for calls that a stop or a crash cut short."""
-
-    @property
-    def counted_usd(self) -> float:
-        return self.known_cost_usd + self.assumed_cost_usd
-
-
-class TaskSummary(Message):
-    id: str
-    """`SESSION.TASK`, which is unique across sessions. It also names the task's sandbox."""
-    session_id: str
-    task_id: str
-    title: str
-    kind: CommitKind | None = None
-    priority: Priority = "medium"
-    depends_on: tuple[str, ...] = ()
-    phase: Phase = "pending"
-    label: TaskLabel
-    """What to show a person: its phase, unless something holds it up."""
-    model: str | None = None
-    workspace_id: str | None = None
-    returns: int = 0
-    """How often it went back to its coder, for any cause."""
-    reworks: int = 0
-    """The returns that count against `limits.reworks`: after failed checks, or a review by a model."""
-    note: str = ""
-    """Why it went back, failed or was cancelled."""
-    cancelled_by: str | None = None
-    agent_id: str | None = None
-    """The coder that it was last assigned to."""
-    takeovers: tuple[Takeover, ...] = ()
-    parent_id: str | None = None
-    """The task whose coder discovered it."""
-    duplicate_of: str | None = None
-    waits_for: tuple[str, ...] = ()
-    """While it is `ordered`: the tasks whose changes collide with its own."""
-    alignment: Alignment | None = None
-    """The latest assessment of its present coder."""
-    created: datetime
-    updated: datetime
-    """When its phase last changed."""
-
-
-class Comment(Message):
-    time: datetime
-    by: str
-    text: str
-
-
-class TaskView(TaskSummary):
-    description: str = ""
-    acceptance: tuple[str, ...] = ()
-    files: tuple[str, ...] = ()
-    must_pass: tuple[str, ...] = ()
-    constraints: tuple[str, ...] = ()
-    blocked_by: tuple[str, ...] = ()
-    """Its dependencies that are not merged, or else `waits_for`."""
-    inherits: bool = False
-    """It starts from its parent's files."""
-    promoted: bool = False
-    """A person asked for it to start before the others."""
-    related: tuple[str, ...] = ()
-    comments: tuple[Comment, ...] = ()
-    review_comments: tuple[ApprovingComment, ...] = ()
-    """What the reviews that approved its latest work said."""
-    stopped_at: int | None = None
-    """The `seq` at which its coder said that it cannot be done. A fork from there goes on with that coder."""
-    steps: int = 0
-    """Model calls by its coder and subagents."""
-    elapsed: Elapsed = Elapsed()
-    spend: Spend = Spend()
-
-
-class TaskPage(Message):
-    tasks: tuple[TaskSummary, ...]
-    next_cursor: str | None
-
-
-class Sandbox(TaskSummary):
-    """A task, as the place where its agent works."""
-
-    status: SandboxStatus
-    """`validating` is in checks, review or merging. `awaiting_validation` waits for a person or for its turn."""
-    session_status: Status
-    """Nothing moves in a sandbox unless this is `running`."""
-    paused: bool
-
-
-class SandboxDetail(Sandbox):
-    description: str
-    acceptance: tuple[str, ...]
-
-
-class SandboxPage(Message):
-    sandboxes: tuple[Sandbox, ...]
-    total: int
-    counts: dict[SandboxStatus, int]
-    """Like `total`, over all that match `search` and `session_id`, whatever `status` was asked for."""
-    stopped: dict[SandboxStatus, int]
-    """How many of each count wait for a person."""
-    next_cursor: str | None
 
 
 class OpenGate(Message):

@@ -8,6 +8,7 @@ from wakeline.contracts import session as life
 from wakeline.contracts.agent import AgentStarted, ModelRequested, ToolUse
 from wakeline.contracts.base import Refused
 from wakeline.contracts.board import CoherenceMeasured
+from wakeline.contracts.check_results import CommandResult
 from wakeline.contracts.commits import CommitKind
 from wakeline.contracts.conductor import DeliveryRequested, GateAnswered, GateKind, GateOpened, PlannedCommit
 from wakeline.contracts.gateway import Discovery, Spend, Status
@@ -21,7 +22,7 @@ from wakeline.contracts.outside import TurnStarted
 from wakeline.contracts.planner import BriefPrepared, RequestRouted
 from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.settings import Settings
-from wakeline.contracts.workspace import BranchDelivered, ChecksCompleted, ChecksRequested, CommandResult, FilesEdited
+from wakeline.contracts.workspace import BranchDelivered, ChecksCompleted, ChecksRequested, FilesEdited
 
 Step = ModelRequested | ToolUse | TurnStarted
 

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from wakeline.contracts import agent, coder, conductor, network, reviewer, workspace
+from wakeline.contracts.check_results import CommandResult
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import Spend
 from wakeline.contracts.model.session import UNOPENED, Session
@@ -64,7 +65,7 @@ class SessionDetails:
     sandboxes: dict[str, workspace.SandboxSpawned] = field(default_factory=dict)
     snapshots: Counter[str] = field(default_factory=Counter)
     """By workspace."""
-    suites: dict[str, workspace.CommandResult] = field(default_factory=dict)
+    suites: dict[str, CommandResult] = field(default_factory=dict)
     """The latest run of the whole test command, by tree."""
     final: reviewer.FinalJudged | None = None
     results: dict[str, Result] = field(default_factory=dict)
@@ -78,13 +79,13 @@ class SessionDetails:
         return len(self.suites) + len(self.connections) + len(self.activity)
 
     @property
-    def tests(self) -> workspace.CommandResult | None:
+    def tests(self) -> CommandResult | None:
         """The suite's result on the latest merged work that it has run on."""
         trees = (commit.tree for commit in reversed(self.model.commits))
         return next((self.suites[tree] for tree in trees if tree in self.suites), self.base_tests)
 
     @property
-    def base_tests(self) -> workspace.CommandResult | None:
+    def base_tests(self) -> CommandResult | None:
         return self.suites.get(self.model.base) if self.model.opened else None
 
     def contacts_of(self, task_id: str) -> list[tuple[Contact, int]]:
@@ -118,7 +119,7 @@ class SessionDetails:
                 self.sandboxes[event.workspace_id] = event
             case agent.ToolCompleted(snapshot=workspace.Snapshot(), workspace_id=str(workspace_id)):
                 self.snapshots[workspace_id] += 1
-            case workspace.ChecksCompleted(purpose="suite", test=workspace.CommandResult() as test):
+            case workspace.ChecksCompleted(purpose="suite", test=CommandResult() as test):
                 self.suites[event.tree] = test
             case reviewer.FinalJudged():
                 self.final = event

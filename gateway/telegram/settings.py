@@ -2,7 +2,8 @@
 
 from pydantic import Field, NegativeInt, PositiveInt
 
-from wakeline.contracts.settings import Section, ServiceAddress
+from wakeline.contracts.addresses import ServiceAddress
+from wakeline.contracts.settings import Section
 
 
 class Telegram(Section):

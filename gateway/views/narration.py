@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 
 from wakeline.contracts import agent, board, coder, conductor, integrity, planner, reviewer, session, tokens, workspace
 from wakeline.contracts.base import Event
+from wakeline.contracts.check_results import CommandResult, failure_lines
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.settings import ceiling_notice
-from wakeline.contracts.workspace import failure_lines
 from wakeline.gateway.views import agent_narration
 from wakeline.gateway.views.wording import (
     DETAIL,
@@ -242,7 +242,7 @@ def _checks(event: workspace.ChecksCompleted, base_tree: str | None) -> Entry | 
     return (PROGRESS, "warn", f"{words}. {' '.join(notes)}", "") if notes else (PROGRESS, "", words, "")
 
 
-def _set_up_notes(test: workspace.CommandResult, lint: workspace.CommandResult | None) -> list[str]:
+def _set_up_notes(test: CommandResult, lint: CommandResult | None) -> list[str]:
     """Signs on the base that the commands are set up wrongly, which is cheapest to mend before any work is done."""
     notes = []
     if not (test.no_tests or test.passed or (test.counts or {}).get("passed")):

@@ -10,7 +10,7 @@ from functools import cache
 
 import httpx
 
-from wakeline.contracts.settings import LOOPBACK_NAMES
+from wakeline.contracts.addresses import LOOPBACK_NAMES
 from wakeline.event_store.retry import seconds_in_retry_after
 from wakeline.gateway.webhooks.schedule import ANSWER_SECONDS, Failure
 from wakeline.gateway.webhooks.settings import Webhook

@@ -7,8 +7,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator
 
+from wakeline.contracts.addresses import LOOPBACK_NAMES
 from wakeline.contracts.base import digest_of
-from wakeline.contracts.settings import LOOPBACK_NAMES, Section
+from wakeline.contracts.settings import Section
 from wakeline.contracts.webhooks import ID_PREFIX
 
 MessageType = Literal["session.waiting", "session.ended", "batch.waiting", "batch.stopped"]

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import httpx
 
 from wakeline.cli.caller import has_named_token, is_remote, user_name
+from wakeline.contracts.addresses import LOOPBACK_NAMES
 from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionSummary, SessionView
 from wakeline.contracts.integrity import SessionForgotten
-from wakeline.contracts.settings import LOOPBACK_NAMES
 from wakeline.contracts.tokens import Caller
 from wakeline.contracts.worker import UNSIGNED
 from wakeline.event_store.secrets import Secrets

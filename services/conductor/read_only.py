@@ -1,11 +1,11 @@
 """Sessions that change no file: the check of someone's branch, a question about the code, and a request to route."""
 
 from wakeline.contracts.base import Event
+from wakeline.contracts.check_results import CommandResult
 from wakeline.contracts.conductor import WorkspaceReleased
 from wakeline.contracts.planner import PlanAbandoned, QuestionAnswered
 from wakeline.contracts.repository import Candidate
 from wakeline.contracts.session import SessionEnded
-from wakeline.contracts.workspace import CommandResult
 from wakeline.services.conductor import outcome
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.planning import request_plan

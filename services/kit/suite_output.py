@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from wakeline.contracts.check_results import CommandResult
 from wakeline.contracts.model.session import Session
-from wakeline.contracts.workspace import CommandResult
 
 UNEXPLAINED = "If this passes in your checkout, it needs something that is not committed, such as .env: set `env`."
 _NAME = r"[`'\"]?([\w@./-]+)"

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Literal
 
 from wakeline.contracts.base import Event
+from wakeline.contracts.check_results import Remarks, TestResults
 from wakeline.contracts.commits import kind_in, strictest
 from wakeline.contracts.conductor import JudgementRequested
 from wakeline.contracts.evidence import TaskChange
@@ -13,7 +14,7 @@ from wakeline.contracts.model.fold import evolve
 from wakeline.contracts.record import History, was_purged
 from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged
 from wakeline.contracts.split import Split
-from wakeline.contracts.workspace import ChecksCompleted, Diff, Remarks, TestResults
+from wakeline.contracts.workspace import ChecksCompleted, Diff
 from wakeline.services.kit.replay import difference
 from wakeline.services.reviewer.decisions import DECIDER, Judge, State
 from wakeline.services.reviewer.evidence.claims import ChosenKind

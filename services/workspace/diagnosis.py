@@ -2,10 +2,10 @@
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 
+from wakeline.contracts.check_results import CommandResult
 from wakeline.contracts.doctor import Diagnosis
 from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.project_commands import Commands
-from wakeline.contracts.workspace import CommandResult
 from wakeline.event_store.client import Log
 from wakeline.services.kit.git import git_problem
 from wakeline.services.kit.suite_output import advice_on, likely_cause

@@ -1,8 +1,9 @@
 """Evidence for the tester, made from short descriptions of two runs and two trees."""
 
+from wakeline.contracts.check_results import CommandResult
 from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.split import Split
-from wakeline.contracts.workspace import ChecksCompleted, CommandResult, Diff, FileDiff, Mix
+from wakeline.contracts.workspace import ChecksCompleted, Diff, FileDiff, Mix
 from wakeline.services.reviewer.evidence.claims import ChosenKind
 from wakeline.services.reviewer.evidence.examination import Examination, JudgedChange, TaskPart
 from wakeline.services.reviewer.evidence.experiments import Experiments, Outcome, RunsNeeded

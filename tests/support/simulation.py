@@ -4,6 +4,7 @@ from typing import get_args
 
 from tests.support.folding import BASE, DIGEST, Fold, started
 from wakeline.contracts import conductor as said
+from wakeline.contracts.check_results import CommandResult
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
 from wakeline.contracts.evidence import ClaimResult, Evidence
 from wakeline.contracts.planner import BriefPrepared, PlanSubmitted, TaskSpec
@@ -18,14 +19,7 @@ from wakeline.contracts.session import (
     SessionSuspended,
 )
 from wakeline.contracts.settings import Limits, WipPhase
-from wakeline.contracts.workspace import (
-    BranchDelivered,
-    ChecksCompleted,
-    ChecksRequested,
-    CommandResult,
-    Diff,
-    MergePrepared,
-)
+from wakeline.contracts.workspace import BranchDelivered, ChecksCompleted, ChecksRequested, Diff, MergePrepared
 from wakeline.services.conductor.corrections import with_withdrawals
 from wakeline.services.conductor.decisions import DECIDER
 

@@ -6,12 +6,13 @@ from typing import get_args
 from starlette.responses import PlainTextResponse, Response
 
 from wakeline.contracts.base import Refused
+from wakeline.contracts.check_results import CommandResult
 from wakeline.contracts.conductor import GateKind, GateOpened
 from wakeline.contracts.gateway import Listing, NoInput, SessionQuery, SessionView, TaskView
 from wakeline.contracts.history import DiffQuery
 from wakeline.contracts.images import MAX_GOAL_IMAGES, MAX_IMAGE_FILE_BYTES
 from wakeline.contracts.worker import CLUSTER
-from wakeline.contracts.workspace import CommandResult, Diff
+from wakeline.contracts.workspace import Diff
 from wakeline.gateway.dashboard.details import SessionDetails, TaskDetails
 from wakeline.gateway.dashboard.markup import visible
 from wakeline.gateway.dashboard.site import PageContext, PageRoute

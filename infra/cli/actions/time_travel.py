@@ -15,9 +15,9 @@ from wakeline.cli.terminal.screen import Screen, complain, one_line
 from wakeline.cli.terminal.timeline import show_step, show_verdicts
 from wakeline.contracts import record
 from wakeline.contracts.base import Refused
+from wakeline.contracts.check_results import CommandResult
 from wakeline.contracts.history import ArchiveQuery, FilesAtEvent, ReadFilesAtEvent
 from wakeline.contracts.settings import SandboxKind
-from wakeline.contracts.workspace import CommandResult
 from wakeline.gateway.views.standing import cancelled_sessions
 from wakeline.launcher import this_machine
 

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+from wakeline.contracts.check_results import TestStatus
 from wakeline.contracts.evaluation import AnswerKey, SkipCause
 from wakeline.contracts.session import SessionEnded
-from wakeline.contracts.workspace import TestStatus
 
 Tests = Mapping[str, TestStatus]
 

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from wakeline.contracts.base import Event
+from wakeline.contracts.check_results import CommandResult, TestResults
 from wakeline.contracts.evaluation import (
     AnswerKey,
     DescribeCommit,
@@ -18,7 +19,7 @@ from wakeline.contracts.model import fold
 from wakeline.contracts.model.batch import Item
 from wakeline.contracts.model.evaluation import Evaluation, has_result
 from wakeline.contracts.model.session import Session
-from wakeline.contracts.workspace import ChecksCompleted, CommandResult, TestResults
+from wakeline.contracts.workspace import ChecksCompleted
 from wakeline.event_store.client import Log
 from wakeline.services.conductor.evals import decisions, goals, judging
 from wakeline.services.conductor.evals.decisions import ReadAttempt, ReadCheck

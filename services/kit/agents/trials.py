@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 
 from wakeline.contracts.agent import SYSTEM_LABEL, ToolUse, UserMessage
 from wakeline.contracts.base import Event
+from wakeline.contracts.check_results import CommandResult
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.masks import MASKS
 from wakeline.contracts.model.session import Session
 from wakeline.contracts.reviewer import ReviewSubmitted
-from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, CommandResult
+from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested
 from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.failures import clip_output
 from wakeline.services.kit.text import one_line

@@ -6,8 +6,9 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
+from wakeline.contracts.check_results import AnalyserRemark
 from wakeline.contracts.project_commands import Analyser
-from wakeline.contracts.workspace import AnalyserRemark, ChecksCompleted, Diff
+from wakeline.contracts.workspace import ChecksCompleted, Diff
 from wakeline.services.kit.failures import clip_output
 from wakeline.services.kit.text import one_line
 

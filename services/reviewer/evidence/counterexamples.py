@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from wakeline.contracts.workspace import ChecksRequested, CommandResult
+from wakeline.contracts.check_results import CommandResult
+from wakeline.contracts.workspace import ChecksRequested
 from wakeline.services.kit.text import one_line
 from wakeline.services.reviewer.evidence.experiments import Experiments
 from wakeline.services.reviewer.evidence.tester import MAX_OUTPUTS, JudgementDraft

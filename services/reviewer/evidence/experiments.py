@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from wakeline.contracts.check_results import AnalyserRemark, TestStatus
 from wakeline.contracts.masks import MASKS
 from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.split import Split
-from wakeline.contracts.workspace import AnalyserRemark, ChecksCompleted, ChecksRequested, TestStatus
+from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested
 from wakeline.services.reviewer.evidence.runs import Run
 
 One = TypeVar("One")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
-from wakeline.contracts.workspace import CommandResult, TestStatus
+from wakeline.contracts.check_results import CommandResult, TestStatus
 from wakeline.services.kit.command_groups import enclosed, preparation
 from wakeline.services.kit.suite_output import ran_something, without_number
 from wakeline.services.kit.text import one_line

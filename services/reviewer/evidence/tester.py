@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
+from wakeline.contracts.check_results import LEADING_FAILURES, CommandResult, TestStatus, failure_lines
 from wakeline.contracts.diffs import read_diff
 from wakeline.contracts.reviewer import Judgement
 from wakeline.contracts.split import Split
-from wakeline.contracts.workspace import LEADING_FAILURES, CommandResult, Diff, TestStatus, failure_lines
+from wakeline.contracts.workspace import Diff
 from wakeline.services.kit.ci_files import is_ci_file
 from wakeline.services.kit.failures import clip_check_output
 from wakeline.services.kit.suite_output import without_passes

@@ -10,8 +10,8 @@ from collections.abc import Collection
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
+from wakeline.contracts.check_results import AnalyserRemark, Analysis, CommandResult, Remarks
 from wakeline.contracts.project_commands import Analyser
-from wakeline.contracts.workspace import AnalyserRemark, Analysis, CommandResult, Remarks
 from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.checks.checker import Checker
 from wakeline.services.workspace.sandboxes import output

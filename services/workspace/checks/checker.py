@@ -9,13 +9,8 @@ from itertools import chain
 from secrets import token_hex
 from typing import NamedTuple
 
-from wakeline.contracts.workspace import (
-    LEADING_FAILURES,
-    ChecksCompleted,
-    ChecksRequested,
-    CommandResult,
-    TestResults,
-)
+from wakeline.contracts.check_results import LEADING_FAILURES, CommandResult, TestResults
+from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested
 from wakeline.event_store.client import Log
 from wakeline.services.kit.command_groups import groups, tolerated
 from wakeline.services.kit.failures import clip_output

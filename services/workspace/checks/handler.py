@@ -11,8 +11,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 from wakeline.contracts.base import Message, digest_of
+from wakeline.contracts.check_results import Analysis
 from wakeline.contracts.project_commands import Commands
-from wakeline.contracts.workspace import Analysis, ChecksCompleted, ChecksRequested, ChecksUnderway
+from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, ChecksUnderway
 from wakeline.event_store.client import Log
 from wakeline.services.kit.service import Context
 from wakeline.services.workspace.checks.analysers import analyse

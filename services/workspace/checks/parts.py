@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
-from wakeline.contracts.workspace import LEADING_FAILURES, CommandResult, TestStatus
+from wakeline.contracts.check_results import LEADING_FAILURES, CommandResult, TestStatus
 from wakeline.services.kit.command_groups import groups, is_setting, preparation, steps
 from wakeline.services.kit.failures import clip_output
 from wakeline.services.kit.suite_output import ran_something

@@ -12,7 +12,7 @@ from xml.etree.ElementTree import ParseError
 from junitparser import JUnitXml, JUnitXmlError, TestCase
 from pydantic import TypeAdapter
 
-from wakeline.contracts.workspace import TestStatus
+from wakeline.contracts.check_results import TestStatus
 from wakeline.services.kit.suite_output import numbered, without_number
 from wakeline.services.workspace.sandboxes.sandbox import Declined, Sandbox
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 
-from wakeline.contracts.workspace import CommandResult, TestStatus
+from wakeline.contracts.check_results import CommandResult, TestStatus
 from wakeline.services.kit.suite_output import ran_something
 from wakeline.services.workspace.checks.reports import Case, Report
 

@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from wakeline.contracts.check_results import CommandResult
 from wakeline.contracts.project_commands import Commands, SandboxService
-from wakeline.contracts.workspace import CommandResult
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import one_line
 from wakeline.services.workspace import inside

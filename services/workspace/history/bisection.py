@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from wakeline.contracts.base import Refused
+from wakeline.contracts.check_results import CommandResult
 from wakeline.contracts.history import Step
-from wakeline.contracts.workspace import CommandResult
 from wakeline.services.workspace.history.lineage import Lineage, Version
 
 Run = Callable[[Version], Awaitable[CommandResult]]

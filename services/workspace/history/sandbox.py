@@ -17,8 +17,8 @@ from pathlib import Path
 
 from wakeline.contracts import record
 from wakeline.contracts.base import Refused
+from wakeline.contracts.check_results import CommandResult
 from wakeline.contracts.cuts import last_words
-from wakeline.contracts.workspace import CommandResult
 from wakeline.event_store.client import Log
 from wakeline.services.kit import background
 from wakeline.services.workspace.checks.checker import Checker

@@ -1,10 +1,11 @@
 import pytest
 
 from tests.gateway.story import created, forked, gate, repository, started
+from wakeline.contracts.check_results import Analysis, CommandResult
 from wakeline.contracts.conductor import GateAnswered, GateWithdrawn, TaskCompleted, TaskReturned
 from wakeline.contracts.evidence import ClaimResult, Evidence, TaskEvidence
 from wakeline.contracts.session import BaseMoved, FollowUpRequested, SessionEnded
-from wakeline.contracts.workspace import Analysis, BranchDelivered, ChecksCompleted, CommandResult
+from wakeline.contracts.workspace import BranchDelivered, ChecksCompleted
 
 TREE = "0" * 40
 YES = "--yes"

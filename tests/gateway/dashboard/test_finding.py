@@ -9,10 +9,11 @@ from tests.gateway.dashboard.browsing import HOSTILE, centre, visit
 from tests.gateway.dashboard.transcripts import DIFF, OPENING, completed, edited, said, used
 from tests.gateway.story import gate
 from wakeline.contracts import memory
+from wakeline.contracts.check_results import CommandResult
 from wakeline.contracts.integrity import SYSTEM_SESSION
 from wakeline.contracts.memory_requests import HOST_WORKERS
 from wakeline.contracts.reviewer import ReviewSubmitted
-from wakeline.contracts.workspace import ChecksCompleted, CommandResult, Diff
+from wakeline.contracts.workspace import ChecksCompleted, Diff
 from wakeline.gateway.dashboard import text_search
 from wakeline.services.memory.api import serve_api
 from wakeline.services.memory.knowledge.store import MemoryStore

@@ -4,10 +4,10 @@ import pytest
 
 from tests.support.simulation import Simulation
 from wakeline.contracts import conductor as said
+from wakeline.contracts.check_results import CommandResult
 from wakeline.contracts.model.counterexamples import Counterexample, after_answer
 from wakeline.contracts.reviewer import ReviewSubmitted
 from wakeline.contracts.session import SessionEnded
-from wakeline.contracts.workspace import CommandResult
 
 
 def refuted(review):

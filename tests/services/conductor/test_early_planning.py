@@ -4,8 +4,9 @@ import pytest
 
 from tests.support.crew import finish
 from tests.support.stage import Stage, spec
+from wakeline.contracts.check_results import CommandResult
 from wakeline.contracts.session import SessionSuspended
-from wakeline.contracts.workspace import ChecksCompleted, ChecksUnderway, CommandResult
+from wakeline.contracts.workspace import ChecksCompleted, ChecksUnderway
 from wakeline.services.conductor.decisions import decide
 from wakeline.services.conductor.outcome import refusal
 

@@ -9,13 +9,14 @@ from tests.support.folding import BASE, DIGEST, started
 from tests.support.stage import Stage, spec
 from wakeline.contracts import conductor as said
 from wakeline.contracts.agent import ModelReplied, ToolCall, Usage
+from wakeline.contracts.check_results import CommandResult
 from wakeline.contracts.coder import TaskSubmitted
 from wakeline.contracts.guardian import AgentStuck, SteeringIssued
 from wakeline.contracts.project_commands import Commands
 from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewSubmitted
 from wakeline.contracts.session import CommandsCorrected, MessageSent
 from wakeline.contracts.settings import Limits
-from wakeline.contracts.workspace import BrokenFile, ChecksCompleted, CommandResult, Diff, FileProblems, MergePrepared
+from wakeline.contracts.workspace import BrokenFile, ChecksCompleted, Diff, FileProblems, MergePrepared
 from wakeline.services.conductor import corrections, final_gate, pipeline
 
 WHY = "It rounds too early."

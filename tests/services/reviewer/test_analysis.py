@@ -1,7 +1,8 @@
 import pytest
 
+from wakeline.contracts.check_results import AnalyserRemark, Analysis, CommandResult
 from wakeline.contracts.project_commands import Analyser
-from wakeline.contracts.workspace import AnalyserRemark, Analysis, ChecksCompleted, CommandResult, Diff, FileDiff
+from wakeline.contracts.workspace import ChecksCompleted, Diff, FileDiff
 from wakeline.services.reviewer.evidence.analysis import AnalyserRun, introduced, report
 
 FILE = FileDiff(path="a.py", status="modified", added=1, removed=0)

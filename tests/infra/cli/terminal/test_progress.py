@@ -8,9 +8,10 @@ from tests.support.waiting import eventually
 from wakeline.cli.terminal import watch
 from wakeline.cli.terminal.timeline import progress_line
 from wakeline.contracts import memory
+from wakeline.contracts.check_results import CommandResult
 from wakeline.contracts.progress import CommandUnderway
 from wakeline.contracts.session import SessionSuspended
-from wakeline.contracts.workspace import ChecksCompleted, CommandResult
+from wakeline.contracts.workspace import ChecksCompleted
 from wakeline.gateway.views import session
 from wakeline.launcher.home import Home
 from wakeline.launcher.wiring import download_notice

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from wakeline.contracts.workspace import CommandResult
+from wakeline.contracts.check_results import CommandResult
 from wakeline.services.kit.agents.trials import fault_of
 from wakeline.services.workspace.checks.runner_output import why_not_executed
 

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from wakeline.contracts.workspace import AnalyserRemark, Analysis, ChecksCompleted, ChecksRequested, CommandResult
+from wakeline.contracts.check_results import AnalyserRemark, Analysis, CommandResult
+from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested
 from wakeline.services.workspace.checks.analysers import read_sarif
 from wakeline.services.workspace.checks.handler import CheckCache
 

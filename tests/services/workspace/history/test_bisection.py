@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from wakeline.contracts.workspace import CommandResult
+from wakeline.contracts.check_results import CommandResult
 from wakeline.services.workspace.history.bisection import bisect
 from wakeline.services.workspace.history.lineage import Version
 
