@@ -4,6 +4,7 @@ Half of a secret is not recognised. So text is masked before it is cut, or else 
 """
 
 import re
+from collections.abc import Sequence
 from typing import Literal
 
 ELLIPSIS = "…"
@@ -27,6 +28,11 @@ def rest_of_line(count: int) -> str:
 
 def cut_to(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + ELLIPSIS
+
+
+def first_names(shown: Sequence[str], count: int) -> str:
+    """The first of `count` names, and how many more there are."""
+    return ", ".join(shown) + (f" and {count - len(shown):,} more" if count > len(shown) else "")
 
 
 def first_words(text: str, limit: int) -> str:

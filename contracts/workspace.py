@@ -7,6 +7,7 @@ from wakeline.contracts.bases import NewStart
 from wakeline.contracts.check_results import Analysis, CommandResult
 from wakeline.contracts.check_results import Remarks as Remarks  # The docs of 0.1.0 name these two here.
 from wakeline.contracts.check_results import TestResults as TestResults
+from wakeline.contracts.cuts import first_names
 from wakeline.contracts.project_commands import Analyser
 from wakeline.contracts.settings import SandboxKind
 
@@ -55,8 +56,7 @@ class LeftOut(Message):
 
     @property
     def names(self) -> str:
-        more = self.count - len(self.paths)
-        return ", ".join(self.paths) + (f" and {more:,} more" if more else "")
+        return first_names(self.paths, self.count)
 
 
 class BrokenFile(Message):

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Mapping
 from functools import reduce
 
-from wakeline.contracts.base import Unavailable
 from wakeline.contracts.batches import QUEUE, BatchOpened
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.integrity import ERASING
@@ -12,10 +11,8 @@ from wakeline.contracts.model import batch as model
 from wakeline.contracts.model import item_session
 from wakeline.contracts.model.item_session import NOT_BEGUN, TYPES, ItemSession
 from wakeline.contracts.store import ReadEvents
-from wakeline.contracts.worker import CLUSTER, IsHosting
+from wakeline.contracts.worker import CLUSTER
 from wakeline.event_store.client import Log
-
-ANSWER_SECONDS = 5
 
 
 async def newest_queue(log: Log) -> str | None:
@@ -65,10 +62,7 @@ class BatchReader:
     async def _answers(self, worker: str, name: str) -> bool:
         if worker == CLUSTER:  # Its processes come and go, and any that is up continues a running session.
             return True
-        try:
-            return (await self._log.bus.ask(IsHosting(worker=worker, session_id=name), timeout=ANSWER_SECONDS)).hosting
-        except Unavailable:
-            return False
+        return await self._log.is_hosting(worker, name)
 
     async def _catch_up(self) -> None:
         log = self._log

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, M
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 
-from wakeline.contracts.base import Event, Refused, Reply, Request, digest_of
+from wakeline.contracts.base import Event, Refused, Reply, Request, Unavailable, digest_of
 from wakeline.contracts.envelope import Envelope, event_subject
 from wakeline.contracts.groups import in_groups
 from wakeline.contracts.session import Claim, SeatTaken, SessionForked
@@ -26,6 +26,7 @@ from wakeline.contracts.store import (
     ReadEvents,
     chunks_of,
 )
+from wakeline.contracts.worker import IsHosting
 from wakeline.event_store.bus import Bus
 from wakeline.event_store.secrets import Secrets
 
@@ -34,6 +35,7 @@ TRY_SECONDS = 5
 OUTAGE_SECONDS = 60
 LONG_SECONDS = 3600
 """For work that grows with the store, and that is sent only once."""
+LIVENESS_SECONDS = 5
 QUIET_SECONDS = 1.0
 """After this long with no event from the bus, a follower asks the store whether it has missed one."""
 BACKLOG = 1000
@@ -116,6 +118,14 @@ class Log:
             if refused.code != "conflict":
                 raise
             return None
+
+    async def is_hosting(self, worker: str, session_id: str) -> bool:
+        """Asks a worker once. One that does not answer hosts nothing."""
+        try:
+            answer = await self.bus.ask(IsHosting(worker=worker, session_id=session_id), timeout=LIVENESS_SECONDS)
+        except Unavailable:
+            return False
+        return answer.hosting
 
     async def import_sessions(self, envelopes: Sequence[Envelope]) -> Appended:
         """Store whole sessions, all or none. The blobs that they name must be stored first."""

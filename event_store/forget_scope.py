@@ -16,7 +16,7 @@ from wakeline.contracts.batches import (
     Sequel,
     Work,
 )
-from wakeline.contracts.cuts import cut_to
+from wakeline.contracts.cuts import cut_to, first_names
 from wakeline.contracts.envelope import EVENTS, Envelope
 from wakeline.contracts.evaluation import EvalOpened
 from wakeline.contracts.integrity import FORGOTTEN, SYSTEM_SESSION, Forget, Forgetting
@@ -111,8 +111,7 @@ def _with_dependants(history: Iterable[Envelope], request: Forget, named: set[st
     while newest := {each for name in newest for each in dependants[name]} - found:
         found |= newest
     if (others := sorted(found - named)) and not request.with_forks:
-        more = f" and {len(others) - NAMED_AT_MOST:,} more" if len(others) > NAMED_AT_MOST else ""
-        listed = f"{', '.join(others[:NAMED_AT_MOST])}{more}"
+        listed = first_names(others[:NAMED_AT_MOST], len(others))
         raise Refused(
             "conflict", f"forks, follow-ups or an eval hold its content too: {listed}; --with-forks erases all"
         )

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterable
 
-from wakeline.contracts.base import Unavailable
 from wakeline.contracts.gateway import SessionSummary
 from wakeline.contracts.record import no_such_session
 from wakeline.contracts.session import (
@@ -15,14 +14,13 @@ from wakeline.contracts.session import (
     SessionSuspended,
 )
 from wakeline.contracts.store import ReadEvents
-from wakeline.contracts.worker import CLUSTER, IsHosting
+from wakeline.contracts.worker import CLUSTER
 from wakeline.event_store.client import Log
 from wakeline.gateway.views import session as view
 
 BEGINNINGS = (SessionStarted.WIRE, SessionForked.WIRE, RunImported.WIRE)
 STATUS_CHANGES = (SessionResumed.WIRE, SessionSuspended.WIRE, SessionEnded.WIRE)
 STATUS_EVENTS = BEGINNINGS + STATUS_CHANGES
-LIVENESS_SECONDS = 5
 
 
 async def summary(log: Log, session_id: str) -> SessionSummary:
@@ -39,10 +37,7 @@ async def is_hosted(log: Log, worker: str | None, session_id: str) -> bool:
     if worker == CLUSTER:
         # A cluster's processes come and go, and any that is up continues a running session.
         return (await summary(log, session_id)).status == "running"
-    try:
-        return (await log.bus.ask(IsHosting(worker=worker, session_id=session_id), timeout=LIVENESS_SECONDS)).hosting
-    except Unavailable:
-        return False
+    return await log.is_hosting(worker, session_id)
 
 
 async def with_liveness(log: Log, session: view.Summary) -> view.Summary:

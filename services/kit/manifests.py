@@ -18,6 +18,13 @@ NODE_LOCK_FILES = {
 }
 
 
+def table(value: object, *keys: str) -> Table:
+    """The table under these keys, or an empty one if the value has another shape."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
 def load_json(text: str) -> Table:
     if not isinstance(table := json.loads(text or "{}"), dict):
         raise ValueError("it is not an object")

@@ -38,7 +38,6 @@ logger = logging.getLogger(__name__)
 CLAIMS = (SessionStarted.WIRE, SessionResumed.WIRE, SessionForked.WIRE)
 FOLLOWED = (*CLAIMS, SessionSuspended.WIRE, SessionEnded.WIRE, SeatTaken.WIRE, CancelRequested.WIRE)
 PROBE_SECONDS = 2
-ANSWER_SECONDS = 5
 MISSED_PROBES = 3
 """One is not enough, because a worker may be slower than its peers to come back after an outage of the bus."""
 DRAIN_SECONDS = 25
@@ -154,7 +153,7 @@ class Seats:
         if before and not session.is_seat_stale and not await self._has_left(before.worker, session_id):
             return
         # A session that another worker hosts is live only while that worker says so.
-        if claim.worker != CLUSTER and not await is_hosting(self._log, claim.worker, session_id):
+        if claim.worker != CLUSTER and not await self._log.is_hosting(claim.worker, session_id):
             return
         await asyncio.sleep(BACK_OFF_SECONDS * len(self.held))
         if not session.is_live or session.claim is not claim or self._draining.is_set():
@@ -219,11 +218,3 @@ class Seats:
         for work in self._working:
             work.cancel()
         await asyncio.gather(*self._working, return_exceptions=True)
-
-
-async def is_hosting(log: Log, worker: str, session_id: str) -> bool:
-    """Asks a worker once. One that does not answer hosts nothing."""
-    try:
-        return (await log.bus.ask(IsHosting(worker=worker, session_id=session_id), timeout=ANSWER_SECONDS)).hosting
-    except Unavailable:
-        return False

@@ -1,7 +1,7 @@
 """Text cut to fit a prompt or an event."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from wakeline.contracts.cuts import cut_to, gap
 
@@ -37,3 +37,8 @@ def one_line(text: str, limit: int) -> str:
 def whole_characters(text: str) -> str:
     """A stream can split a surrogate pair, and JSON can carry half of one, which UTF-8 cannot."""
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+def subject_of(arguments: Mapping[str, object], limit: int) -> str:
+    """What a tool call is about: its file, or else its first argument."""
+    return one_line(str(arguments.get("file_path") or next(iter(arguments.values()), "")), limit)

@@ -28,7 +28,7 @@ from wakeline.contracts.pairing import Work, tool_call
 from wakeline.contracts.session import SessionForked
 from wakeline.services.kit.agents.state import AgentsState, evolve_agents
 from wakeline.services.kit.failures import clip_output
-from wakeline.services.kit.text import clip, one_line
+from wakeline.services.kit.text import clip, one_line, subject_of
 from wakeline.services.memory.knowledge.text_rules import task_type
 from wakeline.services.memory.occasions import CommandErrors, correction
 
@@ -186,7 +186,7 @@ def _after_coder_event(history: TaskHistory, event: Event) -> TaskHistory:
             both = {name: tuple(dict.fromkeys((*ids, *getattr(shown, name)))) for name, ids in history.shown}
             return replace(history, shown=Shown(**both))
         case ToolUse():
-            subject = one_line(str(event.input.get("file_path") or next(iter(event.input.values()), "")), 150)
+            subject = subject_of(event.input, 150)
             steps = _with(history.steps, f"Run {subject}") if event.tool == "Bash" else history.steps
             calls = {**history.open_calls, tool_call(event): f"{event.tool}({subject})"}
             tools, errors = _with(history.tools, event.tool), history.errors.after_use(event)

@@ -14,6 +14,7 @@ from wakeline.cli.connection import connect
 from wakeline.cli.terminal.screen import Screen, complain, one_line
 from wakeline.contracts import atif
 from wakeline.contracts.base import Refused
+from wakeline.contracts.cuts import first_names
 from wakeline.contracts.gateway import NewExport
 from wakeline.gateway.exchange import files
 from wakeline.gateway.exchange.transcripts import conversion_advice
@@ -50,10 +51,9 @@ async def export(prefixes: Sequence[str], output: Path | None, *, everything: bo
 
 def _warn(paths: Sequence[str], events: int, *, as_atif: bool) -> None:
     if paths:
-        named = ", ".join(one_line(path, 200) for path in paths[:MAX_NAMED])
-        more = f" and {len(paths) - MAX_NAMED:,} more" if len(paths) > MAX_NAMED else ""
+        named = first_names([one_line(path, 200) for path in paths[:MAX_NAMED]], len(paths))
         sequel = "This export has them masked; an archive would not." if as_atif else "The archive has them unmasked."
-        Screen().note(f"Warning: stored files hold secrets: {named}{more}. {sequel}", "yellow")
+        Screen().note(f"Warning: stored files hold secrets: {named}. {sequel}", "yellow")
     if events and not as_atif:
         sequel = "`wakeline purge` erases a secret, and --format atif masks them."
         Screen().note(f"Warning: the archive has secrets in {counted(events, 'event')}. {sequel}", "yellow")

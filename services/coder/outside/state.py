@@ -24,7 +24,7 @@ from wakeline.contracts.outside import (
     TurnStarted,
 )
 from wakeline.services.kit.agents.agent import Agent
-from wakeline.services.kit.text import one_line
+from wakeline.services.kit.text import one_line, subject_of
 
 MAX_NOTES = 150
 
@@ -101,7 +101,7 @@ def evolve_turns(turns: Turns, event: AgentEvent, agent: Agent) -> Turns:
             return _noting(_at(turns, event.step), f"You said: {one_line(event.text, 300)}")
         case ToolUse():
             reported = {**turns.reported, event.call_id: event} if event.reported else turns.reported
-            subject = one_line(str(event.input.get("file_path") or next(iter(event.input.values()), "")), 200)
+            subject = subject_of(event.input, 200)
             return _noting(replace(_at_call(turns, event.call_id), reported=reported), f"{event.tool}({subject})")
         case ToolCompleted():
             return _completed(_at_call(turns, event.call_id), event)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from wakeline.contracts.check_results import TestStatus
+from wakeline.contracts.cuts import first_names
 from wakeline.contracts.evaluation import AnswerKey, SkipCause
 from wakeline.contracts.session import SessionEnded
 
@@ -50,4 +51,4 @@ def _with(tests: Tests, status: TestStatus) -> frozenset[str]:
 
 
 def _listed(names: Collection[str]) -> str:
-    return min(names)[:300] + (f" and {len(names) - 1:,} more" if len(names) > 1 else "")
+    return first_names([min(names)[:300]], len(names))

@@ -43,7 +43,6 @@ from wakeline.services.conductor.opening import decisions
 from wakeline.services.conductor.opening.preparation import Preparation, UserConfig
 from wakeline.services.conductor.opening.settings import not_sent
 from wakeline.services.conductor.service import CONDUCTOR
-from wakeline.services.kit.seats import is_hosting
 
 RELEASE_SECONDS = 10
 """How long a worker may take to let go of a session that has been suspended."""
@@ -195,7 +194,7 @@ class SessionCommands:
 
         async def is_free() -> bool:
             # A cluster's processes come and go, and whichever are up carry on with a session that is running.
-            return is_waiting if worker == CLUSTER else not await is_hosting(self._log, worker, session.id)
+            return is_waiting if worker == CLUSTER else not await self._log.is_hosting(worker, session.id)
 
         if not await poll(is_free, every=0.1, seconds=RELEASE_SECONDS if is_waiting else 0):
             raise Refused("conflict", f"session {session.id} is still running; `wakeline status` shows it")

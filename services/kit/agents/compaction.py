@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from wakeline.contracts.agent import ContextCompacted
 from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN, ContextEntry
-from wakeline.services.kit.text import clip, one_line
+from wakeline.services.kit.text import clip, one_line, subject_of
 
 FULL = 0.8
 # A compaction spoils the provider's cache, so each one frees enough for many steps.
@@ -81,6 +81,4 @@ def _note(entry: ContextEntry) -> str:
 
 
 def _call_note(name: str, arguments: str) -> str:
-    given = json.loads(arguments)
-    subject = given.get("file_path") or next(iter(given.values()), "")
-    return f"{name}({one_line(str(subject), 120)})"
+    return f"{name}({subject_of(json.loads(arguments), 120)})"

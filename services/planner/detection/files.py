@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 
 import yaml
 
-from wakeline.services.kit.manifests import load_ini
+from wakeline.services.kit.manifests import load_ini, table
 from wakeline.services.kit.paths import is_large, is_test, is_vendored, parent, upwards
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
@@ -96,13 +96,6 @@ def resolve(folder: str, path: str) -> str | None:
     """Joins and normalises a path. The repository's root is the empty string, and a path outside it gives None."""
     joined = posixpath.normpath(posixpath.join(folder, path))
     return None if joined.startswith(("/", "~")) or joined.split("/")[0] == ".." else "" if joined == "." else joined
-
-
-def table(value: object, *keys: str) -> dict[str, Any]:
-    """The table under these keys, or an empty one if the value has another shape."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, dict) else {}
 
 
 def items(value: object) -> list[Any]:

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from wakeline.services.kit.command_groups import has_separators
+from wakeline.services.kit.manifests import table
 from wakeline.services.kit.paths import parent, upwards
 from wakeline.services.planner.detection import programs, shell
-from wakeline.services.planner.detection.files import RepoFiles, items, string, strings, table
+from wakeline.services.planner.detection.files import RepoFiles, items, string, strings
 from wakeline.services.planner.detection.project import MAX_PACKAGES_APART, Project, RepoPackage, follow
 from wakeline.services.planner.detection.sources import package_scripts
 from wakeline.services.planner.detection.steps import CallTree, CommandChoice, ShellStep, for_a_linter

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import islice
 
 from wakeline.contracts.check_results import CommandResult, TestStatus
+from wakeline.contracts.cuts import first_names
 from wakeline.services.kit.command_groups import enclosed, preparation
 from wakeline.services.kit.suite_output import ran_something, without_number
 from wakeline.services.kit.text import one_line
@@ -244,5 +245,4 @@ def matching(wanted: str, names: Collection[str]) -> list[str]:
 
 
 def listed(names: Sequence[str], limit: int = 10) -> str:
-    shown = ", ".join(one_line(name, 200) for name in names[:limit])
-    return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
+    return first_names([one_line(name, 200) for name in names[:limit]], len(names))

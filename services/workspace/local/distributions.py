@@ -10,7 +10,8 @@ from urllib.parse import unquote
 
 from packaging.utils import canonicalize_name
 
-from wakeline.services.workspace.local.user_checkout import UserCheckout, children, read_table, read_text, table
+from wakeline.services.kit.manifests import table
+from wakeline.services.workspace.local.user_checkout import UserCheckout, children, read_table, read_text
 
 _NAME_IN_SETUP = re.compile(r"""(?m)^name\s*=\s*([\w.-]+)\s*$|\bname\s*=\s*["']([\w.-]+)["']""")
 TESTS_OR_EXAMPLES = re.compile(r"(^|/)(tests?|testing|testdata|fixtures?|examples?|samples?)(/|$)")

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from wakeline.services.kit.manifests import table
 from wakeline.services.kit.paths import is_documentation, is_surely_test, is_test, parent, upwards
-from wakeline.services.workspace.local.user_checkout import UserCheckout, read_table, read_text, table
+from wakeline.services.workspace.local.user_checkout import UserCheckout, read_table, read_text
 from wakeline.services.workspace.sandboxes.defaults import is_within
 
 # A manifest is not trusted to name any ignored folder, which may hold secrets.

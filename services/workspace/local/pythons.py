@@ -10,12 +10,13 @@ from enum import IntEnum
 from functools import cached_property, partial
 from pathlib import Path
 
+from wakeline.services.kit.manifests import table
 from wakeline.services.kit.paths import upwards
 from wakeline.services.workspace.local import distributions, toolchains
 from wakeline.services.workspace.local.dependencies import is_conda, is_environment, is_virtualenv
 from wakeline.services.workspace.local.distributions import Distribution
 from wakeline.services.workspace.local.pins import Pin
-from wakeline.services.workspace.local.user_checkout import UserCheckout, children, read_table, read_text, table
+from wakeline.services.workspace.local.user_checkout import UserCheckout, children, read_table, read_text
 
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "requirements*.txt", "environment*.y*ml")
 _FOR_OTHER_WORK = re.compile(

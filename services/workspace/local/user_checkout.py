@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from wakeline.services.kit.manifests import table
 from wakeline.services.kit.paths import parent, upwards
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.git.listings import Entry
@@ -104,12 +105,6 @@ def read_table(path: Path, *keys: str) -> dict[str, Any]:
     except (ValueError, RecursionError):
         return {}
     return table(found, *keys)
-
-
-def table(value: object, *keys: str) -> dict[str, Any]:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, dict) else {}
 
 
 def children(folder: Path) -> list[Path]:

@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
+from wakeline.services.kit.manifests import table
 from wakeline.services.kit.paths import is_test
 from wakeline.services.planner.detection import programs
-from wakeline.services.planner.detection.files import RepoFiles, is_within, resolve, string, strings, table
+from wakeline.services.planner.detection.files import RepoFiles, is_within, resolve, string, strings
 from wakeline.services.planner.detection.programs import linter
 from wakeline.services.planner.detection.project import (
     MAX_PACKAGES_APART,

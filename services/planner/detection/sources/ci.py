@@ -7,17 +7,9 @@ from dataclasses import dataclass
 from itertools import islice, product
 from typing import Any
 
+from wakeline.services.kit.manifests import table
 from wakeline.services.planner.detection import shell
-from wakeline.services.planner.detection.files import (
-    ACTIONS,
-    WORKFLOW,
-    RepoFiles,
-    items,
-    resolve,
-    string,
-    strings,
-    table,
-)
+from wakeline.services.planner.detection.files import ACTIONS, WORKFLOW, RepoFiles, items, resolve, string, strings
 from wakeline.services.planner.detection.steps import UNKNOWN, ShellStep, anchor, secret_among
 
 GITLAB_CI = ".gitlab-ci.yml"

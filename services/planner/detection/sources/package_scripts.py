@@ -6,10 +6,10 @@ import shlex
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from wakeline.services.kit.manifests import NODE_LOCK_FILES, is_workspace_member
+from wakeline.services.kit.manifests import NODE_LOCK_FILES, is_workspace_member, table
 from wakeline.services.kit.paths import upwards
 from wakeline.services.planner.detection import shell
-from wakeline.services.planner.detection.files import RepoFiles, is_within, string, strings, table
+from wakeline.services.planner.detection.files import RepoFiles, is_within, string, strings
 from wakeline.services.planner.detection.steps import CallTree, ShellStep, options, skip_options, unquote
 
 MANAGERS = ("npm", "pnpm", "yarn", "bun")

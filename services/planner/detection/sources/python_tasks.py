@@ -7,8 +7,9 @@ import shlex
 from dataclasses import dataclass, replace
 from typing import Any
 
+from wakeline.services.kit.manifests import table
 from wakeline.services.planner.detection import shell
-from wakeline.services.planner.detection.files import RepoFiles, items, string, strings, table
+from wakeline.services.planner.detection.files import RepoFiles, items, string, strings
 from wakeline.services.planner.detection.steps import UNKNOWN, ShellStep, anchor, options
 
 TOX_BASE = "py"

@@ -7,8 +7,9 @@ from typing import Any
 
 import tomlkit
 
+from wakeline.services.kit.manifests import table
 from wakeline.services.workspace.local.build_tools.settings import BuildSettings
-from wakeline.services.workspace.local.user_checkout import read_text, table
+from wakeline.services.workspace.local.user_checkout import read_text
 
 _NAMES = ("config.toml", "config")
 # cargo reads this file from any folder. `network.registries` writes the one in the home folder.
