@@ -68,7 +68,10 @@ class CheckCache:
         self._folder.mkdir(parents=True, exist_ok=True)
         place = self._folder / key
         analysis = checks.analysis
-        passed = all(result.passed for result in (checks.test, checks.lint, checks.command) if result)
+        # A linter that is not installed stays so until the key changes, and must not cost a run of the tests each time.
+        parts = checks.lint.each_part if checks.lint else ()
+        lint = [part for part in parts if part.whole_output or not part.cannot_run]
+        passed = all(result.passed for result in (checks.test, *lint, checks.command) if result)
         if not passed or (analysis and not analysis.is_conclusive):
             place.write_bytes(b"")
         elif not place.exists() or _is_old(place):
@@ -156,9 +159,10 @@ class ChecksHandler:
                     checks = checks.model_copy(update={"command": ran})
                 if workspace.sandbox.was_frozen:
                     return checks.model_copy(update={"frozen": True})
-                was_offline = not workspace.tried_the_network
-                if key and was_offline and description == await environments.describe(commands, layer):
-                    await self._passes.store(key, checks)
+                if key and not workspace.tried_the_network:
+                    afterwards, _ = await asyncio.gather(environments.describe(commands, layer), workspace.stop())
+                    if afterwards == description:
+                        await self._passes.store(key, checks)
                 return checks
             finally:
                 await self._resources.discard(workspace)

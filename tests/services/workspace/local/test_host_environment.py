@@ -175,8 +175,8 @@ async def test_only_a_check_of_the_users_commit_warms_the_build_caches(bench, ho
     assert outputs == ["deps\n", "base\nbase\ndeps\n", "base\nbase\ndeps\n"]
 
 
-async def test_a_pass_is_not_reused_once_a_tag_or_the_terminal_has_changed(bench, home):
-    await bench.start({"a": ""}, lint="true")
+async def test_a_pass_is_reused_though_a_linter_is_missing_but_not_once_a_tag_or_the_terminal_has_changed(bench, home):
+    await bench.start({"a": ""}, test="true", lint="no-such-linter")
 
     async def is_cached():
         await bench.resume()
