@@ -87,12 +87,15 @@ def _is_no_name(part: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _secrets_in(line: str) -> list[str]:
-    with _loading:  # The rules take 0.4 s to load, and a session's first threads all want them at once.
-        scanner = _scanner()
-    findings = scanner.scan(line.encode(errors="replace"))
+    findings = load_scanner().scan(line.encode(errors="replace"))
     secrets = (each.secret for each in findings if each.visible and not _FOUND_OTHERWISE.search(each.rule_id))
     # Some rules take in the quote after a token, and masking that would break the code or the JSON around it.
     return [max(re.split(r"[\s\"'`\\]", secret), key=len) for secret in secrets]
+
+
+def load_scanner() -> "Scanner":
+    with _loading:  # The rules take 0.4 s to load, and a session's first threads all want them at once.
+        return _scanner()
 
 
 @cache

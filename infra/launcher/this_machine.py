@@ -5,6 +5,7 @@ Each name under `TYPE_CHECKING` is imported at its first use, so that a client o
 
 import ast
 import asyncio
+import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import cache, partial
@@ -49,7 +50,7 @@ if TYPE_CHECKING:
     from wakeline.services.workspace.folders import free_leftovers, remove_folder
     from wakeline.services.workspace.git.branches import added_commits, fetch_branch, receive_branches, sign_delivery
     from wakeline.services.workspace.git.checkout import hosted_identity, inspect_repository
-    from wakeline.services.workspace.git.early_inspection import inspecting_early
+    from wakeline.services.workspace.git.early_start import starting_early
     from wakeline.services.workspace.git.publishing import (
         check_publishable,
         clone_folder,
@@ -151,10 +152,12 @@ def import_services() -> None:
 
 def warm_up() -> None:
     """Loads what a server's first session would otherwise wait for."""
+    from wakeline.event_store.secret_patterns.tokens import load_scanner
     from wakeline.services.kit.git import git_problem
     from wakeline.services.kit.models.litellm_import import import_litellm
     from wakeline.services.kit.models.table import read_table
 
+    threading.Thread(target=load_scanner).start()
     import_litellm()
     read_table()
     git_problem()

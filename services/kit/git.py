@@ -16,6 +16,7 @@ from typing import Any, BinaryIO, NamedTuple, cast
 
 from wakeline.contracts.bases import ObjectKind
 from wakeline.contracts.cuts import error_line
+from wakeline.services.kit.git_cancellation import ended_by_cancellation
 
 OLDEST_GIT = (2, 38)
 NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
@@ -84,7 +85,8 @@ class Git:
         """A running git, which is waited for when the block is left. A detached one cannot use the terminal."""
         with self._spawn(["git", "-C", str(self.folder.absolute()), *_OPTIONS, *args], stdin, detached) as process:
             try:
-                yield process
+                with ended_by_cancellation(process):
+                    yield process
             except BaseException:
                 # Ctrl-C does not reach a detached git, and leaving the block would wait for it.
                 process.terminate()

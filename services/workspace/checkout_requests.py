@@ -13,7 +13,7 @@ from wakeline.contracts.repository import Repository
 from wakeline.event_store.client import Log
 from wakeline.services.kit.git import Git, git_problem
 from wakeline.services.workspace.git.checkout import delivery_problem, inspect_repository
-from wakeline.services.workspace.git.early_inspection import inspected
+from wakeline.services.workspace.git.early_start import inspected
 from wakeline.services.workspace.git.new_names import describe_commit
 from wakeline.services.workspace.git.past_commits import read_history
 from wakeline.services.workspace.git.relocation import locate

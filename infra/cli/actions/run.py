@@ -82,13 +82,14 @@ async def check(flags: Mapping[str, Any], *, as_json: bool, as_markdown: bool) -
 
 @asynccontextmanager
 async def _connect_to_work(request: NewSession) -> AsyncIterator[Connection]:
-    """Importing the services is slow, so it is done while the host starts and git inspects the checkout."""
+    """Importing the services is slow, so it is done while the host starts and git copies the history."""
     async with AsyncExitStack() as stack:
         imports = []
         if not is_remote():
-            stack.enter_context(
-                this_machine.inspecting_early(
-                    request.repo, request.base, request.check, uncommitted=request.include_uncommitted
+            (home := Home.from_environment()).prepare()
+            await stack.enter_async_context(
+                this_machine.starting_early(
+                    home.cache, request.repo, request.base, request.check, uncommitted=request.include_uncommitted
                 )
             )
             imports.append(asyncio.create_task(asyncio.to_thread(this_machine.import_services)))

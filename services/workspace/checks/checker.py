@@ -14,6 +14,7 @@ from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested
 from wakeline.event_store.client import Log
 from wakeline.services.kit.command_groups import groups, tolerated
 from wakeline.services.kit.failures import clip_output
+from wakeline.services.kit.git_cancellation import run_cancellable
 from wakeline.services.kit.suite_output import without_passes
 from wakeline.services.workspace.checks import messages, reports, runner_output
 from wakeline.services.workspace.checks.parts import (
@@ -112,9 +113,13 @@ class Checker:
         self, command: str, copy: TreeCopy, unannounced: list[_Announce], only: Sequence[str] = ()
     ) -> CommandResult:
         attempt = partial(self._attempt, command, unannounced, only)
-        result, tests, _ = await self._with_or_without_hooks(command, copy, attempt)
-        paths = self.workspace.entries
-        in_ci = not only and await asyncio.to_thread(may_differ_in_ci, copy.clone, copy.tree, paths, command, self.env)
+        search = partial(may_differ_in_ci, copy.clone, copy.tree, self.workspace.entries, command, self.env)
+        searching = asyncio.create_task(run_cancellable(lambda: not only and search()))
+        try:
+            result, tests, _ = await self._with_or_without_hooks(command, copy, attempt)
+            in_ci = await searching
+        finally:
+            searching.cancel()
         await self.workspace.sandbox.ask("stop_all")
         blob = await self.log.put(tests.model_dump_json(exclude_defaults=True).encode()) if tests.tests else None
         old_builds = await asyncio.to_thread(self.workspace.backend.old_builds)

@@ -6,6 +6,7 @@ Only the damaged files are removed, since other sessions may be using the rest. 
 import hashlib
 import os
 import re
+import tempfile
 import time
 import zlib
 from contextlib import suppress
@@ -17,10 +18,10 @@ from wakeline.contracts.base import Message
 from wakeline.services.workspace.folders import remove_folder
 
 INVENTORY = "wakeline.json"
-CLOCK_LAG_NS = 20 * 10**6
-"""Files get their times from a coarser clock."""
 UNSYNCED_NS = 60 * 10**9
 """Loose objects are not synced, so a power cut can damage one for this long, and leave its times as they are."""
+ABANDONED_SECONDS = 60 * 60
+"""A git that is ended leaves the pack that it was writing."""
 _PARTS = (".pack", ".idx", ".rev")
 
 
@@ -63,12 +64,18 @@ def discard_damaged(folder: Path, algorithm: str, *, thoroughly: bool = False) -
     damaged = [name for name in _packs(folder) | known.packs if not _is_intact_pack(folder, name, algorithm, since)]
     for part in (part for name in damaged for part in folder.glob(f"objects/pack/{name}.*")):
         remove_folder(part)
+    for draft in folder.glob("objects/pack/tmp_*"):
+        with suppress(FileNotFoundError):
+            if draft.stat().st_mtime < time.time() - ABANDONED_SECONDS:
+                remove_folder(draft)
     is_legible = re.fullmatch(rb"([0-9a-f]{40}\n|[0-9a-f]{64}\n)*", _read(folder / "shallow"))
     return bool(damaged) or not is_legible or not known.shallow <= shallow_commits(folder)
 
 
 def take_inventory(folder: Path) -> None:
-    found = _Inventory(sound_at=time.time_ns() - CLOCK_LAG_NS, packs=_packs(folder), shallow=shallow_commits(folder))
+    with tempfile.TemporaryFile(dir=folder) as new:
+        now = os.fstat(new.fileno()).st_ctime_ns  # Files get their times from a clock of their own, which lags.
+    found = _Inventory(sound_at=now, packs=_packs(folder), shallow=shallow_commits(folder))
     _replace(folder / INVENTORY, found.model_dump_json())
 
 

@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
@@ -71,15 +71,23 @@ def copy_objects(source: Git, target: Git, tip: str, shared: Iterable[str], *rec
         target.run(*receiver, stdin=pack)
 
 
-def _copy_history(source: Git, clone: Git, tip: str, shared: Iterable[str]) -> None:
-    with _objects_of(source, tip, shared, missing="allow-any") as listed:
-        _copy_into_a_pack(source, clone, listed)
+def _copy_history(source: Git, clone: Git, tip: str, shared: Collection[str]) -> None:
+    """Left to find the objects itself, pack-objects is quicker, but stops at the first tree that the source lacks."""
+    try:
+        as_the_source = clone.using(GIT_SHALLOW_FILE=str(source.path_of("shallow").absolute()))
+        _copy_into_a_pack(source, as_the_source, _revisions(tip, shared), "--revs", "--missing=allow-any")
+    except GitFailed:
+        with _objects_of(source, tip, shared, missing="allow-any") as listed:
+            _copy_into_a_pack(source, clone, listed)
+
+
+def _revisions(tip: str, shared: Iterable[str]) -> bytes:
+    return lines([tip, *(f"^{commit}" for commit in shared)])
 
 
 @contextmanager
 def _objects_of(source: Git, tip: str, shared: Iterable[str], *, missing: str) -> Iterator[BinaryIO]:
-    """Left to find the objects itself, pack-objects stops at the first tree that a partial clone lacks."""
-    revisions = lines([tip, *(f"^{commit}" for commit in shared)])
+    revisions = _revisions(tip, shared)
     with tempfile.TemporaryFile() as listed:
         try:
             source.write_to(listed, "rev-list", "--objects", "--stdin", f"--missing={missing}", stdin=revisions)
@@ -88,8 +96,9 @@ def _objects_of(source: Git, tip: str, shared: Iterable[str], *, missing: str) -
             raise GitFailed(f"commit {tip[:12]} cannot be read from {source.folder}: {error}") from error
 
 
-def _copy_into_a_pack(source: Git, clone: Git, listed: bytes | BinaryIO) -> None:
+def _copy_into_a_pack(source: Git, clone: Git, listed: bytes | BinaryIO, *options: str) -> None:
     """Objects are copied as they are packed, and checked by their CRCs. index-pack would inflate and hash each one."""
     quoted = re.sub(r'["\\]', r"\\\g<0>", str(source.path_of("objects").absolute()))
     packing = ("pack-objects", "-q", "--non-empty", "--delta-base-offset", "--window=0", "--compression=1")
-    clone.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=f'"{quoted}"').run(*packing, "objects/pack/pack", stdin=listed)
+    reading_both = clone.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=f'"{quoted}"')
+    reading_both.run(*packing, *options, "objects/pack/pack", stdin=listed)

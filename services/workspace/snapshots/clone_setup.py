@@ -5,12 +5,14 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.repository import Repository
 from wakeline.event_store.bases import Base, find_base
 from wakeline.event_store.client import Log
 from wakeline.services.kit.git import Git, GitFailed
+from wakeline.services.kit.git_cancellation import run_cancellable
 from wakeline.services.kit.text import one_line
 from wakeline.services.workspace import folders
 from wakeline.services.workspace.git import repair
@@ -48,7 +50,7 @@ async def prepare_clone(log: Log, clone: Clone, *, thoroughly: bool = False) -> 
     digests = [base.included.pack for base in clone.bases if base.included and not base.pack]
     digests += [base.candidate.pack for base in clone.bases if base.candidate and base.candidate.pack]
     packs = {digest: await _unpurged_pack(log, digest) for digest in digests}
-    lacking = await asyncio.to_thread(clone.prepare, packs, thoroughly=thoroughly)
+    lacking = await run_cancellable(partial(clone.prepare, packs, thoroughly=thoroughly))
     current = own.base_commit if own.pack else own.users_commit
     restored: dict[str, list[Gap]] = {}
     # A base's submodules are known only once it is there.

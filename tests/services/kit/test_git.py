@@ -1,14 +1,20 @@
 """The git wrapper: which variables git gets, its pipes, and a machine that has no git."""
 
+import asyncio
+import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from tests.support.repositories import make_repository
+from tests.support.waiting import eventually
+from wakeline.services.kit import background
 from wakeline.services.kit.git import Git, GitFailed, lines
+from wakeline.services.kit.git_cancellation import run_cancellable
 
 
 def test_a_private_repository_gets_none_of_the_users_variables_and_a_checkout_none_of_a_hooks(tmp_path, monkeypatch):
@@ -38,6 +44,26 @@ def test_git_is_stopped_when_its_caller_is():
     with pytest.raises(SystemExit), Git.temporary("sha1") as git, git.start("cat-file", "--batch") as process:
         raise SystemExit
     assert process.returncode == -signal.SIGTERM
+
+
+async def test_cancelled_work_ends_its_git_and_does_not_go_on_as_if_git_had_failed(tmp_path):
+    git, (endless, _), happened = Git.private(make_repository(tmp_path, {"a": ""}) / ".git"), os.pipe(), []
+
+    def work():
+        try:
+            with suppress(GitFailed), os.fdopen(endless, "rb") as stdin:
+                happened.append("started")
+                git.run("cat-file", "--batch", stdin=stdin)
+            happened.append("went on")
+        finally:
+            happened.append("ended")
+
+    working = asyncio.create_task(run_cancellable(work))
+    await eventually(lambda: happened)
+    await background.stop(working)
+
+    await eventually(lambda: "ended" in happened)
+    assert happened == ["started", "ended"]
 
 
 def test_a_machine_with_no_git_gets_the_wrappers_own_error(tmp_path):

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 from tests.services.workspace.git.sending import send
@@ -50,6 +51,19 @@ async def test_whatever_is_damaged_in_a_clone_is_made_again(log, tmp_path):
         wanted = (f"{snapshot.tree}:src/b", f"{repository.base_commit}~:a", f"{repository.base_commit}:a")
         assert git(clone.path, "show", *wanted) == "workoldbase", (harm, place)
         git(clone.path, "fsck")
+
+
+def test_a_pack_that_was_left_half_written_is_deleted_and_one_in_the_making_is_not(tmp_path):
+    clone = Clone(tmp_path, inspect_repository(make_repository(tmp_path / "repo", {"a": ""}), None))
+    clone.prepare()
+    old, new = (clone.path / "objects/pack" / name for name in ("tmp_pack_old", "tmp_pack_new"))
+    new.touch()
+    old.touch()
+    os.utime(old, (0, 0))
+
+    clone.prepare()
+
+    assert (old.exists(), new.exists()) == (False, True)
 
 
 async def test_a_repository_that_was_sent_is_unpacked_again(log, tmp_path):
