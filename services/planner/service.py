@@ -26,7 +26,11 @@ async def open_handler(context: Context[State]) -> AsyncIterator[Perform[Effect]
     async def perform(effect: Effect) -> Sequence[Event]:
         match effect:
             case PrepareBrief():
-                return [await _prepare_brief(context)]
+                prepared = await _prepare_brief(context)
+                if not context.state().session.start.repository.candidate:
+                    # While the base's checks run. What fails here fails again when the planner starts.
+                    asyncio.get_running_loop().run_in_executor(None, effects.warm_up, "planner", "plan")
+                return [prepared]
             case CheckAnswer(agent_id):
                 return [await _check_answer(context, agent_id)]
             case StartPlanning():

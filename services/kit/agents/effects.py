@@ -29,6 +29,7 @@ from wakeline.services.kit.agents.state import AgentCall, AgentsState, AskMemory
 from wakeline.services.kit.agents.tool_calls import tool_schemas
 from wakeline.services.kit.failures import clip_check_output, clip_output
 from wakeline.services.kit.guidance.folders import FolderGuidance
+from wakeline.services.kit.models.apis import direct
 from wakeline.services.kit.models.client import ModelClient
 from wakeline.services.kit.paths import relative_to
 from wakeline.services.kit.service import Context
@@ -39,6 +40,7 @@ MAX_PROMPT_CHARS = 200_000
 MEMORY_TOOL_SECONDS = 30
 PRELOAD_WINDOW_SHARE = 16
 TOPIC_CHARS = 4000
+_INCLUDED = ("repository", "goal")
 _ROLES: dict[AgentKind, Role] = {
     **dict.fromkeys(("coder", "subagent", "whole_files"), "coder"),
     **dict.fromkeys(("planner", "researcher", "router", "gate"), "planner"),
@@ -94,6 +96,13 @@ class AgentEffects:
         self._log = context.log
         self._caller = ModelCaller(context.log, ModelClient(context.session_id, context.parameters))
         self._templates = _templates(prompts)
+
+    def warm_up(self, kind: AgentKind, opening: str) -> None:
+        """Does the slow parts of a process's first `start` and first call. Blocking."""
+        for name in (kind, opening, *_INCLUDED):
+            self._templates.get_template(f"{name}.jinja")
+        tool_schemas(tools_for(kind))
+        direct.warm_up()
 
     def render(self, template: str, **values: Any) -> str:
         session = self._context.state().session

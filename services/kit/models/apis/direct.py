@@ -51,6 +51,11 @@ async def post(url: httpx2.URL | str, body: Any, headers: Mapping[str, str]) -> 
         yield response
 
 
+def warm_up() -> None:
+    """Loads the certificates and the transport's library, as the first request would. Blocking."""
+    httpx2.AsyncHTTPTransport(verify=_certificates(os.environ.get("SSL_CERT_FILE", "")), trust_env=False)
+
+
 def _as_json(body: Any) -> bytes:
     try:
         return orjson.dumps(body)
@@ -65,7 +70,7 @@ def _client(url: httpx2.URL) -> httpx2.AsyncClient:
         clients[server] = httpx2.AsyncClient(
             timeout=None,
             limits=httpx2.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS),
-            verify=_certificates(os.environ.get("SSL_CERT_FILE", ""), is_secure=url.scheme == "https"),
+            verify=_certificates(os.environ.get("SSL_CERT_FILE", "")),
             proxy=proxy_for(*server),
             trust_env=False,
             follow_redirects=True,
@@ -84,10 +89,10 @@ async def _stay_with_the_host(response: httpx2.Response) -> None:
 
 
 @cache
-def _certificates(named: str, *, is_secure: bool) -> SSLContext:
+def _certificates(named: str) -> SSLContext:
     """Those in the named file if it exists. Else the system's, and certifi's too, since a slim image has none."""
     is_named = Path(named).is_file()
     context = httpx2.create_ssl_context(trust_env=is_named or not named)
-    if is_secure and not is_named:
+    if not is_named:
         context.load_verify_locations(certifi.where())
     return context
