@@ -42,10 +42,18 @@ class Host(NamedTuple):
     @property
     def is_local(self) -> bool:
         """Whether the name alone, with no look-up, shows that this is the user's own machine or network."""
-        address = self.address
-        if isinstance(address, IPv6Address):
-            address = address.ipv4_mapped or address
+        address = self._unmapped
         return not address.is_global or address.is_multicast if address else self.name == "localhost"
+
+    @property
+    def is_link_local(self) -> bool:
+        return bool((address := self._unmapped) and address.is_link_local)
+
+    @property
+    def _unmapped(self) -> IPv4Address | IPv6Address | None:
+        """An IPv4 address can also be written as IPv6."""
+        address = self.address
+        return address.ipv4_mapped or address if isinstance(address, IPv6Address) else address
 
     def covers(self, other: "Host") -> bool:
         named = other.name.endswith(self.name[1:]) and not other.address if self.name[0] == "*" else False
@@ -93,7 +101,7 @@ def still_to_ask(refused: Iterable[Host], allowed: Collection[str], rejected: Co
     for host in lacking:
         # Two names can lead to one address, and a "no" to one of them says nothing about the other.
         is_turned_down = is_allowed(host, rejected) or is_allowed(Host(host.behind, host.port), rejected)
-        if (host.behind in names or not is_turned_down) and not (host.address and host.address.is_link_local):
+        if (host.behind in names or not is_turned_down) and not host.is_link_local:
             new.setdefault(str(host), host)
     return list(new.values())[:MAX_HOSTS_AT_A_GATE]
 

@@ -47,6 +47,7 @@ def test_a_name_may_lead_to_a_public_address():
 
 def test_no_gate_offers_a_link_local_address_or_a_host_that_has_had_its_answer():
     refused = [Host("fe80::1", 80), Host("old.test", 443), Host("new.test", 80), Host("new.test", 443)]
+    refused += [Host("169.254.7.7", 80), Host("::ffff:169.254.7.7", 80)]
     assert list(map(str, hosts.still_to_ask(refused, ["old.test"]))) == ["new.test"]
 
 
