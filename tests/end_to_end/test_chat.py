@@ -2,12 +2,14 @@ import asyncio
 import threading
 from dataclasses import replace
 
+from rich.text import Text
+from textual.app import App
 from textual.widgets import Input, Static
 
 from tests.support.crew import Crew, finish, write
 from tests.support.scripted_model import call
 from tests.support.waiting import eventually
-from wakeline.cli.chat.app import opened
+from wakeline.cli.chat.app import LINES_A_WIDGET, Transcript, opened
 from wakeline.contracts.worker import RunOptions
 
 MARKUP = "[red]Tabs[/] or [@click=app.quit]spaces[/]?"
@@ -59,3 +61,16 @@ async def test_two_sessions_take_gates_a_question_and_a_follow_up_and_stop_on_le
     assert answer["content"] == "Spaces" and "Use few words" in str(message["content"])
     sessions = await asyncio.to_thread(world.call, "sessions", "--json")
     assert sorted(line["outcome"] for line in sessions.lines) == ["verified", "waiting", "waiting"]
+
+
+async def test_a_long_transcript_keeps_every_line_in_few_widgets():
+    lines = [f"Line {number}" for number in range(3 * LINES_A_WIDGET)]
+    async with App().run_test() as pilot:
+        await pilot.app.mount(transcript := Transcript(Text(lines[0])))
+        for line in lines[1:]:
+            transcript.add(Text(line))
+        await pilot.pause()
+
+        blocks = [str(each.content) for each in transcript.query(Static)]
+
+    assert (len(blocks), "\n".join(blocks)) == (3, "\n".join(lines))

@@ -26,6 +26,23 @@ from wakeline.gateway.client import Unreachable
 from wakeline.gateway.views.wording import spaced
 
 REFRESH_SECONDS = 0.25
+LINES_A_WIDGET = 40
+
+
+class Transcript(VerticalScroll, can_focus=False):
+    """Lines share a widget, since Textual lays out every widget again whenever one is added."""
+
+    def __init__(self, opening: Text) -> None:
+        self._last, self._text = Static(opening), opening
+        super().__init__(self._last)
+
+    def add(self, text: Text) -> None:
+        if self._text.plain.count("\n") + 1 < LINES_A_WIDGET:
+            self._text = Text("\n").join([self._text, text])
+            self._last.update(self._text)
+        else:
+            self._last, self._text = Static(text), text
+            self.mount(self._last)
 
 
 class Chat(App[None]):
@@ -72,11 +89,11 @@ class Chat(App[None]):
 
     async def action_new(self) -> None:
         name = f"tab-{len(self.conversations) + 1}"
-        page = VerticalScroll(Static(styled(f"In {self._options.repo}. Commands: {COMMANDS}", "dim")), can_focus=False)
+        page = Transcript(styled(f"In {self._options.repo}. Commands: {COMMANDS}", "dim"))
 
         def show(text: Text) -> None:
             if self.is_running and page.is_attached:
-                page.mount(Static(text))
+                page.add(text)
 
         self.conversations[name] = ChatTab(self._options, show)
         await self._tabs.add_pane(TabPane("new", page, id=name))
@@ -124,7 +141,8 @@ class Chat(App[None]):
                 if tab.label_text != label:
                     tab.label = Content(label)
         shown = self.conversations[self._tabs.active].session if self._tabs.active else None
-        self._status_line.update(styled(f"{shown.session_id}  {board.spending(shown.spend)}" if shown else ""))
+        standing = styled(f"{shown.session_id}  {board.spending(shown.spend)}" if shown else "")
+        self._status_line.update(standing, layout=False)
 
 
 async def chat(repo: str, test: str | None, flags: Mapping[str, Any]) -> None:
