@@ -51,6 +51,7 @@ class SessionIndex:
         self._begun_lock = asyncio.Lock()
         self._final_rows: dict[str, tuple[TaskRow, ...]] = {}
         """A finished session's tasks never change."""
+        self._scanned_until = 0
         code = Path(__file__).parent
         self._saved_begun = Checkpoint(log, checkpoints and checkpoints / "sessions", dict[str, _Begun], code)
         self._saved_rows = Checkpoint(log, checkpoints and checkpoints / "tasks", dict[str, tuple[TaskRow, ...]], code)
@@ -116,9 +117,7 @@ class SessionIndex:
 
     async def task_rows(self, until: int | None = None) -> AsyncIterator[TaskRow]:
         """The tasks of each session that had begun by then, the newest session first."""
-        if not self._final_rows:
-            saved, _ = await self._saved_rows.load(self.position)
-            self._final_rows |= saved
+        await self._load_rows()
         for group in in_groups(await self._begun_by(until), SESSIONS_AT_ONCE):
             rows = await self._read_rows([name for name in group if name not in self._final_rows])
             for name in group:
@@ -127,12 +126,33 @@ class SessionIndex:
         if until is None:
             await self._saved_rows.save(self._final_rows, self.position)
 
+    async def prepare_all_rows(self) -> None:
+        """For a reader of every row. One scan by type is several times quicker than a read of each session."""
+        await self._load_rows()
+        after, until = self._scanned_until, self.position
+        begun, own = await self._all_begun(), defaultdict[str, list[Envelope]](list)
+        async for each in self.log.read(after=after, until=until, types=SETTLING):
+            if (name := each.session_id) in begun and begun[name].seq > after:
+                own[name].append(each)
+                if each.type == SessionEnded.WIRE:
+                    self._settle(name, own.pop(name))
+        self._scanned_until = until
+
+    async def _load_rows(self) -> None:
+        if not self._final_rows:
+            saved, position = await self._saved_rows.load(self.position)
+            self._final_rows |= saved
+            self._scanned_until = max(self._scanned_until, position)
+
+    def _settle(self, session_id: str, events: Sequence[Envelope]) -> None:
+        with suppress(UpgradeNeeded):
+            if (settled := settled_rows(self._begun[session_id].seq, events)) is not None:
+                self._final_rows.setdefault(session_id, settled)
+
     async def _read_rows(self, session_ids: list[str]) -> dict[str, tuple[TaskRow, ...]]:
         unread = [name for name in session_ids if not self.holds(name)]
         for name, events in (await self._events_of(unread, SETTLING)).items():
-            with suppress(UpgradeNeeded):
-                if (settled := settled_rows(self._begun[name].seq, events)) is not None:
-                    self._final_rows[name] = settled
+            self._settle(name, events)
         if not (others := [name for name in session_ids if name not in self._final_rows]):
             return {}
         entries = await self.entries(others)

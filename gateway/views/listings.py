@@ -33,6 +33,8 @@ async def tasks(cache: SessionCache, query: api.TaskQuery) -> api.TaskPage:
 
 
 async def sandboxes(cache: SessionCache, query: api.SandboxQuery) -> api.SandboxPage:
+    if query.session_id is None:
+        await (await cache.index()).prepare_all_rows()
     found = [row async for row in _rows(cache, query)]
     counts = dict.fromkeys(get_args(api.SandboxStatus), 0)
     stopped = dict(counts)

@@ -75,11 +75,14 @@ async def test_counts_and_histories_cover_the_sessions_that_are_no_longer_folded
 async def test_the_next_gateway_counts_finished_sessions_without_reading_them(folded, log, tmp_path, monkeypatch):
     async def listed(folder):
         opened = await SessionCache(log, folder).index()
+        await opened.prepare_all_rows()
         return [row async for row in opened.task_rows()], await opened.repositories()
 
     monkeypatch.setattr(checkpoints, "EVENTS_BETWEEN", 1)
     await listed(tmp_path / "saved")
-    await log.append("waits", "test", [TaskFailed(task_id="T1", reason="No"), ENDED])
+    await log.append(
+        "waits", "test", [created("T2"), *(TaskFailed(task_id=key, reason="No") for key in ("T1", "T2")), ENDED]
+    )
     await log.append("new", "test", [started_in("/new"), created("T1")])
     afresh = await listed(None)
     folded.clear()
@@ -121,12 +124,13 @@ async def test_a_finished_session_has_the_same_rows_whether_or_not_it_is_folded(
     await log.append("settled", "test", [started(), created("T1"), created("T2"), again, moved, done, failed, ENDED])
     await log.append("left", "test", [started(), created("T1"), moved, ENDED])
     await log.append("synced", "test", [forked("settled", (await log.history("settled"))[-2].id), moved, ENDED])
-    quick, folding = await SessionCache(log).index(), await SessionCache(log).index()
+    quick, folding, scanning = [await SessionCache(log).index() for _ in range(3)]
+    await scanning.prepare_all_rows()
     await folding.entries(["settled", "left", "synced"])
 
     rows = [row async for row in quick.task_rows()]
 
-    assert rows == [row async for row in folding.task_rows()]
+    assert rows == [row async for row in folding.task_rows()] == [row async for row in scanning.task_rows()]
     assert [row.phase for row in rows] == ["queued", "failed", "queued", "done", "failed"]
     assert not quick.holds("settled")
 
