@@ -19,9 +19,19 @@ from wakeline.contracts.evaluation import (
 )
 from wakeline.contracts.gateway import NewToken
 
-USUAL = {"steps": 30, "sessions": 100, "items": 20, "attempts": 15, "tokens": 10, "files": 4, "messages": 20}
+USUAL = {
+    "steps": 30,
+    "sessions": 100,
+    "items": 20,
+    "attempts": 15,
+    "tokens": 10,
+    "files": 4,
+    "messages": 20,
+    "comments": 5,
+}
 SETUPS = tuple(Setup(model=f"openai/{name}") for name in "abc")
 QUEUE, EVAL = "queue-1", "eval-1"
+SQL = "SELECT * FROM delivered_commits ORDER BY seq DESC LIMIT 20"
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,10 @@ class Sizes:
 
     def __getitem__(self, unit):
         return USUAL[unit] * self.scale
+
+
+def configure(world, more=""):
+    world.configure(f"[limits]\nsteps_per_task = 1000\n{more}")
 
 
 def ran(world, goal, steps):
@@ -41,20 +55,23 @@ def ran(world, goal, steps):
 
 def many_sessions(world, sizes):
     """Copies of a real one. Each delivered a branch of its own that changes the same file."""
-    world.project()
-    world.configure("[limits]\nsteps_per_task = 1000\n")
     result = ran(world, f"Tidy the sum for {MARK}", [edit("calc.py", "a + b", "b + a"), bash("pytest -q")])
     outlast_host(world.home)
     multiply(world.home / "store", sizes["sessions"] * (len(result.lines) - 1))
 
 
-def long_session(world, sizes):
-    """It writes notes, reads them and adds to them. Gives its last line."""
+def note_taking(sizes):
+    """A coder's steps that write notes, read them and add to them."""
     steps = []
     for number in range(sizes["steps"] // 3):
         path, text = f"notes/{number}.md", "".join(f"Line {line} of note {number}.\n" for line in range(40))
         steps += [write(path, text), call("Read", file_path=path), bash(f"echo Checked {number}. | tee -a {path}")]
-    return ran(world, "Write the notes", steps).final
+    return steps
+
+
+def long_session(world, sizes):
+    """Gives its last line."""
+    return ran(world, "Write the notes", note_taking(sizes)).final
 
 
 def branch_to_check(world, sizes):

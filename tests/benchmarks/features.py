@@ -1,30 +1,22 @@
 """Each feature on a usual input and on ten times that: `python -m tests.benchmarks.features [WORD...]`.
 
 A figure is one call to a host that is already running: through REST, then the dashboard, and then the command, whose
-own start is included. So the first of a row also pays for whatever the host then keeps. Words choose the rows.
+own start is included. So the first of a row also pays for whatever the host then keeps. Words choose the features, and
+only their inputs are then made.
 """
 
 import asyncio
-import os
 import sys
-import time
 from typing import NamedTuple
 
-import httpx
-
 from tests.benchmarks import feature_inputs as inputs
-from tests.benchmarks.feature_inputs import EVAL, QUEUE, USUAL, Sizes
+from tests.benchmarks.feature_flows import FLOWS, Stage, command, request, timed, web_client
+from tests.benchmarks.feature_inputs import EVAL, QUEUE, SQL, USUAL, Sizes
 from tests.benchmarks.machine import host_of, outlast_host, throwaway_world
 from tests.benchmarks.table import print_table
-from tests.gateway.story import ENDED, started
-from tests.support.waiting import eventually
-from tests.support.webhooks import PATH, SECRET, receiving
-from tests.support.world import wait_for
-from wakeline.gateway.webhooks.sender import serve_webhooks
-from wakeline.gateway.webhooks.settings import Webhook
 
 SCALES = (1, 10)
-SQL = "SELECT * FROM delivered_commits ORDER BY seq DESC LIMIT 20"
+NOT_MADE = {"session_id": "", "branch": ""}
 
 
 class Feature(NamedTuple):
@@ -36,6 +28,8 @@ class Feature(NamedTuple):
     command: tuple | None = None
     home: str | None = None
     """A new one for the command, whose host then starts too."""
+    before: tuple | None = None
+    """A command that makes its input."""
 
 
 def features(world, ended, steps):
@@ -43,6 +37,7 @@ def features(world, ended, steps):
     session, repo, middle = f"sessions/{name}", ("--repo", world.repo), steps // 6
     archive, atif, sql = world.folder / "session.jsonl", world.folder / "session.json", {"sql": SQL}
     as_atif = {"sessions": [name], "format": "atif"}
+    export, export_atif = ("export", name, "-o", archive), ("export", name, "--format=atif", "-o", atif)
     return (
         Feature("Sessions", "sessions", "sessions", "/", ("sessions",)),
         Feature("Sessions of a repository", "sessions", f"sessions?repo={world.repo}", None, ("sessions", *repo)),
@@ -69,10 +64,10 @@ def features(world, ended, steps):
         Feature("Replay check", "steps", f"{session}/replay-check", None, ("replay", name, "--check")),
         Feature("Blame", "steps", command=("blame", f"notes/{middle}.md:41", "--rev", branch, *repo)),
         Feature("Bisect", "steps", command=("bisect", name, "--test", f"test ! -e notes/{middle}.md")),
-        Feature("Export", "steps", ("export", {"sessions": [name]}), None, ("export", name, "-o", archive)),
-        Feature("Export as ATIF", "steps", ("export", as_atif), None, ("export", name, "--format=atif", "-o", atif)),
-        Feature("Import an export", "steps", command=("import", archive), home="other"),
-        Feature("Assess an ATIF export", "steps", command=("assess", atif)),
+        Feature("Export", "steps", ("export", {"sessions": [name]}), None, export),
+        Feature("Export as ATIF", "steps", ("export", as_atif), None, export_atif),
+        Feature("Import an export", "steps", command=("import", archive), home="other", before=export),
+        Feature("Assess an ATIF export", "steps", command=("assess", atif), before=export_atif),
         Feature("Queue", "items", f"batches/{QUEUE}", None, ("queue", "list")),
         Feature("Queue report", "items", f"batches/{QUEUE}/report", "/queue", ("queue", "report")),
         Feature("Eval report", "attempts", f"evals/{EVAL}", f"/evals/{EVAL}", ("eval", EVAL)),
@@ -81,65 +76,50 @@ def features(world, ended, steps):
     )
 
 
-async def timed(work):
-    began = time.perf_counter()
-    await work
-    return time.perf_counter() - began
-
-
-async def request(web, prefix, wanted):
-    path, body = (wanted, None) if isinstance(wanted, str) else wanted
-    reply = await web.request("GET" if body is None else "POST", prefix + path, json=body)
-    assert reply.is_success, reply.text
-
-
-async def command(world, feature):
-    home = world.folder / (feature.home or "home")
-    result = await asyncio.to_thread(
-        wait_for, world.spawn(*feature.command, env=os.environ | {"WAKELINE_HOME": str(home)})
+async def time_feature(world, web, feature):
+    if feature.before and not feature.before[-1].exists():
+        await command(world, *feature.before)
+    home = str(world.folder / (feature.home or "home"))
+    return (
+        feature.rest and await timed(request(web, "/api/v1/", feature.rest)),
+        feature.page and await timed(request(web, "", feature.page)),
+        feature.command and await timed(command(world, *feature.command, WAKELINE_HOME=home)),
     )
-    assert result.code == 0, (feature.name, result.stdout, result.stderr)
 
 
-async def webhooks(log, count):
-    """From when that many sessions have ended together until the receiver has heard of each."""
-    with receiving() as receiver:
-        async with serve_webhooks(log, [Webhook(url=receiver.url + PATH, secret=SECRET)]):
-            await asyncio.gather(*(log.append(f"ended{n}", "test", [started(), ENDED]) for n in range(count)))
-            return await timed(eventually(lambda: len(receiver.taken) >= count))
-
-
-async def time_features(world, sizes, ended, words):
+async def time_features(world, sizes, ended, words, units):
     times = {}
-    async with host_of(world.home) as host:
-        await inputs.add_queue(host.log, sizes)
-        await inputs.add_eval(host.log, sizes, ended["session_id"])
+    async with host_of(world.home) as host, web_client(host.address.gateway_url, host.address.token) as web:
+        if "items" in units:
+            await inputs.add_queue(host.log, sizes)
+        if "attempts" in units:
+            await inputs.add_eval(host.log, sizes, ended["session_id"])
         await inputs.add_tokens(host.client, sizes)
-        address = {"base_url": host.address.gateway_url, "headers": {"Authorization": f"Bearer {host.address.token}"}}
-        async with httpx.AsyncClient(**address, timeout=None, trust_env=False) as web:
-            for each in features(world, ended, sizes["steps"]):
-                if is_chosen(each.name, words):
-                    times[each.name, each.unit] = (
-                        each.rest and await timed(request(web, "/api/v1/", each.rest)),
-                        each.page and await timed(request(web, "", each.page)),
-                        each.command and await timed(command(world, each)),
-                    )
-        if is_chosen("Webhooks", words):
-            times["Webhooks", "messages"] = (await webhooks(host.log, sizes["messages"]), None, None)
+        for each in features(world, ended, sizes["steps"]):
+            if is_chosen(each.name, words):
+                times[each.name, each.unit] = await time_feature(world, web, each)
+        for flow in (flow for name, (flow, _) in FLOWS.items() if is_chosen(name, words)):
+            async for name, unit, *seconds in flow(Stage(world, host, sizes, ended["session_id"])):
+                times[name, unit] = seconds
     return times
 
 
 def is_chosen(name, words):
-    return not words or any(word.casefold() in name.casefold() for word in words)
+    return not words or any(f" {word.casefold()}" in f" {name.casefold()}" for word in words)
 
 
 def measure(sizes, words):
     with throwaway_world() as world:
-        inputs.many_sessions(world, sizes)
-        ended = inputs.long_session(world, sizes)
+        units = {each.unit for each in features(world, NOT_MADE, 0) if is_chosen(each.name, words)}
+        units = units.union(*(needed for name, (_, needed) in FLOWS.items() if is_chosen(name, words)))
+        world.project()
+        inputs.configure(world)
+        if units & {"sessions", "items"}:
+            inputs.many_sessions(world, sizes)
+        ended = inputs.long_session(world, sizes) if units & {"steps", "attempts"} else NOT_MADE
         inputs.branch_to_check(world, sizes)
         try:
-            return asyncio.run(time_features(world, sizes, ended, words))
+            return asyncio.run(time_features(world, sizes, ended, words, units))
         finally:
             outlast_host(world.folder / "other")
 
