@@ -148,7 +148,7 @@ async def test_the_proxy_for_the_scheme_is_used_whatever_else_is_set(wire, monke
 def test_a_system_with_no_certificates_can_still_check_a_provider_s(monkeypatch):
     monkeypatch.setattr(direct.httpx2, "create_ssl_context", lambda **_: ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
 
-    assert direct._certificates.__wrapped__("", is_secure=True).get_ca_certs()
+    assert direct._certificates.__wrapped__("").get_ca_certs()
 
 
 async def test_a_key_that_cannot_be_sent_is_named_and_not_quoted(wire, monkeypatch):
