@@ -12,7 +12,9 @@ import platformdirs
 from wakeline.services.kit.models.litellm_import import import_litellm
 from wakeline.services.memory.search.scoring import Vector
 
-LOCAL_MODEL = "Xenova/all-MiniLM-L6-v2"
+_REPOSITORY, _FILE = "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"
+LOCAL_MODEL = f"{_REPOSITORY} (8-bit)"
+"""Vectors are cached under this name, so it must change with the file."""
 HOSTED_SECONDS = 30
 
 Model = Callable[[list[str]], list[list[float]]]
@@ -38,10 +40,10 @@ def _folder() -> Path:
 
 
 def download_notice() -> str | None:
-    if any(_folder().glob(f"models--{LOCAL_MODEL.replace('/', '--')}/snapshots/*/onnx/model.onnx")):
+    if any(_folder().glob(f"models--{_REPOSITORY.replace('/', '--')}/snapshots/*/{_FILE}")):
         return None
     return (
-        "Memory's search model (90 MB) is fetched once from Hugging Face, and until then search goes by keywords. "
+        "Memory's search model (23 MB) is fetched once from Hugging Face, and until then search goes by keywords. "
         'To do without it, set embedder = "none" under [memory].'
     )
 
@@ -51,11 +53,16 @@ def _local() -> Model:
     from fastembed.common.model_description import ModelSource, PoolingType
 
     TextEmbedding.add_custom_model(
-        LOCAL_MODEL, PoolingType.MEAN, normalization=True, sources=ModelSource(hf=LOCAL_MODEL), dim=384
+        _REPOSITORY,
+        PoolingType.MEAN,
+        normalization=True,
+        sources=ModelSource(hf=_REPOSITORY),
+        dim=384,
+        model_file=_FILE,
     )
     folder = _folder()
     try:
-        model = TextEmbedding(LOCAL_MODEL, cache_dir=str(folder), threads=1)
+        model = TextEmbedding(_REPOSITORY, cache_dir=str(folder), threads=1)
     except ValueError as error:
         raise OSError(f"the model is not in {folder}, and could not be fetched from Hugging Face: {error}") from error
     _release_freed_memory()

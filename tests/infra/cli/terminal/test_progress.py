@@ -106,7 +106,7 @@ def test_a_download_is_announced_until_the_model_is_there(home, tmp_path, monkey
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     assert "Hugging Face" in download_notice(Home.from_environment())
 
-    model = tmp_path / "wakeline/models/models--Xenova--all-MiniLM-L6-v2/snapshots/a/onnx/model.onnx"
+    model = tmp_path / "wakeline/models/models--Xenova--all-MiniLM-L6-v2/snapshots/a/onnx/model_quantized.onnx"
     model.parent.mkdir(parents=True)
     model.touch()
     assert download_notice(Home.from_environment()) is None
