@@ -2,24 +2,26 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
+from urllib.parse import quote
 
 import httpx2
 
 from wakeline.services.kit.models.endpoint import ModelEndpoint
 
-PATHS = {"messages": "/v1/messages", "responses": "/responses", "chat": "/chat/completions"}
+_PATHS = {"messages": "/v1/messages", "responses": "/responses", "chat": "/chat/completions"}
 ANTHROPIC_VERSION = {"anthropic-version": "2023-06-01"}
 _BASE_URLS = {
     "anthropic": "https://api.anthropic.com",
     "openai": "https://api.openai.com/v1",
     "gemini": "https://generativelanguage.googleapis.com/v1beta",
+    "openrouter": "https://openrouter.ai/api/v1",
 }
 _KEY_HEADERS = {
-    "anthropic": {"ANTHROPIC_API_KEY": "x-api-key", "ANTHROPIC_AUTH_TOKEN": "authorization"},
-    "openai": {"OPENAI_API_KEY": "authorization"},
-    "gemini": {"GOOGLE_API_KEY": "x-goog-api-key", "GEMINI_API_KEY": "x-goog-api-key"},
+    "ANTHROPIC_API_KEY": "x-api-key",
+    "GOOGLE_API_KEY": "x-goog-api-key",
+    "GEMINI_API_KEY": "x-goog-api-key",
 }
-"""By variable, in the order in which litellm looks."""
+"""Any other key is a bearer token."""
 
 
 def base_url_of(endpoint: ModelEndpoint) -> str:
@@ -27,8 +29,9 @@ def base_url_of(endpoint: ModelEndpoint) -> str:
 
 
 @lru_cache(maxsize=256)
-def url_under(base_url: str, path: str) -> httpx2.URL:
-    """People give a base with the path or a part of it, as well as without."""
+def url_for(base_url: str, api: str, model: str, *, streams: bool) -> httpx2.URL:
+    """People give a base with the path or a part of it, as well as without. Only Gemini's path names the model."""
+    path = _PATHS.get(api) or f"/models/{quote(model)}:{'streamGenerateContent' if streams else 'generateContent'}"
     base = httpx2.URL(base_url)
     start = base.path.rstrip("/").removesuffix(path)
     return base.copy_with(path=(start.removesuffix("/v1") if path.startswith("/v1/") else start) + path)
@@ -36,9 +39,9 @@ def url_under(base_url: str, path: str) -> httpx2.URL:
 
 def key_of(endpoint: ModelEndpoint, environ: Mapping[str, str]) -> tuple[str, dict[str, str]]:
     """The key, and the header that carries it. Both are empty if there is none."""
-    found = [(name, environ.get(variable, "").strip()) for variable, name in _KEY_HEADERS[endpoint.provider].items()]
-    name, key = (found[0][0], endpoint.api_key) if endpoint.api_key else max(found, key=lambda each: bool(each[1]))
-    return key, {name: f"Bearer {key}" if name == "authorization" else key} if key else {}
+    variable = endpoint.key_variable({} if endpoint.api_key else environ)
+    key, name = endpoint.api_key or environ.get(variable, "").strip(), _KEY_HEADERS.get(variable)
+    return key, ({name: key} if name else {"authorization": f"Bearer {key}"}) if key else {}
 
 
 def with_headers(headers: Mapping[str, str], own: Mapping[str, str]) -> dict[str, str]:

@@ -25,7 +25,7 @@ from wakeline.services.kit.models.failures import (
     seconds_asked,
     words_of,
 )
-from wakeline.services.kit.models.litellm_import import import_litellm_meanwhile, litellm_imported
+from wakeline.services.kit.models.litellm_import import import_litellm_after, litellm_imported
 from wakeline.services.kit.models.parameters import Api, Parameters
 from wakeline.services.kit.models.reply import (
     REQUEST_FIELDS,
@@ -86,7 +86,7 @@ class ModelClient:
             self._call(endpoint, request, prompt, settings), listener, _required(request, endpoint, settings)
         )
         if is_priced_by_litellm := price is None and has_listed_price(endpoint):
-            asyncio.get_running_loop().call_later(SENDING_SECONDS, import_litellm_meanwhile)
+            import_litellm_after(SENDING_SECONDS)
         failure = await attempts.run(limits.outage_seconds)
         call, draft, seconds = attempts.call, attempts.draft, time.monotonic() - began
         if is_priced_by_litellm:

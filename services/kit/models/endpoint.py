@@ -1,6 +1,7 @@
 """How this process reaches a model: in which format, at which address and with which key."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from wakeline.contracts.models import is_claude
@@ -20,11 +21,18 @@ _BASE_URLS = {
     "ollama": ("OLLAMA_API_BASE",),
     "ollama_chat": ("OLLAMA_API_BASE",),
     "openai": ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
+    "openrouter": ("OPENROUTER_API_BASE",),
     "vertex_ai": ("VERTEXAI_API_BASE",),
 }
+_KEY_VARIABLES = {
+    "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+    "gemini": ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+    "openrouter": ("OPENROUTER_API_KEY", "OR_API_KEY"),
+}
+"""In the order in which litellm looks."""
 _LITELLMS_VARIABLES = (
     *("SSL_VERIFY", "SSL_CERTIFICATE", "SSL_ECDH_CURVE", "SSL_SECURITY_LEVEL", "LITELLM_USER_AGENT"),
-    "LITELLM_ANTHROPIC_DISABLE_URL_SUFFIX",
+    *("LITELLM_ANTHROPIC_DISABLE_URL_SUFFIX", "OR_SITE_URL", "OR_APP_NAME"),
     *("OPENAI_ORGANIZATION", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_CUSTOM_HEADERS"),
 )
 """They change how litellm connects, or the headers that it sends."""
@@ -80,7 +88,7 @@ class ModelEndpoint:
         if self.parameters.extra or any(map(os.environ.get, _LITELLMS_VARIABLES)):
             return True
         match self.provider, self.api:
-            case "anthropic", "messages":
+            case ("anthropic", "messages") | ("gemini", "gemini") | ("openrouter", "chat"):
                 return False
             case "openai", "responses":
                 return self.listing.facts.get("supports_native_streaming") is False
@@ -115,6 +123,11 @@ class ModelEndpoint:
             return os.environ.get(self.parameters.api_key_env, "").strip()
         is_elsewhere = self.parameters.base_url and self.provider not in _CLOUDS
         return NO_KEY if is_elsewhere and look_up(self.model).key is None else None
+
+    def key_variable(self, environ: Mapping[str, str]) -> str:
+        """The provider's usual variable: the first that is set, or else the first."""
+        names = _KEY_VARIABLES.get(self.provider, (f"{self.provider.upper()}_API_KEY",))
+        return max(names, key=lambda name: bool(environ.get(name, "").strip()))
 
     @property
     def missing_variable(self) -> str | None:
@@ -155,9 +168,7 @@ class ModelEndpoint:
     @property
     def _credentials(self) -> dict[str, str]:
         """The key and the headers that are sent, by the names that the user knows."""
-        name = f"{self.provider.upper()}_API_KEY"
-        if self.provider == "anthropic" and not os.environ.get(name, "").strip():
-            name = "ANTHROPIC_AUTH_TOKEN"
+        name = self.key_variable(os.environ)
         key = {self.parameters.api_key_env or name: self.api_key or os.environ.get(name, "")}
         return key | self.parameters.filled_headers(os.environ)
 

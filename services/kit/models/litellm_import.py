@@ -45,6 +45,11 @@ def import_litellm_meanwhile() -> None:
     threading.Thread(target=import_litellm).start()
 
 
+@cache
+def import_litellm_after(seconds: float) -> None:
+    asyncio.get_running_loop().call_later(seconds, import_litellm_meanwhile)
+
+
 async def litellm_imported() -> None:
     if not import_litellm.cache_info().currsize:
         await asyncio.to_thread(import_litellm)

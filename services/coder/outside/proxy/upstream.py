@@ -3,14 +3,13 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from urllib.parse import quote
 
 import httpx2
 
 from wakeline.contracts.settings import Settings
 from wakeline.event_store.secrets import Secrets, passwords_in
 from wakeline.services.coder.outside.proxy.admission import NotAdmitted, Route
-from wakeline.services.kit.models.address import ANTHROPIC_VERSION, PATHS, base_url_of, key_of, url_under, with_headers
+from wakeline.services.kit.models.address import ANTHROPIC_VERSION, base_url_of, key_of, url_for, with_headers
 from wakeline.services.kit.models.client import config_problem
 from wakeline.services.kit.models.endpoint import ModelEndpoint
 from wakeline.services.kit.models.failures import ProviderError
@@ -49,8 +48,7 @@ class Upstream:
 
     def url(self, route: Route, *, as_events: bool) -> httpx2.URL:
         """The only part that is the agent's is the name of an admitted model."""
-        method = "streamGenerateContent" if route.streams else "generateContent"
-        url = url_under(self.base_url, PATHS.get(route.format) or f"/models/{quote(route.model or '')}:{method}")
+        url = url_for(self.base_url, route.format, route.model or "", streams=route.streams)
         return url.copy_set_param("alt", "sse") if route.streams and as_events else url
 
     def headers(self, asked: Mapping[str, str]) -> dict[str, str]:

@@ -47,7 +47,7 @@ async def ask(call: ModelCall, draft: ReplyDraft) -> None:
         else:
             reader.read(as_one_chunk(response.model_dump(warnings=False)))
     else:
-        async with direct.send(call, request(call)) as raw:
+        async with direct.send(call, request(call) | _for_openrouter(call)) as raw:
             async for chunk in server_sent(raw):
                 is_whole = any("message" in each and "delta" not in each for each in chunk.get("choices") or ())
                 reader.read(as_one_chunk(chunk) if is_whole else chunk)
@@ -58,21 +58,43 @@ def request(call: ModelCall) -> Json:
     dropped = _NEVER_SENT if call.wants("reasoning") else (*_NEVER_SENT, *_REASONING_LISTS, "reasoning_content")
     is_deepseek = "deepseek" in call.endpoint.base_model.partition("/")[0]
     messages = [_message(each, dropped, is_deepseek) for each in with_images_after_results(call.messages)]
+    messages.insert(0, {"role": "system", "content": call.system})
+    is_router = call.endpoint.provider == "openrouter"
+    if is_router and (control := _cache_control(call)):
+        messages[0], messages[-1] = _marked(messages[0], control), _marked(messages[-1], control)
     return present(
-        messages=[{"role": "system", "content": call.system}, *messages],
+        messages=messages,
         tools=list(call.tools) or None,
         max_tokens=call.max_tokens,
-        reasoning_effort=call.effort,
+        reasoning_effort=None if is_router else call.effort,
         stream=call.streams or None,
         stream_options={"include_usage": True} if call.streams and call.wants("usage") else None,
     )
 
 
+def _cache_control(call: ModelCall) -> Json | None:
+    is_marked = call.marks_cache and call.wants("cache")
+    return present(type="ephemeral", ttl="1h" if call.cache == "long" else None) if is_marked else None
+
+
+def _marked(message: ChatMessage, control: Json) -> ChatMessage:
+    """OpenRouter takes a mark only on a part of the content."""
+    content = message["content"]
+    *earlier, last = content if isinstance(content, list) else [{"type": "text", "text": content}]
+    return message | {"content": [*earlier, last | {"cache_control": control}]}
+
+
+def _for_openrouter(call: ModelCall) -> Json:
+    if call.endpoint.provider != "openrouter":
+        return {}
+    reasoning = {"effort": call.effort} if call.effort else None
+    return present(provider={"data_collection": "deny"}, usage={"include": True}, reasoning=reasoning)
+
+
 def _for_litellm(call: ModelCall) -> Json:
     endpoint, is_router = call.endpoint, call.endpoint.provider == "openrouter"
-    control = present(type="ephemeral", ttl="1h" if call.cache == "long" else None)
+    control = None if is_router else _cache_control(call)
     marks = [{"location": "message", "control": control} | place for place in ({"role": "system"}, {"index": -1})]
-    router = present(provider={"data_collection": "deny"}, reasoning={"effort": call.effort} if call.effort else None)
     # OpenAI's newer models take tools here only when they are told not to reason.
     is_openais = endpoint.provider in ("openai", "azure")
     effort = (
@@ -82,9 +104,9 @@ def _for_litellm(call: ModelCall) -> Json:
         "reasoning_effort": None if is_router else effort,
         # litellm drops an effort for a model that it does not list.
         "allowed_openai_params": ["reasoning_effort"] if effort and endpoint.listing.key is None else None,
-        "extra_body": router if is_router else None,
+        "extra_body": _for_openrouter(call) or None,
         "store": False if endpoint.provider == "openai" and endpoint.listing.key else None,
-        "cache_control_injection_points": marks if call.marks_cache and call.wants("cache") else None,
+        "cache_control_injection_points": marks if control else None,
         "drop_params": True,
         "_skip_responses_api_bridge": is_openais or None,
     }
@@ -128,7 +150,8 @@ def as_one_chunk(whole: Json) -> Json:
 
 def _as_one_delta(choice: Json) -> Json:
     calls = [call | {"index": index} for index, call in enumerate(choice["message"].get("tool_calls") or ())]
-    return {"delta": choice["message"] | {"tool_calls": calls}, "finish_reason": choice.get("finish_reason") or "stop"}
+    delta = choice["message"] | {"tool_calls": calls}
+    return {"delta": delta, "finish_reason": choice.get("finish_reason") or "stop", "error": choice.get("error")}
 
 
 class Reader:
@@ -143,6 +166,8 @@ class Reader:
         if usage := chunk.get("usage"):
             self._count(usage)
         for choice in (chunk.get("choices") or ())[:1]:
+            if choice.get("error"):  # OpenRouter's, for a provider that failed midway.
+                raise ProviderError.from_body(choice["error"])
             self._ending = self._ending or (choice.get("finish_reason") or "").lower()
             given = choice.get("delta") or {}
             delta = present(**given.get("provider_specific_fields") or {}) | present(**given)

@@ -18,7 +18,7 @@ import certifi
 import httpx2
 import orjson
 
-from wakeline.services.kit.models.address import PATHS, base_url_of, key_of, url_under, with_headers
+from wakeline.services.kit.models.address import base_url_of, key_of, url_for, with_headers
 from wakeline.services.kit.models.call import Json, ModelCall, present
 from wakeline.services.kit.models.failures import ProviderError
 from wakeline.services.kit.proxies import proxy_for
@@ -34,7 +34,8 @@ async def send(call: ModelCall, body: Json, headers: Mapping[str, str] = {}) -> 
     """Gives the reply's bytes. `body` lacks the model's name."""
     endpoint = call.endpoint
     name = endpoint.model.removeprefix(f"{endpoint.provider}/").removeprefix("responses/")
-    url = url_under(base_url_of(endpoint), PATHS[endpoint.api])
+    url = url_for(base_url_of(endpoint), endpoint.api, name, streams=True)
+    url = url.copy_set_param("alt", "sse") if endpoint.api == "gemini" else url
     sent = with_headers({**headers, **key_of(endpoint, os.environ)[1]}, call.headers)
     async with post(url, present(model=name, **body), sent) as response:
         yield response.aiter_bytes()

@@ -5,10 +5,12 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
+from typing import Any
 
 from wakeline.contracts.agent import Usage
 from wakeline.contracts.models import Effort
 from wakeline.services.kit.agents.conversation import NATIVE, ChatMessage
+from wakeline.services.kit.models.apis import direct
 from wakeline.services.kit.models.apis.streams import closing, server_sent
 from wakeline.services.kit.models.call import DraftCall, Json, ModelCall, ReplyDraft, present, with_images_after_results
 from wakeline.services.kit.models.failures import ContentRefused, ProviderError
@@ -24,10 +26,9 @@ _GARBLED = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "MALFORMED_RESPON
 
 
 async def ask(call: ModelCall, draft: ReplyDraft) -> None:
-    import_litellm()
     parts: list[Json] = []
-    send = importlib.import_module("litellm.google_genai").agenerate_content_stream
-    async with closing(await send(**request(call))) as raw:
+    reply = closing(await _through_litellm(call)) if call.endpoint.needs_litellm else direct.send(call, request(call))
+    async with reply as raw:
         async for chunk in server_sent(raw):
             read(chunk, draft, parts)
     draft.fields[NATIVE] = {"gemini": parts}
@@ -38,14 +39,22 @@ def request(call: ModelCall) -> Json:
         present(name=each["name"], description=each.get("description"), parametersJsonSchema=each["parameters"])
         for each in call.functions
     ]
-    return _with_extras_in_config(call).arguments(
+    return present(
         systemInstruction={"parts": [{"text": call.system}]},
         contents=list(_contents(call)),
         tools=[{"functionDeclarations": declarations}] if declarations else None,
-        config=present(maxOutputTokens=call.max_tokens, thinkingConfig=_thinking(call)),
+        generationConfig=present(maxOutputTokens=call.max_tokens, thinkingConfig=_thinking(call)),
         # AI Studio's newer projects log each request unless told not to. Vertex has no such field.
-        extra_body={"store": False} if call.endpoint.provider == "gemini" else None,
+        store=False if call.endpoint.provider == "gemini" else None,
     )
+
+
+async def _through_litellm(call: ModelCall) -> Any:
+    import_litellm()
+    body = request(call)
+    renamed = {"config": body.pop("generationConfig"), "extra_body": present(store=body.pop("store", None)) or None}
+    send = importlib.import_module("litellm.google_genai").agenerate_content_stream
+    return await send(**_with_extras_in_config(call).arguments(**body, **renamed))
 
 
 def _with_extras_in_config(call: ModelCall) -> ModelCall:

@@ -20,15 +20,17 @@ MESSAGES = [
     {"role": "assistant", "content": None, "reasoning_content": "Hm.", "tool_calls": [CALL]},
     {"role": "tool", "tool_call_id": "call_1", "content": "ok"},
 ]
-OF_THE_HTTP_CLIENT = ("accept", "connection", "content-length", "user-agent", "x-stainless")
+OF_THE_HTTP_CLIENT = ("accept", "connection", "content-length", "user-agent", "x-stainless", "http-referer", "x-title")
 DIRECT = ["anthropic/claude-sonnet-5-5", "anthropic/claude-haiku-4-5", "openai/gpt-6.2-sol", "openai/org/unlisted"]
+DIRECT += ["gemini/gemini-3.1-pro-preview", "gemini/gemini-2.5-flash", "openrouter/openai/gpt-6.2-sol"]
+DIRECT += ["openrouter/anthropic/claude-sonnet-5.5", "openrouter/deepseek/unlisted"]
 
 
 def sent(wire):
     request = wire.requests[-1]
     headers = {name.lower(): value for name, value in request.headers.items()}
     kept = {name: value for name, value in headers.items() if not name.startswith(OF_THE_HTTP_CLIENT)}
-    return request.path, kept, without_nulls(wire.bodies[-1])
+    return request.path_qs, kept, without_nulls(wire.bodies[-1])
 
 
 @pytest.mark.parametrize("model", DIRECT)
@@ -59,6 +61,8 @@ async def test_a_direct_request_is_what_litellm_sends(wire, monkeypatch, model, 
         ("openai/o3-tuned", {"base_url": "http://127.0.0.1:8080/v1"}, "UNUSED"),
         ("openai/claude-sonnet-5-5", {"base_url": "http://127.0.0.1:8080/v1"}, "UNUSED"),
         ("openai/o1-pro", {}, "UNUSED"),
+        ("openrouter/openai/gpt-6.2-sol", {}, "OR_APP_NAME"),
+        ("vertex_ai/gemini-3.1-pro-preview", {}, "UNUSED"),
         ("bedrock/us.anthropic.claude-sonnet-5-5", {}, "UNUSED"),
     ],
 )
@@ -66,6 +70,34 @@ def test_what_litellm_would_change_goes_through_litellm(monkeypatch, model, para
     monkeypatch.setenv(variable, "set")
 
     assert ModelEndpoint(model, ModelParameters(**parameters)).needs_litellm
+
+
+@pytest.mark.parametrize(
+    ("model", "variables"),
+    [
+        ("gemini/gemini-3.1-pro-preview", {"GOOGLE_API_KEY": "the-first"}),
+        ("openrouter/openai/gpt-6.2-sol", {"OR_API_KEY": "the-second"}),
+        ("openrouter/openai/gpt-6.2-sol", {"OR_API_KEY": "the-second", "OPENROUTER_API_KEY": ""}),
+    ],
+)
+async def test_of_two_variables_the_key_comes_from_the_one_that_litellm_reads(wire, monkeypatch, model, variables):
+    wire.replies.append((500, "down", {}))
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+
+    await Caller(model).complete()
+    straight = sent(wire)
+    monkeypatch.setattr(ModelEndpoint, "needs_litellm", True)
+    await Caller(model).complete()
+
+    assert straight == sent(wire)
+
+
+async def test_an_error_inside_a_choice_is_reported_in_the_provider_s_words(wire):
+    error = {"code": 400, "message": "The prompt is too long"}
+    wire.replies.append({"choices": [{"message": {"content": ""}, "finish_reason": "error", "error": error}]})
+
+    assert (await Caller("openrouter/openai/gpt-6.2-sol", {"stream": False}).complete()).kind == "context"
 
 
 @pytest.mark.parametrize("ending", ["", "/", "/v1", "/v1/messages"])
