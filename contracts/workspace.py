@@ -179,7 +179,7 @@ class ChecksUnderway(CheckEvent, wire="CHECKS_UNDERWAY"):
     """The test command has run for a few seconds or has passed, so planning need not wait for the check's end."""
 
     is_preparing: bool = False
-    """The command has not started. The tree is so large that planning does not wait for its files to be written."""
+    """The command has started only on a few files. The tree is so large that planning does not wait for the rest."""
 
 
 class ChecksCompleted(CheckEvent, wire="CHECKS_COMPLETED"):

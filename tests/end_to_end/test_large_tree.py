@@ -3,7 +3,7 @@ from tests.support.scripted_model import call
 from wakeline.services.kit.paths import LARGE_TREE
 
 
-def test_on_a_large_tree_planning_starts_early_and_a_test_command_that_cannot_run_can_be_corrected(world):
+def test_on_a_large_tree_planning_starts_early_unless_the_test_command_cannot_run(world):
     pictures = {f"assets/{number // 1000}/{number}.png": "" for number in range(LARGE_TREE)}
     world.project(pictures | {"billing/invoice.py": "def total_due(): ...\n"})
     coder = [call("search_code", query="invoice"), bash("ls assets/7 | wc -l > count.txt"), finish()]
@@ -16,7 +16,13 @@ def test_on_a_large_tree_planning_starts_early_and_a_test_command_that_cannot_ru
     assert len(list(world.home.glob("cache/checkouts/*/files/calc.py"))) == 1
     assert world.cli("replay", result.session, "--check").code == 0
 
-    stopped = world.run(Crew({"T1": [bash("touch new.txt"), finish()]}), "--test", "no-such-runner")
+    asked = len(world.model.requests)
+    refused = world.run(Crew({}), "--test", "python3 -m no_such_runner")
+    assert refused.code == 2 and "No module named no_such_runner" in refused.stderr
+    assert len(world.model.requests) == asked
+
+    late = "test ! -e assets || no-such-runner"
+    stopped = world.run(Crew({"T1": [bash("touch new.txt"), finish()]}), "--test", late)
     assert stopped.code == 3
     assert "no-such-runner: command not found" in world.data(stopped.session, "SESSION_SUSPENDED")[0]["reason"]
     resumed = world.cli("resume", stopped.session, "--test", "true", "--json", "--yes")

@@ -18,6 +18,7 @@ from wakeline.event_store.client import Log
 from wakeline.services.kit.service import Context
 from wakeline.services.workspace.checks.analysers import analyse
 from wakeline.services.workspace.checks.checker import Checker, TreeCopy
+from wakeline.services.workspace.checks.trial import starts_on_a_few_files
 from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.environments.setup_commands import NotReady, variables
 from wakeline.services.workspace.folders import DAY_SECONDS
@@ -106,9 +107,9 @@ class ChecksHandler:
         analyser = request.analyser and request.analyser.command
         if not (subject := request.test or request.lint or analyser or request.command or commands.setup):
             return ChecksCompleted(**request.subject, test=None, lint=None)
-        if await self._would_delay_planning(request):
-            await self._context.record([ChecksUnderway(**request.subject, is_preparing=True)])
         try:
+            if await self._would_delay_planning(request) and await self._seems_to_start(request.test, commands):
+                await self._context.record([ChecksUnderway(**request.subject, is_preparing=True)])
             return await self._check_tree(request, await self._tree_to_check(request), commands)
         except NotReady as failure:
             result = failure.in_place_of(subject)
@@ -120,13 +121,24 @@ class ChecksHandler:
             return ChecksCompleted(**request.subject, test=result, lint=None)
 
     async def _would_delay_planning(self, request: ChecksRequested) -> bool:
-        """A planner's first tool call waits for the files too, so little is spent before the command is known to run.
-
-        With a set-up that is not so, since it may take minutes, in which the planner could read on.
-        """
+        """Whether only the writing of a large tree lies between now and the first run of the tests."""
         session = self._context.state().session
         is_first = request == session.base_check and not (session.workspaces or session.start.repository.candidate)
-        return is_first and not session.commands.setup and await asyncio.to_thread(self._resources.clone.has_large_base)
+        needs_more = session.commands.setup or session.commands.services
+        return is_first and not needs_more and await asyncio.to_thread(self._resources.clone.has_large_base)
+
+    async def _seems_to_start(self, test: str | None, commands: Commands) -> bool:
+        if test is None:
+            return True
+        environments = await self._resources.restore()
+        await environments.prepare(commands, self._resources.permissions.ask_for_setup)
+        workspace = await self._resources.workspace("checks+trial")
+        checker = Checker(self._log, workspace, variables(commands), self._resources.settings.limits.check_seconds)
+        async with workspace.lock:
+            try:
+                return await starts_on_a_few_files(test, checker, self._resources.clone)
+            finally:
+                await self._resources.discard(workspace)
 
     async def _check_tree(self, request: ChecksRequested, tree: str, commands: Commands) -> ChecksCompleted:
         environments, seconds = await self._resources.restore(), self._resources.settings.limits.check_seconds

@@ -51,7 +51,7 @@ class Layer:
 
 def lock_files(paths: Iterable[str], command: str, folder: str) -> list[str]:
     """The files that decide what a set-up installs: lock files, manifests, and those that the command names."""
-    named = _named(command, folder)
+    named = paths_named(command, folder)
     return [path for path in paths if path in named or LOCK_FILE.search(path)]
 
 
@@ -63,12 +63,12 @@ def inputs(clone: Clone, entries: Mapping[str, Entry], command: str, folder: str
         unread = set()
         for path, content in zip(readable, clone.git.contents([entries[path].id for path in readable]), strict=True):
             text = _what_runs(path, content.decode("utf-8-sig", errors="replace"))
-            unread |= (_named(text, folder) | _named(text, posixpath.dirname(path))) & entries.keys() - found
+            unread |= (paths_named(text, folder) | paths_named(text, posixpath.dirname(path))) & entries.keys() - found
         found |= unread
     return found
 
 
-def _named(text: str, folder: str) -> set[str]:
+def paths_named(text: str, folder: str) -> set[str]:
     # A script reaches the scripts beside it as `$(dirname "$0")/other.sh`.
     words = {word.lstrip("/") for word in _WORD.findall(text)}
     words |= {name for word in words for name in _RECIPES.get(word, ())}

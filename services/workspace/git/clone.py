@@ -238,6 +238,12 @@ class Clone:
         """Make the tree that is `parent` with these entries of other trees, which may be submodules."""
         return self._objects.edit(parent, _as_items(entries), also=[SUBMODULE.encode()])
 
+    def tree_of(self, entries: Mapping[str, Entry]) -> str:
+        """Make a tree of only these entries. It is listed at once, since it is little like the base."""
+        tree = self.with_entries(self._objects.write("tree", b""), entries)
+        self.listings.listed(tree)
+        return tree
+
     def check_out(self, entries: Mapping[str, Entry], folder: Path, index: Path | None = None) -> None:
         """Fill a folder that has no files. A submodule becomes a plain folder. `index` gets the files' times."""
         folder.mkdir(parents=True, exist_ok=True)

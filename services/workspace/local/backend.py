@@ -131,7 +131,7 @@ class LocalBackend(Backend):
         """Rebuilds the workspace's folder, keeping the tree if it is there. No sandbox may be running in it."""
         self._agent = self._find_agent(options)
         is_fresh = not self.files.exists()
-        self._tree.open(options)
+        self._tree.open(contents, options)
         if is_fresh:
             self._check_out(contents, options)
         for name in (*TEMPORARY_PARTS, "listing", "etc", "hiding", "aids", "redirects", "files/.git"):

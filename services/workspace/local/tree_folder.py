@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from wakeline.services.kit.paths import is_large
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.local.bubblewrap import Mount
 from wakeline.services.workspace.local.shared_checkout import SharedCheckout, WatchedCopy
@@ -22,12 +23,13 @@ class TreeFolder:
         self._shared = shared
         self._below: WatchedCopy | None = None
 
-    def open(self, options: SandboxOptions) -> None:
+    def open(self, contents: Contents, options: SandboxOptions) -> None:
         """Raises `OSError` if the files were made to lie over something else. A set-up needs a whole copy to survey."""
         record, shared, session = self._workspace / "below", self._shared, self._workspace.parent
         may_lie_over = shared.is_usable and not options.for_setup
         if not self.files.exists():
-            is_laid_over = may_lie_over and shared.is_newer_than_builds(shared.open(session).folder)
+            is_worth_it = may_lie_over and is_large(contents.entries)
+            is_laid_over = is_worth_it and shared.is_newer_than_builds(shared.open(session).folder)
             write_text(record, shared.tree if is_laid_over else "")
         below = read_text(record)
         if below and not (may_lie_over and below == shared.tree):

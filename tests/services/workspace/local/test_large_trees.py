@@ -16,6 +16,7 @@ from wakeline.contracts.workspace import ChecksCompleted
 from wakeline.event_store.bases import find_names
 from wakeline.services.kit import paths
 from wakeline.services.kit.git import Git
+from wakeline.services.workspace.checks.trial import files_to_start
 from wakeline.services.workspace.git import queries
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.git.listings import DELETED, SUBMODULE, Entry, Listings
@@ -237,6 +238,20 @@ async def test_a_change_to_many_test_files_is_checked_with_one_listing_of_the_tr
     of_all_files = {args: count for args, count in calls.items() if "--full-tree" in args and "-l" not in args}
     assert of_all_files == {("ls-tree", "-z", "-r", "--full-tree", bench.base): 1}
     assert calls["diff-tree", "-r", "-z", "--no-renames", bench.base, changed] == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "folder", "wanted"),
+    [
+        ("make test", "", ["Makefile"]),
+        ("./ci/test.sh", "", ["Makefile", "ci/test.sh"]),
+        ("(cd apps/web && npm test) && (sh ci/test.sh)", "", ["Makefile", "ci/test.sh", "apps/web/package.json"]),
+        ("npm test", "apps/web", ["Makefile", "apps/web/package.json"]),
+    ],
+)
+def test_a_test_command_is_tried_on_the_files_that_it_needs_to_start(command, folder, wanted):
+    tree = ["Makefile", "ci/test.sh", "ci/other.sh", "apps/web/package.json", "apps/web/src/a.js"]
+    assert files_to_start(command, tree, folder) == wanted
 
 
 def test_a_listing_that_is_derived_from_the_base_is_the_one_that_git_gives(tmp_path):
