@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 from wakeline.contracts.bases import BaseListing, ObjectPage, StoredObject, imported_session_name, listing_names
+from wakeline.contracts.groups import in_groups
 from wakeline.contracts.store import (
     CHUNK_BYTES,
     MAX_BATCH,
@@ -16,6 +17,9 @@ from wakeline.contracts.store import (
     PutBlobs,
 )
 from wakeline.event_store.client import Log
+
+PUTS_AT_ONCE = 4
+"""The store commits these together. Many more would keep an agent's step waiting behind them."""
 
 Item = TypeVar("Item")
 
@@ -92,8 +96,8 @@ async def put_missing(log: Log, contents: Mapping[str, bytes], compressed: Mappi
     for digests in batches(contents):
         missing = (await log.ask(FindMissing(among=tuple(digests)))).digests
         small = await asyncio.to_thread(compress, [each for each in missing if len(contents[each]) <= CHUNK_BYTES])
-        for batch in batches(small, len, CHUNK_BYTES):
-            await log.ask(PutBlobs(compressed=tuple(batch)))
+        for group in in_groups(batches(small, len, CHUNK_BYTES), PUTS_AT_ONCE):
+            await asyncio.gather(*(log.ask(PutBlobs(compressed=tuple(batch))) for batch in group))
         for large in (contents[each] for each in missing if len(contents[each]) > CHUNK_BYTES):
             await log.put(large)
 

@@ -6,7 +6,9 @@ import logging
 import os
 import tempfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
+from contextlib import aclosing
 from typing import NamedTuple
 
 from wakeline.contracts.base import digest_of
@@ -21,7 +23,6 @@ from wakeline.services.workspace.snapshots.pace import Pace
 logger = logging.getLogger(__name__)
 
 OBJECTS_PER_PAGE = 128
-OBJECTS_AT_ONCE = 2000
 READ_BYTES = 16 * 2**20
 
 
@@ -69,9 +70,8 @@ async def _store(log: Log, root: str, git: Git, pace: Pace) -> BaseListing | Non
             return None
         inventory = await asyncio.to_thread(_take_inventory, git, root)
         pages = await bases.find_names(log, inventory.pages)
-        new = [name for name in inventory.pages if name not in pages]
-        for batch in bases.batches(new, lambda name: len(inventory.pages[name]), OBJECTS_AT_ONCE):
-            pages |= await _store_pages(log, git, {name: inventory.pages[name] for name in batch}, pace)
+        new = {name: page for name, page in inventory.pages.items() if name not in pages}
+        pages |= await _store_pages(log, git, new, pace)
     except GitFailed as error:
         logger.warning("%s cannot be stored from %s: %s", root, git.folder, error)
         return None
@@ -81,18 +81,43 @@ async def _store(log: Log, root: str, git: Git, pace: Pace) -> BaseListing | Non
 
 async def _store_pages(log: Log, git: Git, pages: dict[str, list[GitObject]], pace: Pace) -> dict[str, str]:
     digests: dict[str, str] = {}
+    names: dict[str, str] = {}
+    unnamed = deque(pages)
     objects = {each.id: each for page in pages.values() for each in page}
-    for batch in bases.batches(objects.values(), lambda each: each.size or 0, READ_BYTES):
-        read = await asyncio.to_thread(_read, git, batch)
-        compressed = {each.digest: each.compressed for each in read.values()}
-        async for piece in pace.pieces({each.digest: each.content for each in read.values()}):
-            await bases.put_missing(log, piece, compressed)
-        digests |= {id: each.digest for id, each in read.items()}
-    texts = {name: _page_text(page, digests) for name, page in pages.items()}
+    async with aclosing(_read_ahead(git, objects.values())) as reads:
+        async for read in reads:
+            compressed = {each.digest: each.compressed for each in read.values()}
+            async for piece in pace.pieces({each.digest: each.content for each in read.values()}):
+                await bases.put_missing(log, piece, compressed)
+            digests |= {id: each.digest for id, each in read.items()}
+            texts = {}
+            while unnamed and all(each.id in digests for each in pages[unnamed[0]]):
+                name = unnamed.popleft()
+                texts[name] = _page_text(pages[name], digests)
+            names |= await _name_pages(log, texts)
+    return names
+
+
+async def _name_pages(log: Log, texts: dict[str, bytes]) -> dict[str, str]:
     await bases.put_missing(log, {digest_of(text): text for text in texts.values()})
     names = {name: digest_of(text) for name, text in texts.items()}
     await bases.give_names(log, names)
     return names
+
+
+async def _read_ahead(git: Git, objects: Iterable[GitObject]) -> AsyncGenerator[dict[str, _Read]]:
+    """In batches. Each is read while the one before it is stored."""
+    readings: deque[asyncio.Task[dict[str, _Read]]] = deque()
+    try:
+        for batch in bases.batches(objects, lambda each: each.size or 0, READ_BYTES):
+            readings.append(asyncio.create_task(asyncio.to_thread(_read, git, batch)))
+            if len(readings) > 1:
+                yield await readings.popleft()
+        while readings:
+            yield await readings.popleft()
+    finally:
+        for reading in readings:
+            reading.cancel()
 
 
 def _page_text(page: Iterable[GitObject], digests: dict[str, str]) -> bytes:

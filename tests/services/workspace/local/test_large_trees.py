@@ -144,8 +144,10 @@ async def test_any_program_can_rename_a_folder_of_the_base(bench):
 
     refused = await bench.bash(f"chmod 750 gone; touch gone/deep/new; {RENAME} gone same")
     assert "Directory not empty" in refused.output
-    await bench.bash(f"git mv same moved; git mv apps sites; cd gone; {RENAME} deep ../deep")
-    moved = await bench.bash("cd ..; echo more >> moved/kept.txt; stat -c %a gone; ls -A gone sites/web/node_modules")
+    installed = await bench.bash(f"{RENAME} apps/web/node_modules/left-pad apps/web/node_modules/pad")
+    assert "Use `mv`" in installed.output
+    await bench.bash(f"git mv same moved; git mv apps sites; (cd gone/deep; {RENAME} ../deep ../../deep)")
+    moved = await bench.bash("echo more >> moved/kept.txt; stat -c %a gone; ls -A gone sites/web/node_modules")
 
     assert words(moved)[:4] == ["750", "gone:", "sites/web/node_modules:", "left-pad"]
     listed = await bench.log.bus.ask(ListFiles(session_id=bench.id, tree=moved.tree))

@@ -19,6 +19,7 @@ from wakeline.event_store.bases import find_bases
 from wakeline.event_store.downloads import download
 from wakeline.gateway.exchange import bases as archived
 from wakeline.launcher.hosting.hosted import serve_history
+from wakeline.services.kit.git import GitFailed
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.git.uncommitted import pack_up
@@ -131,6 +132,30 @@ async def test_a_second_base_stores_only_what_differs_and_verify_covers_both(log
     with closing(sqlite3.connect(tmp_path / "store/events.sqlite")) as database, database:
         database.execute("DELETE FROM blob_chunks WHERE digest = ?", (digest_of(b"399"),))
     assert "is incomplete" in (await log.ask(Verify())).fault.problem
+
+
+async def test_storing_that_is_cut_off_keeps_its_whole_pages_and_names_no_other(log, tmp_path, monkeypatch):
+    monkeypatch.setattr(bases, "OBJECTS_PER_PAGE", 3)
+    monkeypatch.setattr(bases, "READ_BYTES", 500)
+    files = {f"{number}.txt": f"{number:50}" for number in range(30)}
+    repository = inspect_repository(make_repository(tmp_path / "repo", files), None)
+    read, paths = bases._read, []
+
+    def failing_once(git, objects):
+        if "5.txt" in (own := [each.path for each in objects]) and "cut" not in paths:
+            paths.append("cut")
+            raise GitFailed("cut off")
+        paths.extend(own)
+        return read(git, objects)
+
+    monkeypatch.setattr(bases, "_read", failing_once)
+    for _ in range(2):
+        await bases.store_bases(log, Clone(tmp_path / "first", repository))
+    assert "cut" in paths and paths.count("0.txt") == 1
+
+    shutil.rmtree(tmp_path / "repo")
+    await check_out(log, tmp_path, await start(log, repository))
+    assert {path.name: path.read_text() for path in (tmp_path / "out").glob("*.txt")} == files
 
 
 async def test_a_purge_costs_only_its_file_and_is_not_undone_by_a_later_session(log, tmp_path):
