@@ -280,3 +280,8 @@ class SessionEnded(Event, wire="SESSION_ENDED"):
         """Each failing test, with the first line of its message."""
         said = {name: message.partition("\n")[0] for name, message in self.failure_messages.items()}
         return tuple(f"{name}: {said[name]}" if said.get(name) else name for name in self.failing_tests)
+
+
+def needs_its_base(ending: SessionEnded | None) -> bool:
+    """A refused session has done no work, and storing a large base would hold its error back for many seconds."""
+    return ending is None or ending.outcome != "refused"

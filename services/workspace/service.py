@@ -12,6 +12,7 @@ from wakeline.contracts.base import Event, Message, Request
 from wakeline.contracts.outside import Agents
 from wakeline.contracts.preview import FetchPreview, ListPorts, ReadPreviewBody
 from wakeline.contracts.progress import CommandUnderway
+from wakeline.contracts.session import needs_its_base
 from wakeline.contracts.settings import Containers, Limits
 from wakeline.contracts.split import SplitChange
 from wakeline.contracts.store import Blob
@@ -94,7 +95,8 @@ async def _open_handler(
         if resources.settings.agents:
             await stack.enter_async_context(handler.serving_outside_agents(agents))
         yield handler.perform
-        await resources.store_base()
+        if needs_its_base(context.state().session.ending):
+            await resources.store_base()
 
 
 class _Handler:

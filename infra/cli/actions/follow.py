@@ -13,6 +13,7 @@ from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.conductor import GateKind
 from wakeline.contracts.gateway import SessionView, Steering
 from wakeline.contracts.repository import Repository
+from wakeline.contracts.session import needs_its_base
 from wakeline.contracts.worker import RunOptions
 from wakeline.gateway.client import Unreachable
 from wakeline.launcher import this_machine
@@ -46,7 +47,7 @@ async def follow_session(
                 watching.cancel()
         if watch.trouble:
             await watch.try_refresh()
-        elif worker and watch.session.repository:
+        elif worker and watch.session.repository and needs_its_base(watch.session.ending):
             await _store_base(worker, watch.session.repository)
     watch.session = await upload.with_its_branch(connection, watch.session)
     return watch

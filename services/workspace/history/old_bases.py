@@ -11,7 +11,7 @@ from wakeline.contracts.base import Done, Refused, Reply, Request, Unavailable
 from wakeline.contracts.bases import StoreOldBases, own_name
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.repository import Repository
-from wakeline.contracts.session import BaseMoved, SessionStarted
+from wakeline.contracts.session import BaseMoved, SessionEnded, SessionStarted, needs_its_base
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.bases import find_names, imported_among
 from wakeline.event_store.client import LONG_SECONDS, Log
@@ -33,15 +33,24 @@ async def store_base(log: Log, cache: Path, repository: Repository) -> list[str]
     return [] if shutil.which("git") is None else await store_bases(log, Clone(cache.resolve(), repository))
 
 
-async def store_old_bases(log: Log, cache: Path, envelopes: Iterable[Envelope]) -> None:
+async def store_old_bases(log: Log, cache: Path, envelopes: Iterable[Envelope], *, only_needed: bool = False) -> None:
     events = ((each.session_id, each.event) for each in envelopes if each.type in WITH_A_BASE)
     found = [(id, event.repository) for id, event in events if isinstance(event, SessionStarted | BaseMoved)]
     imported = await imported_among(log, (id for id, _ in found))
-    own = {(each.root, each.roots): each for id, each in found if id not in imported}.values()
-    stored = await find_names(log, {own_name(root) for each in own for root in each.roots})
-    for repository in own:
-        if not all(own_name(root) in stored for root in repository.roots):
+    own = [(id, each) for id, each in found if id not in imported]
+    stored = set(await find_names(log, {own_name(root) for _, each in own for root in each.roots}))
+    tried = set()
+    for id, repository in own:
+        if stored.issuperset(map(own_name, repository.roots)) or (repository.root, repository.roots) in tried:
+            continue
+        if not only_needed or needs_its_base(await _ending(log, id)):
+            tried.add((repository.root, repository.roots))
             await store_base(log, cache, repository)
+
+
+async def _ending(log: Log, session_id: str) -> SessionEnded | None:
+    events = [each.event async for each in log.read(session_id=session_id, types=(SessionEnded.WIRE,))]
+    return next((each for each in reversed(events) if isinstance(each, SessionEnded)), None)
 
 
 def serve_old_bases(log: Log, cache: Path, catching_up: asyncio.Task[None]) -> AbstractAsyncContextManager[None]:
@@ -71,7 +80,7 @@ async def catch_up(log: Log, cache: Path) -> None:
             after = int(seq) if log_id == now.log_id else 0
         while after < now.head:
             page = await log.page(ReadEvents(after=after, until=now.head, types=WITH_A_BASE, limit=SESSIONS_PER_PAGE))
-            await store_old_bases(log, cache, page.envelopes)
+            await store_old_bases(log, cache, page.envelopes, only_needed=True)
             after = page.envelopes[-1].seq if page.more else now.head
             (cache / CHECKPOINT).write_text(f"{now.log_id} {after}")
     except (Refused, Unavailable, OSError, ValueError):

@@ -12,7 +12,7 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.history import ReadFilesAtEvent
 from wakeline.contracts.integrity import Purge, Verify
 from wakeline.contracts.project_commands import Commands
-from wakeline.contracts.session import SessionStarted
+from wakeline.contracts.session import SessionEnded, SessionStarted
 from wakeline.contracts.settings import Models, Settings
 from wakeline.contracts.store import CHUNK_BYTES, PutChunk, chunks_of
 from wakeline.event_store.bases import find_bases
@@ -203,6 +203,8 @@ async def test_a_host_goes_on_where_the_last_was_cut_off_and_reads_nothing_for_a
     for name, repository in zip(names, own, strict=False):
         (started,) = await start(log, repository, name)
     shutil.rmtree(tmp_path / "gone")
+    await start(log, private, "refused")
+    await log.append("refused", "test", [SessionEnded(outcome="refused", reasons=())])
     data = started.data | {"repository": private.model_dump(mode="json")}
     names_private = {"id": "e", "session_id": "i", "stream": f"i/{started.event.stream}", "data": data}
     imported = Envelope.model_validate(started.model_dump() | names_private)
