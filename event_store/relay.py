@@ -89,7 +89,7 @@ class Relay:
             with cancellable(), suppress(NotFoundError):
                 self._needs_stream = await self._has_consumers()
                 if not self._needs_stream:
-                    await self._jetstream.delete_stream(JETSTREAM)
+                    await self._delete_stream()
         await self._find_position()
 
     async def require_stream(self) -> None:
@@ -125,7 +125,7 @@ class Relay:
             if not self._has_stream.is_set():
                 return None
             if len(seqs) > MAX_OVERWRITTEN and not await self._has_consumers():
-                await self._jetstream.delete_stream(JETSTREAM)
+                await self._delete_stream()
                 return await self._find_position()
             for seq in seqs:
                 with suppress(APIError):  # An earlier purge has removed it.
@@ -142,6 +142,10 @@ class Relay:
 
     async def _has_consumers(self) -> bool:
         return bool((await self._jetstream.stream_info(JETSTREAM)).state.consumer_count)
+
+    async def _delete_stream(self) -> None:
+        """NATS answers only once the files are gone, which for gigabytes takes longer than other requests may."""
+        await self._connection.jetstream(timeout=ERASE_SECONDS).delete_stream(JETSTREAM)
 
     async def _find_position(self) -> None:
         if self._needs_stream:

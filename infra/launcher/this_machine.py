@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from wakeline.gateway.github.publisher import Checkouts
     from wakeline.launcher.agents.installed import diagnose_agents
     from wakeline.launcher.config import load_config, read_repository_file, read_users_file
-    from wakeline.launcher.hosting.nats_setup import set_consumer, write_nats_config
+    from wakeline.launcher.hosting.nats_setup import has_own_stream, set_consumer, write_nats_config
     from wakeline.launcher.up import LocalServer
     from wakeline.launcher.wiring import (
         check_for_later,

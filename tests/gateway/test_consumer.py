@@ -13,7 +13,9 @@ import pytest
 from nats.js.api import ConsumerConfig
 
 from tests.support.forking import fork_hosts
+from tests.support.stores import note
 from tests.support.waiting import eventually
+from wakeline.cli.actions import erasing
 from wakeline.cli.actions.setup import consumer
 from wakeline.cli.connection import connect
 from wakeline.contracts.base import Refused
@@ -93,6 +95,31 @@ async def test_the_example_misses_and_repeats_nothing_across_stops_restarts_and_
             await complete(log, "refilled")
             assert await register(capsys) == variables
             await written("before", "missed", "restarted", "refilled")
+
+
+async def test_a_purge_reaches_a_stream_that_nats_cannot_read_and_keeps_a_consumer(home, capsys, monkeypatch):
+    async def purge(secret):
+        def copies():
+            return [each for each in home.cache.rglob("*.blk") if secret.encode() in each.read_bytes()]
+
+        await eventually(copies)
+        monkeypatch.setattr(erasing, "_read_secret", lambda: secret)
+        await erasing.purge("", as_json=True)
+        assert not copies()
+
+    async with connect() as connection, open_log(connection.host, connection.secrets) as log:
+        await log.append("s1", "test", [note("first-secret"), note("second-secret")])
+        await register(capsys)
+        await eventually(lambda: relayed(log))
+    await host_gone(home)
+    next(home.cache.rglob(f"streams/{JETSTREAM}/meta.inf")).write_text("damaged")
+
+    async with connect() as connection, open_log(connection.host, connection.secrets) as log:
+        await purge("first-secret")
+        await consumer("mine", delete=False)
+        await purge("second-secret")
+        assert any(home.cache.rglob("obs/mine"))
+        assert b"[purged]" in (await log.bus.jetstream.get_msg(JETSTREAM, 1)).data
 
 
 async def test_the_credentials_can_do_nothing_but_read_events(home, capsys):

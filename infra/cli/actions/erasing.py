@@ -186,8 +186,11 @@ async def _require_nothing_running(connection: Connection) -> None:
 async def _erase_copies(connection: Connection) -> None:
     home = connection.home
     await connection.client.rebuild()
+    kept = {"host", "views", "logs"}
+    if await this_machine.has_own_stream(connection.host):  # NATS leaves the files of one that it cannot read.
+        kept.add("jetstream")
     for folder in home.cache.iterdir():
-        if folder.is_dir() and folder.name not in ("host", "jetstream", "views", "logs"):
+        if folder.is_dir() and folder.name not in kept:
             this_machine.remove_folder(folder)
     for log_file in home.logs.iterdir():
         os.truncate(log_file, 0)

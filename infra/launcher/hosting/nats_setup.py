@@ -164,6 +164,17 @@ async def set_consumer(home: Home, address: Address, name: str, *, delete: bool)
     return access
 
 
+async def has_own_stream(address: Address) -> bool:
+    """Whether the home's own NATS has the stream open. Only then does the store's erasure reach its files."""
+    if address.external_nats:
+        return False
+    async with open_log(address, address.secrets()) as log:
+        try:
+            return bool(await log.bus.jetstream.streams_info())
+        except nats.errors.Error as error:
+            raise Refused("storage", f"NATS does not answer ({error}), so run this again") from error
+
+
 def write_nats_config(
     folder: Path,
     servers: Sequence[str],
