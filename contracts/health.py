@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from wakeline.contracts.base import Message, Token
-from wakeline.contracts.board import Overlap
+from wakeline.contracts.coordination import Overlap
 from wakeline.contracts.gateway import Alignment, TaskLabel
 from wakeline.contracts.guardian import Cause, InjectedCall, Level, Result, SteeringKind
 from wakeline.contracts.settings import Section

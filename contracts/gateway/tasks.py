@@ -4,10 +4,10 @@ from datetime import datetime
 from typing import Literal
 
 from wakeline.contracts.base import Message
-from wakeline.contracts.board import DiscoveryType, Disposition
 from wakeline.contracts.commits import CommitKind
 from wakeline.contracts.concerns import ApprovingComment
 from wakeline.contracts.conductor import Phase, Takeover
+from wakeline.contracts.coordination import DiscoveryType, Disposition
 from wakeline.contracts.guardian import Band
 from wakeline.contracts.planner import Priority
 

@@ -6,9 +6,9 @@ from typing import Literal
 from pydantic import Field
 
 from wakeline.contracts.base import Message
-from wakeline.contracts.board import CoherenceMeasured
 from wakeline.contracts.concerns import Concern
 from wakeline.contracts.conductor import GateOpened
+from wakeline.contracts.coordination import CoherenceMeasured
 from wakeline.contracts.gateway.tasks import Discovery, Elapsed, Spend, Status, TaskView, Waiting
 from wakeline.contracts.github import IssueFiled, PullRequestLeft, PullRequestPublished, PullRequestWithheld
 from wakeline.contracts.images import Image

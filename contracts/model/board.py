@@ -5,8 +5,9 @@ from typing import Literal, NamedTuple
 
 from wakeline.contracts import gateway as api
 from wakeline.contracts.base import Event, Refused
-from wakeline.contracts.board import TaskAmended, TaskCommented, TaskEdited, TaskLinked, TaskPromoted, TaskUnlinked
+from wakeline.contracts.board import TaskCommented, TaskEdited, TaskLinked, TaskPromoted, TaskUnlinked
 from wakeline.contracts.conductor import GateAnswered, Phase
+from wakeline.contracts.coordination import TaskAmended
 from wakeline.contracts.model.session import Session, gate_closed
 from wakeline.contracts.model.task import Task
 from wakeline.contracts.planner import TaskSpec

@@ -7,8 +7,8 @@ from pydantic import ValidationError
 
 from wakeline.contracts import gateway as api
 from wakeline.contracts.base import Event, Refused
-from wakeline.contracts.board import DiscoveryAccepted
 from wakeline.contracts.conductor import GateAnswered
+from wakeline.contracts.coordination import DiscoveryAccepted
 from wakeline.contracts.gateway import Discovery
 from wakeline.contracts.guardian import InjectedCall, SteeringIssued
 from wakeline.contracts.model import board

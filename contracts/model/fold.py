@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import reduce
 
-from wakeline.contracts import agent, board, conductor, github, planner, workspace
+from wakeline.contracts import agent, conductor, coordination, github, planner, workspace
 from wakeline.contracts import session as life
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
@@ -268,12 +268,12 @@ def _findings(session: Session, envelope: Envelope) -> Session:
     match event := envelope.event:
         case ReviewSubmitted():
             return replace(session, counterexamples=counterexamples.after_review(session.counterexamples, event))
-        case board.CoherenceMeasured():
+        case coordination.CoherenceMeasured():
             return replace(session, coherence=event)
-        case board.DiscoveryMade():
+        case coordination.DiscoveryMade():
             place = {"seq": envelope.seq, "time": envelope.time, "session_id": envelope.session_id}
             return _with_discovery(session, Discovery(**dict(event) | place, status=event.disposition))
-        case board.DiscoveryAccepted() if found := session.discoveries.get(event.discovery_id):
+        case coordination.DiscoveryAccepted() if found := session.discoveries.get(event.discovery_id):
             accepted = found.model_copy(update={"status": "accepted", "accepted_by": event.by})
             return _with_discovery(session, accepted) if found.status == "proposed" else session
         case conductor.TaskCreated(parent_id=str()) if found := session.discoveries.get(event.task_id):

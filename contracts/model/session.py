@@ -7,10 +7,10 @@ from datetime import datetime
 from wakeline.contracts import session as life
 from wakeline.contracts.agent import AgentStarted, ModelRequested, ToolUse
 from wakeline.contracts.base import Refused
-from wakeline.contracts.board import CoherenceMeasured
 from wakeline.contracts.check_results import CommandResult
 from wakeline.contracts.commits import CommitKind
 from wakeline.contracts.conductor import DeliveryRequested, GateAnswered, GateKind, GateOpened, PlannedCommit
+from wakeline.contracts.coordination import CoherenceMeasured
 from wakeline.contracts.gateway import Discovery, Spend, Status
 from wakeline.contracts.github import IssueFiled, PullRequestLeft, PullRequestPublished, PullRequestWithheld
 from wakeline.contracts.model.concerns import Concerns

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from wakeline.contracts import agent, board, conductor, guardian
+from wakeline.contracts import agent, board, conductor, coordination, guardian
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import TaskSubmitted
 from wakeline.contracts.concerns import ApprovingComment, CodersOutcome
@@ -243,9 +243,9 @@ def _amended(task: Task, envelope: Envelope) -> Task:
     match event := envelope.event:
         case CancelRequested():
             return cancelled(task, event.by)
-        case board.TaskAmended():
+        case coordination.TaskAmended():
             return replace(task, spec=event.spec)
-        case board.TaskOrdered():
+        case coordination.TaskOrdered():
             return replace(task, after=event.after)
         case board.TaskPromoted():
             return replace(task, promoted_at=envelope.seq)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, get_args
 from pydantic import BeforeValidator, Field
 
 from wakeline.contracts.base import Message
-from wakeline.contracts.board import DiscoveryType
+from wakeline.contracts.coordination import DiscoveryType
 from wakeline.contracts.tools.base import Tool
 
 MAX_LESSON_CHARS = 4000

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 
-from wakeline.contracts import agent, board, guardian, memory, outside, workspace
+from wakeline.contracts import agent, coordination, guardian, memory, outside, workspace
 from wakeline.contracts.base import Event
 from wakeline.contracts.findings import FindingsShared
 from wakeline.gateway.views.wording import (
@@ -114,11 +114,11 @@ def describe_guardian(event: Event) -> Entry | None:
 
 def describe_discoveries(event: Event) -> Entry | None:
     match event:
-        case board.DiscoveryMade():
+        case coordination.DiscoveryMade():
             fates = {"started": "started", "proposed": f"proposed, as {event.note}", "joined": f"joins {event.same_as}"}
             facts = f"{spaced(event.type)}; {fates[event.disposition]}"
             return HEADLINE, "busy", f"Discovery {event.discovery_id} ({facts}): {event.title}", event.description
-        case board.DiscoveryAccepted():
+        case coordination.DiscoveryAccepted():
             return PROGRESS, "good", f"Discovery {event.discovery_id} accepted by {event.by}", ""
     return None
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple, Protocol, TypeVar
 
-from wakeline.contracts import board, coder, conductor, github, reviewer, session, workspace
+from wakeline.contracts import coder, conductor, coordination, github, reviewer, session, workspace
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionView
 from wakeline.gateway.views.session import SessionState, evolve
@@ -27,10 +27,10 @@ _BOARD_EVENTS = (
     conductor.GateOpened,
     conductor.GateAnswered,
     conductor.GateWithdrawn,
-    board.TaskAmended,
-    board.TaskOrdered,
-    board.DiscoveryMade,
-    board.DiscoveryAccepted,
+    coordination.TaskAmended,
+    coordination.TaskOrdered,
+    coordination.DiscoveryMade,
+    coordination.DiscoveryAccepted,
     session.PauseRequested,
     session.PauseLifted,
     session.FollowUpRequested,

@@ -7,8 +7,8 @@ from typing import TypeVar, get_args
 
 from wakeline.contracts import gateway as api
 from wakeline.contracts.base import Refused
-from wakeline.contracts.board import DiscoveryMade
 from wakeline.contracts.conductor import GateKind
+from wakeline.contracts.coordination import DiscoveryMade
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import Discovery, DiscoveryPage, EventPage, HistoryQuery
 from wakeline.contracts.store import ReadEvents

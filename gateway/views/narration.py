@@ -6,7 +6,19 @@ They hold text that people, models and commands wrote, so whoever shows them mus
 from collections.abc import Callable, Container
 from typing import Literal, NamedTuple
 
-from wakeline.contracts import agent, board, coder, conductor, integrity, planner, reviewer, session, tokens, workspace
+from wakeline.contracts import (
+    agent,
+    board,
+    coder,
+    conductor,
+    coordination,
+    integrity,
+    planner,
+    reviewer,
+    session,
+    tokens,
+    workspace,
+)
 from wakeline.contracts.base import Event
 from wakeline.contracts.check_results import CommandResult, failure_lines
 from wakeline.contracts.envelope import Envelope
@@ -138,12 +150,12 @@ def _plans(event: Event) -> Entry | None:
             return PROGRESS, "", f"Goes straight to a coder, with no plan. Kind: {event.spec.kind or 'none'}", ""
         case conductor.TaskCreated():
             return DETAIL, "", f"Task created: {event.spec.title}", ""
-        case board.TaskAmended():
+        case coordination.TaskAmended():
             return PROGRESS, "", "Amended", event.reason
-        case board.TaskOrdered():
+        case coordination.TaskOrdered():
             after, paths = ", ".join(event.after), ", ".join(event.paths)
             return PROGRESS, "warn", f"Goes after {after}, as their changes collide in {paths}", ""
-        case board.CoherenceMeasured() if event.overlaps:
+        case coordination.CoherenceMeasured() if event.overlaps:
             pairs = (f"{' and '.join(each.tasks)}: {spaced(each.relation)}" for each in event.overlaps)
             return TRACE, "", f"Coherence is {event.score}%", "\n".join(pairs)
     return None

@@ -8,7 +8,8 @@ from typing import TypeVar
 
 from wakeline.contracts import agent, conductor
 from wakeline.contracts.base import Event, UpgradeNeeded
-from wakeline.contracts.board import BOARD_STREAM, CoherenceMeasured
+from wakeline.contracts.board import BOARD_STREAM
+from wakeline.contracts.coordination import CoherenceMeasured
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import (
     AgentView,

@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import NamedTuple, get_args
 
 from wakeline.contracts import conductor, guardian, health
-from wakeline.contracts.board import CoherenceMeasured
+from wakeline.contracts.coordination import CoherenceMeasured
 from wakeline.contracts.envelope import Envelope, Heartbeat
 from wakeline.contracts.gateway import SessionView, TaskView
 from wakeline.contracts.guardian import SteeringKind

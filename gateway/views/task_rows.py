@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from wakeline.contracts import board, conductor
+from wakeline.contracts import conductor, coordination
 from wakeline.contracts import gateway as api
 from wakeline.contracts.conductor import Phase
 from wakeline.contracts.envelope import Envelope
@@ -32,7 +32,7 @@ STATUSES: Mapping[Phase, api.SandboxStatus] = {
 SETTLING = tuple(
     kind.WIRE
     for kind in (
-        *(conductor.TaskCreated, board.TaskAmended, conductor.TaskAssigned),
+        *(conductor.TaskCreated, coordination.TaskAmended, conductor.TaskAssigned),
         *(conductor.TaskCompleted, conductor.TaskFailed, conductor.TaskCancelled, SessionForked, SessionEnded),
     )
 )

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from wakeline.contracts.agent import SubagentInvoked
 from wakeline.contracts.base import Event
-from wakeline.contracts.board import DiscoveryMade
 from wakeline.contracts.conductor import GateAnswered, TaskAssigned, TaskReturned
+from wakeline.contracts.coordination import DiscoveryMade
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.guardian import SteeringIssued
 from wakeline.contracts.model.task import Task

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from wakeline.contracts.agent import SubagentInvoked, ToolUse
 from wakeline.contracts.base import Event
-from wakeline.contracts.board import DiscoveryMade
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
 from wakeline.contracts.conductor import GateOpened
+from wakeline.contracts.coordination import DiscoveryMade
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.model.task import Task
 from wakeline.contracts.tools.base import Tool

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from wakeline.contracts import conductor
 from wakeline.contracts.agent import ModelFailed
 from wakeline.contracts.base import Event
-from wakeline.contracts.board import CoherenceMeasured
+from wakeline.contracts.coordination import CoherenceMeasured
 from wakeline.contracts.gateway import Discovery
 from wakeline.contracts.memory import LearningAwaited
 from wakeline.contracts.model.session import UNOPENED, Session

@@ -3,8 +3,8 @@
 from wakeline.contracts import conductor
 from wakeline.contracts.agent import AgentEvent, FileEdited, ModelFailed, ModelReplied
 from wakeline.contracts.base import Event
-from wakeline.contracts.board import TaskAmended
 from wakeline.contracts.coder import TaskSubmitted
+from wakeline.contracts.coordination import TaskAmended
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.memory import LearningAwaited, LearningEnded

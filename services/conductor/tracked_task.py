@@ -5,8 +5,8 @@ from functools import lru_cache
 
 from wakeline.contracts import agent, conductor
 from wakeline.contracts.base import Event
-from wakeline.contracts.board import DiscoveryMade, TaskOrdered
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
+from wakeline.contracts.coordination import DiscoveryMade, TaskOrdered
 from wakeline.contracts.evidence import Evidence
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.guardian import AgentStuck, SteeringIssued

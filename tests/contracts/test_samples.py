@@ -61,3 +61,10 @@ def test_what_version_1_held_only_in_words_is_upcast_to_a_field(wire, stored, fi
     event = decode(sample["type"], 1, data)
 
     assert getattr(event, field) == value and is_kept(data, event.model_dump(mode="json"))
+
+
+def test_the_modules_that_a_release_documented_still_hold_events():
+    released = (
+        "session planner conductor coordination coder reviewer guardian memory workspace agent integrity board github"
+    )
+    assert {f"wakeline.contracts.{name}" for name in released.split()} <= {kind.__module__ for kind in EVENTS.values()}

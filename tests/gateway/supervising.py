@@ -1,7 +1,7 @@
 """Events of supervision, with only the fields that a test cares about."""
 
 from tests.gateway.story import created
-from wakeline.contracts import board, conductor, guardian
+from wakeline.contracts import conductor, coordination, guardian
 
 
 def assigned(task_id, **more):
@@ -19,6 +19,6 @@ def steered(name, kind, result=None, seconds=None):
 
 def discovered(name, disposition, **more):
     words = {"type": "bug", "title": "t", "description": ""}
-    return board.DiscoveryMade(
+    return coordination.DiscoveryMade(
         task_id="T1", discovery_id=name, agent_id="a", call_id="1", disposition=disposition, **words, **more
     )

@@ -1,9 +1,9 @@
 """What is done about a task that repeats another, and about one whose edits collide with those of another."""
 
 from wakeline.contracts.base import Event
-from wakeline.contracts.board import TaskAmended, TaskOrdered
 from wakeline.contracts.coder import TaskSubmitted
 from wakeline.contracts.conductor import MergeRequested, TaskMoved
+from wakeline.contracts.coordination import TaskAmended, TaskOrdered
 from wakeline.contracts.model.task import SETTLED
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.workspace import MergePrepared

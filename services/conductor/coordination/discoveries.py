@@ -4,9 +4,9 @@ from itertools import count
 
 from wakeline.contracts.agent import ToolUse
 from wakeline.contracts.base import Event
-from wakeline.contracts.board import DiscoveryMade, DiscoveryType, Disposition
 from wakeline.contracts.commits import CommitKind
 from wakeline.contracts.conductor import TaskCreated
+from wakeline.contracts.coordination import DiscoveryMade, DiscoveryType, Disposition
 from wakeline.contracts.gateway import Discovery
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.tools.crew import ReportDiscovery

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import get_args
 
-from wakeline.contracts.board import CoherenceMeasured, Overlap, Relation
+from wakeline.contracts.coordination import CoherenceMeasured, Overlap, Relation
 from wakeline.services.conductor.coordination.comparison import keyword_similarity
 from wakeline.services.conductor.tracked_task import TrackedTask
 

@@ -1,7 +1,7 @@
 from tests.gateway.story import ENDED, created, forked, started
 from tests.gateway.supervising import assigned, discovered, steered
-from wakeline.contracts.board import CoherenceMeasured, DiscoveryAccepted, Overlap, TaskAmended
 from wakeline.contracts.conductor import Takeover, TaskCancelled
+from wakeline.contracts.coordination import CoherenceMeasured, DiscoveryAccepted, Overlap, TaskAmended
 
 
 def test_the_tasks_view_follows_amendments_takeovers_and_duplicates(views):

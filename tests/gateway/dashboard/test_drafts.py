@@ -6,8 +6,8 @@ from tests.gateway.dashboard.browsing import visit
 from tests.gateway.dashboard.test_forms import HOLD_POSTS, button, link
 from tests.gateway.dashboard.test_wrong_actions import assigned
 from tests.gateway.story import created, gate, started
-from wakeline.contracts.board import TaskAmended
 from wakeline.contracts.conductor import GateWithdrawn, TaskMoved
+from wakeline.contracts.coordination import TaskAmended
 from wakeline.contracts.gateway import NewToken
 from wakeline.gateway.tokens import TokenRegistry
 

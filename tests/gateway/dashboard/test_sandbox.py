@@ -7,7 +7,7 @@ from tests.gateway.dashboard.browsing import HOSTILE, visit
 from tests.gateway.dashboard.transcripts import completed, edited, said, used
 from tests.gateway.story import AGENT, TOKEN, created, started
 from wakeline.contracts.agent import Thinking
-from wakeline.contracts.board import DiscoveryMade
+from wakeline.contracts.coordination import DiscoveryMade
 from wakeline.contracts.network import HostCount, HostsContacted
 from wakeline.gateway.dashboard.access import BrowserAccess
 from wakeline.gateway.rest.endpoint import Gateway

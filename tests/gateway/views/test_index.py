@@ -2,8 +2,8 @@ import pytest
 
 from tests.gateway.story import ENDED, created, forked, gate, started
 from wakeline.contracts import gateway as api
-from wakeline.contracts.board import DiscoveryMade
 from wakeline.contracts.conductor import TaskCompleted, TaskFailed, TaskMoved
+from wakeline.contracts.coordination import DiscoveryMade
 from wakeline.contracts.guardian import SteeringIssued
 from wakeline.contracts.session import SessionResumed
 from wakeline.event_store import checkpoints

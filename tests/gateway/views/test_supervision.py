@@ -5,7 +5,7 @@ import pytest
 from tests.gateway.story import ENDED, SETTINGS, created, envelopes, forked, hosted, replied, started
 from tests.gateway.supervising import assigned, discovered, steered
 from tests.support.waiting import eventually
-from wakeline.contracts import board, conductor, guardian
+from wakeline.contracts import conductor, coordination, guardian
 from wakeline.contracts import gateway as api
 from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import Heartbeat, heartbeat_subject
@@ -45,7 +45,7 @@ def health(*events, after=0, beat=None, listening=0):
 
 
 def test_a_figure_with_no_data_is_unknown():
-    idle = board.CoherenceMeasured(score=100, overlaps=())
+    idle = coordination.CoherenceMeasured(score=100, overlaps=())
     found = health(created("T1"), idle, *steered("a", "stop"))
 
     assert (found.overall, found.loop.mean_alignment, found.coherence.score) == (None, None, None)
@@ -77,13 +77,13 @@ def test_a_session_that_has_stopped_owes_no_heartbeat():
 
 def test_overall_health_is_the_mean_of_agents_alignment_and_coherence():
     takeover = conductor.Takeover(cause="rollback", retired=("T3.coder",))
-    clash = board.Overlap(relation="collision", tasks=("T1", "T2"))
+    clash = coordination.Overlap(relation="collision", tasks=("T1", "T2"))
     found = health(
         *(event for name in ("T1", "T2", "T3") for event in (created(name), assigned(name))),
         *(assessed("T1", 80), assessed("T2", None), assessed("T3", 10)),
         assigned("T3", agent_id="T3.coder2", takeover=takeover),
         guardian.AgentStuck(task_id="T2", agent_id="T2.coder", silent_seconds=60),
-        board.CoherenceMeasured(score=68, overlaps=(clash,)),
+        coordination.CoherenceMeasured(score=68, overlaps=(clash,)),
     )
 
     assert found.agents.model_dump() == {"ok": 2, "waiting": 0, "stuck": 1, "failed": 1}
@@ -107,10 +107,10 @@ def test_the_view_follows_amendments_ordering_duplicates_and_the_budget():
     spec = created("T1").spec.model_copy(update={"depends_on": ("T0",)})
     story = [
         *(started(), created("T1"), created("T2"), replied(1.5)),
-        board.TaskAmended(task_id="T1", spec=spec, reason=""),
+        coordination.TaskAmended(task_id="T1", spec=spec, reason=""),
         conductor.TaskCancelled(task_id="T2", reason="", duplicate_of="T1"),
         conductor.TaskMoved(task_id="T1", phase="ordered"),
-        board.TaskOrdered(task_id="T1", after=("T3",), paths=()),
+        coordination.TaskOrdered(task_id="T1", after=("T3",), paths=()),
     ]
     kept, dropped = (session := fold(*story)).tasks
 

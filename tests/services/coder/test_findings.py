@@ -5,8 +5,8 @@ import pytest
 from tests.support.folding import BASE, DIGEST, Fold, started
 from tests.support.stage import spec
 from wakeline.contracts import agent
-from wakeline.contracts.board import TaskAmended
 from wakeline.contracts.conductor import PlanRequested, TaskAssigned, TaskCompleted, TaskCreated, WorkspaceRequested
+from wakeline.contracts.coordination import TaskAmended
 from wakeline.services.coder.decisions import DECIDER
 from wakeline.services.coder.findings.message import MAX_CHARS, Sharing
 from wakeline.services.kit.failures import SAVED

@@ -7,8 +7,8 @@ from tests.support.folding import DIGEST
 from tests.support.scripted_model import call
 from tests.support.stage import Stage, spec
 from wakeline.contracts.agent import FileEdited
-from wakeline.contracts.board import CoherenceMeasured, DiscoveryAccepted, DiscoveryMade, TaskOrdered
 from wakeline.contracts.conductor import JudgementRequested, MergeRequested, TaskAssigned, TaskCompleted, TaskReturned
+from wakeline.contracts.coordination import CoherenceMeasured, DiscoveryAccepted, DiscoveryMade, TaskOrdered
 from wakeline.contracts.reviewer import ChecksJudged, Judgement
 from wakeline.contracts.settings import Limits
 from wakeline.contracts.workspace import Diff, MergePrepared

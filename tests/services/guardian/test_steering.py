@@ -7,8 +7,8 @@ from tests.support.folding import BASE
 from tests.support.scripted_model import Answer, call
 from tests.support.stage import Stage, spec
 from wakeline.contracts.agent import ContextCompacted, ModelRequested, ToolCompleted, ToolUse
-from wakeline.contracts.board import TaskAmended
 from wakeline.contracts.conductor import GateAnswered, GateOpened, TaskAssigned, TaskCancelled, TaskReturned
+from wakeline.contracts.coordination import TaskAmended
 from wakeline.contracts.guardian import (
     AlignmentAssessed,
     AssessmentRequested,

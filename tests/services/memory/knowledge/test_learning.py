@@ -3,8 +3,8 @@ import pytest
 from tests.support.folding import BASE, Fold, started
 from tests.support.stage import spec
 from wakeline.contracts import memory as events
-from wakeline.contracts.board import TaskAmended
 from wakeline.contracts.conductor import TaskAssigned, TaskCompleted, TaskCreated
+from wakeline.contracts.coordination import TaskAmended
 from wakeline.contracts.settings import MemorySettings
 from wakeline.contracts.tools.submissions import Insight, SubmitReflection
 from wakeline.services.memory import decisions
