@@ -130,6 +130,8 @@ async def test_the_credentials_can_do_nothing_but_read_events(home, capsys):
 
     async with connect() as connection, open_log(connection.host, connection.secrets) as log:
         await complete(log, "T1")
+        await register(capsys)
+        await log.bus.jetstream.delete_stream(JETSTREAM)  # A stream that was just lost is no reason to refuse.
         url = (await register(capsys))["WAKELINE_CONSUMER_URL"]
         await eventually(lambda: relayed(log))
         async with (

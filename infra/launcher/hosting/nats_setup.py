@@ -28,6 +28,7 @@ from wakeline.event_store.bus_options import CLUSTER_SIZE, URL, inbox_of
 from wakeline.event_store.client import LONG_SECONDS
 from wakeline.event_store.private_files import write_private
 from wakeline.event_store.relay import EVERY_EVENT
+from wakeline.event_store.retry import retry
 from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import Address, ReaderAccess
 from wakeline.launcher.hosting.ports import LOOPBACK
@@ -39,6 +40,8 @@ USERS = (STORE, *SERVICES, "gateway", "cli")
 ROUTE_USER = "route"
 HANDSHAKE_SECONDS = 10
 REDELIVERY_SECONDS = 5
+LOST_STREAM_SECONDS = 10
+"""The store needs a moment to notice that its stream is gone, and to make another."""
 _HOST = r"[A-Za-z0-9_.-]+|\[[0-9A-Fa-f:]+\]"
 
 _EVENTS = (EVERY_EVENT, delivered_subject(EVERY_EVENT))
@@ -150,13 +153,17 @@ async def set_consumer(home: Home, address: Address, name: str, *, delete: bool)
         durable_name=name, ack_policy=AckPolicy.EXPLICIT, ack_wait=REDELIVERY_SECONDS, max_ack_pending=1
     )
     access = ReaderAccess(port=address.nats_port, password=address.reader_password)
+
+    async def add() -> None:
+        await log.ask(RequireStream())
+        await log.bus.jetstream.add_consumer(JETSTREAM, config)
+
     async with open_log(address, address.secrets()) as log:
         try:
             if delete:
                 await log.bus.jetstream.delete_consumer(JETSTREAM, name)
             else:
-                await log.ask(RequireStream())
-                await log.bus.jetstream.add_consumer(JETSTREAM, config)
+                await retry(add, on=NotFoundError, wait=0.1, seconds=LOST_STREAM_SECONDS)
                 access.write(home)
         except nats.errors.Error as error:
             missing = delete and isinstance(error, NotFoundError)
