@@ -139,6 +139,19 @@ def test_a_base_that_a_shallow_clone_has_since_fetched_is_brought_in(tmp_path):
     assert clone.read_path(clone.repository.base_tree, "a") == b"old"
 
 
+@pytest.mark.parametrize("base", ["main", "side"])
+def test_the_history_that_a_shallow_clone_has_since_fetched_is_brought_in(tmp_path, base):
+    origin = make_repository(make_repository(tmp_path / "origin", {"a": "old"}), {"a": "new"})
+    git(tmp_path, "clone", "--depth=1", f"file://{origin}", repo := tmp_path / "shallow")
+    Clone(tmp_path / "cache", inspect_repository(repo, None)).prepare()
+    git(repo, "fetch", "--unshallow")
+    git(repo, "switch", "--create", "side", "HEAD~")
+    make_repository(repo, {"a": "beside"})
+    clone = Clone(tmp_path / "cache", inspect_repository(repo, base))
+    clone.prepare()
+    assert git(clone.path, "show", f"{clone.repository.base_commit}~:a") == "old"
+
+
 @pytest.mark.parametrize("kind", ["same_files", "restored", "no_history"])
 def test_a_branch_whose_base_is_gone_starts_on_the_bases_files_and_brings_back_no_history(tmp_path, kind):
     repo = make_repository(make_repository(tmp_path / "repo", {"a": "first"}), {"a": "a", "b": "b"})
