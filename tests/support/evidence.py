@@ -68,8 +68,22 @@ def judged(before, after, old=None, new=None, *, lint=(None, None), **fields):
     return judge(CheckInputs(*outcomes, split_of(old or {}, new or {}), **defaults | fields)).finished()
 
 
-def concluded(split, answer, *, kind=None, stage="task", repeat=1, test="pytest", counterexamples=(), **commands):
-    """The judgement, and the checks that it asked for. `answer` gives what `ran` gives, for a request."""
+def concluded(
+    split,
+    answer,
+    *,
+    kind=None,
+    stage="task",
+    repeat=1,
+    test="pytest",
+    counterexamples=(),
+    more=lambda _: {},
+    **commands,
+):
+    """The judgement, and the checks that it asked for. `answer` gives what `ran` gives, for a request.
+
+    `more` gives other fields of that request's result.
+    """
     outcomes, asked = {}, []
     experiments = Experiments(split, Commands(test=test, **commands), outcomes)
     change = JudgedChange(
@@ -87,4 +101,6 @@ def concluded(split, answer, *, kind=None, stage="task", repeat=1, test="pytest"
                     if check.test
                     else {"test": None, "lint": None, "command" if check.command else "lint": result}
                 )
-                outcomes[check.check_id] = Outcome(ChecksCompleted(**check.subject, **results), tests or {})
+                outcomes[check.check_id] = Outcome(
+                    ChecksCompleted(**check.subject, **results | more(check)), tests or {}
+                )

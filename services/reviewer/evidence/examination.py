@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
+from wakeline.contracts.check_results import CommandResult
 from wakeline.contracts.evidence import NOT_LOOKED_FOR, Evidence, TaskEvidence
 from wakeline.contracts.reviewer import Judgement, Proof
 from wakeline.contracts.workspace import ChecksRequested
@@ -65,6 +66,8 @@ class Examination:
         command = self.experiments.commands.test if needs_all else self._quickest_command()
         repeats = (on(mix.after, command, number) for number in range(1, self.repeat + 1))
         before, *afters = self.experiments.need(on(mix.before, command), *repeats)
+        if _may_have_gained_a_linter(before, afters):
+            (before,) = self.experiments.need(on(mix.before, command, 2))
         quarantined = self._quarantined([before, *afters])
         after = next((outcome for outcome in afters if outcome.run(quarantined).red), afters[0])
         judgement = self._judge(before, after, quarantined)
@@ -214,9 +217,18 @@ def _may_be_a_flake(judgement: JudgementDraft, before: Run, after: Run) -> bool:
     return is_nameless or any(before.tests.get(name) == "passed" for name in judgement.broken)
 
 
+def _lints(outcome: Outcome) -> Sequence[CommandResult]:
+    return outcome.checks.lint.each_part if outcome.checks.lint else ()
+
+
+def _may_have_gained_a_linter(before: Outcome, afters: Sequence[Outcome]) -> bool:
+    """That a linter could not start in an earlier session does not excuse what it finds now."""
+    was_missing = before.checks.cached and any(part.cannot_run for part in _lints(before))
+    return was_missing and any(not (part.passed or part.cannot_run) for after in afters for part in _lints(after))
+
+
 def _idle_lints(after: Outcome) -> list[str]:
-    parts = after.checks.lint.each_part if after.checks.lint else ()
-    idle = [f"{part.title} ({one_line(part.cannot_run, 150)})" for part in parts if part.cannot_run]
+    idle = [f"{part.title} ({one_line(part.cannot_run, 150)})" for part in _lints(after) if part.cannot_run]
     return [f"This lint could not be run, so it checked nothing: {listed(idle, 5)}."] if idle else []
 
 

@@ -64,14 +64,15 @@ class CheckCache:
                 return None
         return kept.checks.model_copy(update={**request.subject, "cached": True})
 
-    async def store(self, key: str, checks: ChecksCompleted) -> None:
+    async def store(self, key: str, checks: ChecksCompleted, *, is_base: bool) -> None:
         """Stores a pass. A failure leaves an empty file, so that a flaky check's later pass is not stored."""
         self._folder.mkdir(parents=True, exist_ok=True)
         place = self._folder / key
         analysis = checks.analysis
-        # A linter that is not installed stays so until the key changes, and must not cost a run of the tests each time.
+        # A missing linter must not cost a run of the base's tests in each session. The key can miss its installation,
+        # so a change's own checks always try it, and the tester then asks for the base again.
         parts = checks.lint.each_part if checks.lint else ()
-        lint = [part for part in parts if part.whole_output or not part.cannot_run]
+        lint = [part for part in parts if part.whole_output or not (is_base and part.cannot_run)]
         passed = all(result.passed for result in (checks.test, *lint, checks.command) if result)
         if not passed or (analysis and not analysis.is_conclusive):
             place.write_bytes(b"")
@@ -147,8 +148,9 @@ class ChecksHandler:
         layer = await environments.layer(tree, commands, self._resources.permissions.ask_for_setup, is_mixed=is_mixed)
         description = await environments.describe(commands, layer)
         key = description and CheckCache.key(request, description)
+        is_base = tree == self._resources.clone.repository.base_tree
         # A stale pass of the base verifies nothing, and a repeated run reuses none, so neither need wait for this.
-        if key and request.run == 1 and tree != self._resources.clone.repository.base_tree:
+        if key and request.run == 1 and not is_base:
             await asyncio.to_thread(self._passes.drop_if_older, key, environments.provider.last_edit)
         if key and (kept := await self._passes.find(key, request)):
             return kept
@@ -174,7 +176,7 @@ class ChecksHandler:
                 if key and not workspace.tried_the_network:
                     afterwards, _ = await asyncio.gather(environments.describe(commands, layer), workspace.stop())
                     if afterwards == description:
-                        await self._passes.store(key, checks)
+                        await self._passes.store(key, checks, is_base=is_base)
                 return checks
             finally:
                 await self._resources.discard(workspace)

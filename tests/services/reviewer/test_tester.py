@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.evidence import diff_of, judged, ran
+from tests.support.evidence import NEW, concluded, diff_of, judged, ran, split_of
 from wakeline.services.reviewer.evidence.tester import flags
 
 FILE = "tests/test_cart.py"
@@ -111,6 +111,18 @@ def test_a_must_pass_name_that_matches_nothing_is_ignored_and_mentioned():
 )
 def test_where_tests_are_the_only_judge_red_must_turn_green(after, last_attempt, passed):
     assert judged(ran(passed=[A], failed=[B, C]), after, must_improve=True, last_attempt=last_attempt).passed is passed
+
+
+@pytest.mark.parametrize(("on_the_base_today", "passed"), [(0, False), (1, True)])
+def test_a_linter_that_was_missing_in_an_earlier_session_is_tried_on_the_base_again(on_the_base_today, passed):
+    def lint(check):
+        if check.tree != NEW and check.run == 1:
+            return {"lint": ran(127, command="lint", cannot_run="not found")[0], "cached": True}
+        return {"lint": ran(1 if check.tree == NEW else on_the_base_today, command="lint")[0]}
+
+    judgement, _ = concluded(split_of({}, {}), lambda _: ran(passed=[A]), stage="merge", more=lint, lint="lint")
+
+    assert judgement.passed == passed
 
 
 def test_lint_is_blamed_only_if_it_passed_before():

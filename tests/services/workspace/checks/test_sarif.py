@@ -61,6 +61,8 @@ class Blobs:
 async def test_only_a_conclusive_analysis_is_kept_for_later_sessions(tmp_path, fields, is_kept):
     passes, request = CheckCache(Blobs(), tmp_path), ChecksRequested.of(tree="0" * 40, test=None)
     analysis = Analysis(result=CommandResult(command="x", exit_code=1, seconds=0, output=""), **fields)
-    await passes.store("key", ChecksCompleted(**request.subject, test=None, lint=None, analysis=analysis))
+    await passes.store(
+        "key", ChecksCompleted(**request.subject, test=None, lint=None, analysis=analysis), is_base=False
+    )
     kept = await passes.find("key", request)
     assert (kept and kept.analysis) == (analysis if is_kept else None)

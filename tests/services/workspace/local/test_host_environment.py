@@ -178,13 +178,16 @@ async def test_only_a_check_of_the_users_commit_warms_the_build_caches(bench, ho
 async def test_a_pass_is_reused_though_a_linter_is_missing_but_not_once_a_tag_or_the_terminal_has_changed(bench, home):
     await bench.start({"a": ""}, test="true", lint="no-such-linter")
 
-    async def is_cached():
+    async def is_cached(tree=bench.base):
         await bench.resume()
-        asked = bench.checks_of(bench.base).model_copy(update={"check_id": f"again-{bench.epoch}"})
+        asked = bench.checks_of(tree).model_copy(update={"check_id": f"again-{bench.epoch}"})
         return (await bench.request(asked, type(first))).cached
 
     first = await bench.check(bench.base)
     assert await is_cached()
+    changed = (await bench.bash("echo b > a")).tree
+    await bench.check(changed)
+    assert not await is_cached(changed)
     git(bench.repo, "tag", "v1")
     assert not await is_cached()
     bench.environ["TERM"] = "vt100"
