@@ -155,12 +155,11 @@ class ModelEndpoint:
 
     def problem(self) -> str | None:
         """Why the model cannot be called, as far as can be told without calling it."""
-        usual = f"{self.provider.upper()}_API_KEY"
         if problem := self.missing_variable or self.subscription_token or self.unsendable_key:
             return problem
         if self.parameters.base_model and self.listing.key is None:
             return f'base_model under [parameters."{self.model}"] must be a model that litellm lists, as PROVIDER/NAME'
-        has_key = self.api_key or os.environ.get(usual)
+        has_key = self.api_key or os.environ.get(self.key_variable(os.environ))
         if self.api == "ollama" or (has_key and "/" in self.model and self.provider in COMMON_PROVIDERS):
             return None
         return self._problem_for_litellm()

@@ -20,15 +20,17 @@ _BY_WORDING: dict[FailureKind, re.Pattern[str]] = {
         r"|request[ _]too[ _]large|reduce the length of the messages|(prompt|input) is too long"
         r"|ContextWindowExceededError|input token count .*exceeds the maximum|longer than the (model.s )?context"
         r"|maximum (context limit|input length)|exceed the configured limit|`max_new_tokens` must be|input too long"
-        r"|current length is .*while limit is"
+        r"|current length is .*while limit is|request payload size exceeds"
     ),
     "garbled": re.compile(
         r"(?i)tool_use_failed|failed_generation|error parsing tool call|failed to call a function"
         r"|MALFORMED_FUNCTION_CALL|(?s:validation errors? for \w*(Function|ToolCall))"
     ),
     "refused": re.compile(
-        r"(?i)invalid_prompt|content_policy_violation|ContentPolicyViolationError|cyber_policy|content filtering policy"
+        r"(?i)content_policy_violation|ContentPolicyViolationError|cyber_policy|content filtering policy|flagged_input"
+        r'|(?<!"error_type":")(?<!"error_type": ")invalid_prompt'  # OpenRouter's of that name is a malformed message.
     ),
+    "outage": re.compile(r"openrouter_in_flight_budget"),
     # Gemini's passing rate limit has the same words as OpenAI's empty account, and a status of its own.
     "setup": re.compile(
         r"(?s)^(?!.*RESOURCE_EXHAUSTED).*(insufficient_quota|exceeded your current quota)|limit: 0\b(?!\.\d)"
@@ -55,6 +57,8 @@ _NOISE = re.compile(
     r"|\s+(Traceback \(most recent|Original exception:).*",
     re.DOTALL,
 )
+_UPSTREAMS_ERROR = re.compile(r'"raw":\s*("(?:[^"\\]|\\.)+")')
+"""OpenRouter's own message says only that a provider returned an error."""
 _MESSAGE = re.compile(r'"(?:message|error)":\s*("(?:[^"\\]|\\.)+")')
 
 
@@ -124,9 +128,10 @@ def seconds_asked(error: BaseException | None) -> float:
 
 def words_of(error: Exception) -> str:
     words = _NOISE.sub("", str(error))
-    if found := _MESSAGE.search(words):
-        with suppress(ValueError):
-            words = json.loads(found[1])
+    for field in (_UPSTREAMS_ERROR, _MESSAGE):
+        if found := field.search(words):
+            with suppress(ValueError):
+                words = json.loads(found[1])
     words = error_line(words.encode(errors="replace").decode(), 500)
     status = getattr(error, "status_code", None)
     words = words or ("the server gave no reason" if status else "the connection broke")

@@ -24,7 +24,7 @@ async def closing(stream: Any) -> AsyncIterator[Any]:
 
 
 async def server_sent(raw: AsyncIterator[bytes]) -> AsyncIterator[Json]:
-    """Each event's JSON. A server that cannot stream sends one JSON, which is the only event. An error is raised."""
+    """Each event's JSON. A server that cannot stream sends one event, or Gemini a list of them. An error is raised."""
     first = b""
     async for first in raw:  # Some servers send spaces until the reply is ready.
         if not first.isspace():
@@ -37,13 +37,15 @@ async def server_sent(raw: AsyncIterator[bytes]) -> AsyncIterator[Json]:
 
     request = httpx2.Request("POST", "")
     response = httpx2.Response(200, headers={"content-type": "text/event-stream"}, content=body(), request=request)
-    if first.lstrip().startswith(b"{"):
-        yield _checked(await response.aread())
+    if first.lstrip().startswith((b"{", b"[")):
+        whole = json.loads(await response.aread())
+        for each in whole if isinstance(whole, list) else [whole]:
+            yield _checked(each)
         return
     events = aiter(httpx2.EventSource(response, max_event_size=MAX_EVENT_BYTES))
     async for event in events:
         if event.data.startswith("{"):
-            yield _checked(event.data)
+            yield _checked(json.loads(event.data))
         elif event.data == "[DONE]":
             # Only a response that was read to its end leaves a connection to use again. Some servers never end it.
             with suppress(TimeoutError, httpx2.TransportError):
@@ -60,8 +62,7 @@ def without_nulls(data: Any) -> Any:
     return [without_nulls(item) for item in data] if isinstance(data, list) else data
 
 
-def _checked(text: str | bytes) -> Json:
-    data: Json = json.loads(text)
+def _checked(data: Json) -> Json:
     if data.get("error"):
         raise ProviderError.from_body(data["error"])
     return data

@@ -119,6 +119,13 @@ def test_doctor_warns(model, today, words):
     assert words in from_the_table(endpoint(model), traits_of(endpoint(model)), today).advice
 
 
+def test_a_provider_s_second_variable_is_a_key_too(monkeypatch):
+    monkeypatch.delenv("OPENROUTER_API_KEY", raising=False)
+    monkeypatch.setenv("OR_API_KEY", "sk-mine")
+
+    assert endpoint("openrouter/a/b").problem() is None
+
+
 def test_a_missing_key_or_provider_is_named(monkeypatch):
     claude = "anthropic/claude-sonnet-5-5"
     for name in ("ANTHROPIC_API_KEY", "MINE"):

@@ -1,5 +1,6 @@
 """Errors and odd replies, as servers really send them."""
 
+import json
 import time
 from email.utils import formatdate
 
@@ -55,6 +56,14 @@ def gemini(*parts, reason="STOP"):
         *((model, 200, PAGE, "outage") for model in (OPENAI, CLAUDE, GEMINI)),
         (CLAUDE, 529, error("Overloaded", type="overloaded_error"), "outage"),
         (GEMINI, 429, error(QUOTA, status="RESOURCE_EXHAUSTED"), "outage"),
+        (GEMINI, 429, json.dumps([error(QUOTA, status="RESOURCE_EXHAUSTED")]), "outage"),
+        (GEMINI, 200, json.dumps([error("API key not valid.", code=400)]), "setup"),
+        (ROUTER, 402, error("Wait", metadata={"limit_source": "openrouter_in_flight_budget"}), "outage"),
+        (ROUTER, 402, error("Add credits", metadata={"limit_source": "openrouter_credits"}), "setup"),
+        (ROUTER, 400, error("Empty content", metadata={"error_type": "invalid_prompt"}), "setup"),
+        (OPENAI, 400, error("Flagged", code="invalid_prompt"), "refused"),
+        (ROUTER, 403, error("Flagged", metadata={"reasons": ["violence"], "flagged_input": "kill -9"}), "refused"),
+        (GEMINI, 400, error("Request payload size exceeds the limit: 20971520 bytes."), "context"),
         (OPENAI, 413, PAGE, "context"),
         (OPENAI, 400, error("This model's maximum context length is 8192 tokens"), "context"),
         (OPENAI, 400, error("Your input exceeds the context window of this model."), "context"),
@@ -74,6 +83,19 @@ async def test_only_a_fault_that_may_pass_is_retried(wire, waits, model, status,
     assert (failure.kind, len(wire.bodies), len(waits)) == (kind, 1, kind == "outage")
     assert "Traceback" not in failure.error and "\n" not in failure.error
     assert kind != "setup" or status == 200 or str(status) in failure.error or "401" in failure.error
+
+
+@pytest.mark.parametrize("raw", ["No such tool", json.dumps(error("No such tool"))])
+async def test_a_router_s_error_is_given_in_the_words_of_the_provider_behind_it(wire, raw):
+    wire.replies = [(400, error("Provider returned error", code=400, metadata={"raw": raw}), {})]
+
+    assert (await complete(ROUTER)).error == "No such tool (HTTP 400)"
+
+
+async def test_gemini_s_events_may_come_as_one_list(wire):
+    wire.replies = [json.dumps([*gemini({"text": "H"}, reason=None), *gemini({"text": "i"})])]
+
+    assert (await complete(GEMINI)).text == "Hi"
 
 
 async def test_a_wait_is_obeyed_however_it_is_asked_for(wire, waits):
