@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from wakeline.services.workspace.folders import free_leftovers, remove_folder
     from wakeline.services.workspace.git.branches import added_commits, fetch_branch, receive_branches, sign_delivery
     from wakeline.services.workspace.git.checkout import hosted_identity, inspect_repository
+    from wakeline.services.workspace.git.clone import cached_clones
     from wakeline.services.workspace.git.early_start import starting_early
     from wakeline.services.workspace.git.publishing import (
         check_publishable,

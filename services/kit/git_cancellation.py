@@ -12,42 +12,49 @@ Result = TypeVar("Result")
 
 
 @dataclass
-class _Work:
+class Cancellation:
     processes: set["Popen[bytes]"] = field(default_factory=set)
     is_cancelled: bool = False
 
+    def cancel(self) -> None:
+        self.is_cancelled = True
+        for process in list(self.processes):
+            process.terminate()
 
-_work: ContextVar[_Work | None] = ContextVar("work", default=None)
+
+_current: ContextVar[Cancellation | None] = ContextVar("cancellation", default=None)
 
 
-async def run_cancellable(function: Callable[[], Result]) -> Result:
+async def run_cancellable(function: Callable[[], Result], cancellation: Cancellation | None = None) -> Result:
     """Runs it in a thread. If this is cancelled, its git ends, and it gets a `CancelledError` in place of an answer."""
-    work = _Work()
+    cancellation = cancellation or Cancellation()
 
     def run() -> Result:
-        _work.set(work)
+        _current.set(cancellation)
         return function()
 
     try:
         return await asyncio.to_thread(run)
     except asyncio.CancelledError:
-        work.is_cancelled = True
-        for process in list(work.processes):
-            process.terminate()
+        cancellation.cancel()
         raise
+
+
+def raise_if_cancelled() -> None:
+    if (cancellation := _current.get()) and cancellation.is_cancelled:
+        raise asyncio.CancelledError
 
 
 @contextmanager
 def ended_by_cancellation(process: "Popen[bytes]") -> Iterator[None]:
-    work = _work.get() or _Work()
-    work.processes.add(process)
+    cancellation = _current.get() or Cancellation()
+    cancellation.processes.add(process)
     try:
-        if work.is_cancelled:
-            raise asyncio.CancelledError
+        raise_if_cancelled()
         yield
     except Exception as error:
-        if work.is_cancelled:  # Its failure says nothing about the repository, so no caller may act on it.
+        if cancellation.is_cancelled:  # Its failure says nothing about the repository, so no caller may act on it.
             raise asyncio.CancelledError from error
         raise
     finally:
-        work.processes.discard(process)
+        cancellation.processes.discard(process)

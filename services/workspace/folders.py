@@ -12,9 +12,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from wakeline.contracts.base import Refused
+from wakeline.services.kit.git_cancellation import raise_if_cancelled
 from wakeline.services.workspace.inside.resource_limits import MIN_FREE_BYTES, RESERVE_BYTES
 
 DAY_SECONDS = 24 * 60 * 60
+LOCK_RETRY_SECONDS = 0.005
 TEMPORARY_PARTS = ("root", "tmp", "home", "passing")
 """The parts of a workspace's folder that no later sandbox uses."""
 DISCARDED = "discarded+"
@@ -32,10 +34,15 @@ def require_room(folder: Path) -> None:
 
 @contextmanager
 def lock_file(path: Path) -> Iterator[None]:
-    """Wait for an exclusive lock on a file, which is made if it is missing."""
+    """Wait for an exclusive lock on a file, which is made if it is missing. `run_cancellable` can end the wait."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            raise_if_cancelled()
+            time.sleep(LOCK_RETRY_SECONDS)
         yield
 
 

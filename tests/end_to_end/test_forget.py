@@ -17,6 +17,8 @@ from wakeline.cli.actions import erasing
 from wakeline.contracts.base import Refused
 from wakeline.event_store import checkpoints
 from wakeline.event_store.record import decompress
+from wakeline.services.workspace.git.checkout import inspect_repository
+from wakeline.services.workspace.git.clone import Clone
 
 MARKER = "zanzibar"
 
@@ -150,6 +152,9 @@ def test_own_clones_go_with_their_repository_and_a_cut_off_forget_is_not_kept_qu
     by_address = world.cli("forget", "--repo", "https://forge.example/acme/other", "--yes", "--json")
     assert by_address.final["clones"] == [str(other)] and not other.exists()
     assert "run it again" not in by_address.stderr
+
+    (of_a_refused_run := Clone(world.home / "cache", inspect_repository(own, None))).prepare()
+    assert world.cli("forget", "--repo", own).code == 0 and not of_a_refused_run.path.exists()
 
 
 def test_a_session_of_0_1_0_is_forgotten_with_its_fork(world):

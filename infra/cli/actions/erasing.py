@@ -82,6 +82,9 @@ async def forget(
         # A session that is forgotten already may have copies here, if another home of its database forgot it.
         if is_new or was_cut_off or session:
             done = await _forget_everywhere(connection, request.model_copy(update={"as_of": preview.head}))
+        elif request.root:  # A command copies the history before its session is recorded, or refused.
+            for clone in this_machine.cached_clones(home.cache, request.root):
+                this_machine.remove_folder(clone)
     _report(screen, done, request.clones, was_cut_off=was_cut_off, as_json=as_json)
     return 0
 

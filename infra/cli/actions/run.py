@@ -25,7 +25,7 @@ from wakeline.gateway.github.markdown import check_summary
 from wakeline.gateway.views.next_steps import is_uploaded
 from wakeline.launcher import this_machine
 from wakeline.launcher.home import Home, given_token
-from wakeline.launcher.stop_signals import stop_requests
+from wakeline.launcher.stop_signals import on_stop_signal, stop_requests
 
 JUST_ENDED = timedelta(minutes=1)
 
@@ -87,11 +87,13 @@ async def _connect_to_work(request: NewSession) -> AsyncIterator[Connection]:
         imports = []
         if not is_remote():
             (home := Home.from_environment()).prepare()
-            await stack.enter_async_context(
+            cache = None if request.names_remote else home.cache
+            end_copy = await stack.enter_async_context(
                 this_machine.starting_early(
-                    home.cache, request.repo, request.base, request.check, uncommitted=request.include_uncommitted
+                    cache, request.repo, request.base, request.check, uncommitted=request.include_uncommitted
                 )
             )
+            stack.enter_context(on_stop_signal(end_copy))  # Its git would outlive this process.
             imports.append(asyncio.create_task(asyncio.to_thread(this_machine.import_services)))
         try:
             connection = await stack.enter_async_context(connect())

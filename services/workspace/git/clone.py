@@ -52,7 +52,7 @@ class Clone:
             folder = cache / "sent" / digest_of(f"{repository.pack} {repository.base_commit}".encode())[:32]
             self.path, checkout = folder / "clone.git", folder / "checkout"
         else:
-            self.path = cache / "clones" / f"{digest_of(repository.root.encode())[:16]}-{self.object_format}.git"
+            self.path = cache / _clone_name(repository.root, self.object_format)
             checkout = Path(repository.root)
         self.path = at or self.path
         self.git = Git.private(self.path)
@@ -268,6 +268,14 @@ class Clone:
         git = self.git.with_author(author.name, author.email, f"@{seconds} +0000")
         text = message.replace("\0", "").rstrip() + "\n"
         return git.text("commit-tree", tree, *(("-p", parent) if parent else ()), stdin=text.encode(errors="replace"))
+
+
+def cached_clones(cache: Path, root: str) -> list[Path]:
+    return list(cache.glob(_clone_name(root, "*")))
+
+
+def _clone_name(root: str, object_format: str) -> str:
+    return f"clones/{digest_of(root.encode())[:16]}-{object_format}.git"
 
 
 def _as_items(entries: Mapping[str, Entry]) -> dict[bytes, Item | None]:

@@ -1,16 +1,17 @@
 """Sets git to work for a command's own session, while the command is still importing the services."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.repository import Repository
 from wakeline.services.kit import background
 from wakeline.services.kit.git import GitFailed
-from wakeline.services.kit.git_cancellation import run_cancellable
+from wakeline.services.kit.git_cancellation import Cancellation, run_cancellable
 from wakeline.services.workspace.git.candidates import repository_of
 from wakeline.services.workspace.git.clone import Clone
 
@@ -19,18 +20,21 @@ _begun: dict[tuple[str, str | None, str | None, bool], Future[Repository]] = {}
 
 @asynccontextmanager
 async def starting_early(
-    cache: Path, repo: str, base: str | None, check: str | None, *, uncommitted: bool
-) -> AsyncIterator[None]:
-    """Inspects the checkout, and then copies its history into the clone.
+    cache: Path | None, repo: str, base: str | None, check: str | None, *, uncommitted: bool
+) -> AsyncIterator[Callable[[], None]]:
+    """Inspects the checkout, and then copies its history into the clone in `cache`. Gives a way to end the copy.
 
     The inspection goes to the first `inspected` in this block that asks the same, and to no later one.
+    `cache` is None for a session that works on another machine.
     """
-    key = (repo, base, check, uncommitted)
+    key, cancellation = (repo, base, check, uncommitted), Cancellation()
     with ThreadPoolExecutor(1) as thread:
         inspection = _begun[key] = thread.submit(repository_of, Path(repo), base, check, uncommitted=uncommitted)
-        copying = asyncio.create_task(run_cancellable(lambda: _copy_history(cache, inspection)))
+        copying = None
+        if cache:
+            copying = asyncio.create_task(run_cancellable(partial(_copy_history, cache, inspection), cancellation))
         try:
-            yield
+            yield cancellation.cancel
         finally:
             _begun.pop(key, None)
             await background.stop(copying)
