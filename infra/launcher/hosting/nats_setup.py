@@ -13,6 +13,7 @@ import re
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -153,16 +154,13 @@ async def set_consumer(home: Home, address: Address, name: str, *, delete: bool)
         durable_name=name, ack_policy=AckPolicy.EXPLICIT, ack_wait=REDELIVERY_SECONDS, max_ack_pending=1
     )
     access = ReaderAccess(port=address.nats_port, password=address.reader_password)
-
-    async def add() -> None:
-        await log.ask(RequireStream())
-        await log.bus.jetstream.add_consumer(JETSTREAM, config)
-
     async with open_log(address, address.secrets()) as log:
         try:
             if delete:
                 await log.bus.jetstream.delete_consumer(JETSTREAM, name)
             else:
+                await log.ask(RequireStream())
+                add = partial(log.bus.jetstream.add_consumer, JETSTREAM, config)
                 await retry(add, on=NotFoundError, wait=0.1, seconds=LOST_STREAM_SECONDS)
                 access.write(home)
         except nats.errors.Error as error:
