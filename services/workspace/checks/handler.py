@@ -132,6 +132,8 @@ class ChecksHandler:
         if test is None:
             return True
         environments = await self._resources.restore()
+        if not environments.provider.confined:
+            return False  # A trial that is cut off could leave a lock or a server in the way of the real run.
         await environments.prepare(commands, self._resources.permissions.ask_for_setup)
         workspace = await self._resources.workspace("checks+trial")
         checker = Checker(self._log, workspace, variables(commands), self._resources.settings.limits.check_seconds)

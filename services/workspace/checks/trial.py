@@ -3,22 +3,27 @@
 import asyncio
 import posixpath
 from collections.abc import Iterable
+from contextlib import suppress
 
+from wakeline.contracts.base import Refused
 from wakeline.services.kit.command_groups import groups
+from wakeline.services.kit.git import GitFailed
 from wakeline.services.kit.paths import parent, upwards
 from wakeline.services.workspace.checks.checker import UNDERWAY_SECONDS, Checker
 from wakeline.services.workspace.checks.parts import programs_by_folder
 from wakeline.services.workspace.environments.layers import paths_named
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.git.listings import SUBMODULE
+from wakeline.services.workspace.sandboxes.sandbox import Declined, SandboxLost
 
 
 async def starts_on_a_few_files(command: str, checker: Checker, clone: Clone) -> bool:
     """False decides nothing, since the command may need other files. It says that only the real check can tell."""
-    await checker.workspace.reset(await asyncio.to_thread(_small_tree, clone, command))
-    for group in groups(command):
-        if not (await checker.command(group, UNDERWAY_SECONDS)).cannot_run:
-            return True
+    with suppress(Declined, SandboxLost, Refused, GitFailed, OSError):
+        await checker.workspace.reset(await asyncio.to_thread(_small_tree, clone, command))
+        for group in groups(command):
+            if not (await checker.command(group, UNDERWAY_SECONDS)).cannot_run:
+                return True
     return False
 
 
