@@ -132,7 +132,7 @@ class SharedCheckout:
         return self._clone.git.using(GIT_INDEX_FILE=str(index), GIT_WORK_TREE=str(folder / "files"))
 
     def lay_out(self, entries: Mapping[str, Entry], upper: Path, mounted: Iterable[str]) -> dict[str, Entry]:
-        """Starts a folder which, laid over the base, shows `entries`. Returns the files that are to be written there.
+        """Fills an empty folder which, laid over the base, shows `entries`. Returns the files to write there.
 
         It gets every folder, so that the host can put dependencies and build output where it would in a whole copy.
         A folder that holds one of `mounted` gets its own files, since `folder_renames` could not move that mount.
@@ -143,7 +143,7 @@ class SharedCheckout:
         for path in {path for folder in apart for path in checkout.under(folder)}:
             del base[path]
         wanted |= {path for path, entry in entries.items() if entry.mode == SUBMODULE}
-        for folder in sorted(wanted & checkout.folders):
+        for folder in sorted(wanted & checkout.folders - {""}):
             os.mkdir(f"{upper}/{folder}")  # noqa: PTH102 - pathlib would double the time that this takes.
         for folder in apart:
             os.setxattr(upper / folder, "user.overlay.opaque", b"y")

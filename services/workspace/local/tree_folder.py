@@ -1,5 +1,6 @@
 """A workspace's tree on disk: all its files, or only how it differs from the shared checkout. Most methods block."""
 
+import os
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,9 +9,12 @@ from wakeline.services.kit.paths import is_large
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.local.bubblewrap import Mount
 from wakeline.services.workspace.local.shared_checkout import SharedCheckout, WatchedCopy
-from wakeline.services.workspace.local.user_checkout import read_text, write_text
+from wakeline.services.workspace.local.user_checkout import write_text
 from wakeline.services.workspace.sandboxes.protocols import Contents, SandboxOptions
 from wakeline.services.workspace.sandboxes.sandbox import Declined, Sandbox
+
+_RECORD = "below"
+_MAX_NAMES_TRIED = 10_000
 
 
 class TreeFolder:
@@ -22,19 +26,34 @@ class TreeFolder:
         self._clone = clone
         self._shared = shared
         self._below: WatchedCopy | None = None
+        self._record = workspace / _RECORD
+        """Names the tree that the files lie over, if any. Once it is gone, so may any of the files be."""
 
     def open(self, contents: Contents, options: SandboxOptions) -> None:
-        """Raises `OSError` if the files were made to lie over something else. A set-up needs a whole copy to survey."""
-        record, shared, session = self._workspace / "below", self._shared, self._workspace.parent
-        may_lie_over = shared.is_usable and not options.for_setup
+        """Raises `OSError` if the files were made to lie over something else, or are being deleted."""
+        shared, session = self._shared, self._workspace.parent
+        may_lie_over = shared.is_usable and not options.for_setup  # A set-up needs a whole copy to survey.
         if not self.files.exists():
             is_worth_it = may_lie_over and is_large(contents.entries)
             is_laid_over = is_worth_it and shared.is_newer_than_builds(shared.open(session).folder)
-            write_text(record, shared.tree if is_laid_over else "")
-        below = read_text(record)
+            self._begin(shared.tree if is_laid_over else "")
+        self._record = next(self._workspace.glob(f"{_RECORD}*"), self._record)
+        below = self._record.read_text("ascii", "replace")
         if below and not (may_lie_over and below == shared.tree):
             raise OSError("the workspace's files were made for another base")
         self._below = shared.open(session) if below else None
+
+    def _begin(self, below: str) -> None:
+        """Renames the record until it is listed before the files, so that `rm -r` and its like delete it first."""
+        for earlier in self._workspace.glob(f"{_RECORD}*"):
+            earlier.unlink()
+        write_text(record := self._workspace / _RECORD, below)
+        self.files.mkdir()
+        for number in range(_MAX_NAMES_TRIED):
+            names = os.listdir(self._workspace)  # noqa: PTH208 - Only this is known to keep the order.
+            if next((name for name in names if name in (record.name, self.files.name)), None) != self.files.name:
+                return
+            record = record.rename(self._workspace / f"{_RECORD}-{number}")
 
     def fill(self, contents: Contents, mounted: Iterable[str]) -> None:
         own = contents.entries
@@ -58,7 +77,7 @@ class TreeFolder:
 
     async def attach(self, sandbox: Sandbox) -> None:
         """Makes the sandbox as good as one with a whole copy. If that fails, the next one has a whole copy."""
-        below, record = self._below, self._workspace / "below"
+        below, record = self._below, self._record
         sandbox.has_its_files = lambda: record.exists() and (below is None or below.is_intact())
         if below:
             try:
