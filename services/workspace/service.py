@@ -37,6 +37,7 @@ from wakeline.services.workspace.reads import Reads
 from wakeline.services.workspace.sandboxes.confinement import DEFAULT_KIND, Confinement
 from wakeline.services.workspace.sandboxes.progress import report_slow_commands
 from wakeline.services.workspace.session_resources import SessionResources
+from wakeline.services.workspace.snapshots import missed_writes
 from wakeline.services.workspace.snapshots.clone_setup import upload_in_use
 from wakeline.services.workspace.tools import calls, web_fetch
 from wakeline.services.workspace.tools.throwaway_calls import ThrowawayCalls
@@ -187,6 +188,8 @@ class _Handler:
                 await environments.catch_up(workspace, before, tree, state.session.commands)
         except NotReady as failure:
             self._start_failures[workspace] = calls.note_on_start(failure)
+        if workspace.is_live:
+            await missed_writes.put_back(workspace)
 
     async def _prepare(self, effect: Prepare) -> SandboxSpawned:
         workspace = await self._resources.workspace(effect.workspace_id)

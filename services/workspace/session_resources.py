@@ -22,6 +22,7 @@ from wakeline.services.workspace.network.traffic import IMAGE_BUILD, Traffic, or
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 from wakeline.services.workspace.sandboxes.factory import open_provider
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox
+from wakeline.services.workspace.snapshots import missed_writes
 from wakeline.services.workspace.snapshots.bases import store_bases
 from wakeline.services.workspace.snapshots.clone_setup import prepare_clone, refuse_to_run_with
 from wakeline.services.workspace.snapshots.pace import Pace
@@ -132,6 +133,8 @@ class SessionResources:
         return workspace.sandbox if workspace and workspace.is_live else None
 
     async def close(self) -> None:
+        if not self._context.state().session.ending:
+            await asyncio.gather(*map(missed_writes.set_aside, self._workspaces.values()))
         await asyncio.gather(*(workspace.stop() for workspace in self._workspaces.values()))
         await self.traffic.record_the_rest()
         await asyncio.to_thread(self._deleter.shutdown)

@@ -181,6 +181,12 @@ class Workspace:
         told = await self.omissions.after_step(left_out, secrets, is_last=is_last)
         return StepChanges(draft.snapshot, draft.diffs, told, broken, blobs)
 
+    async def unreported_edits(self) -> list[File]:
+        """The tree's files whose change the kernel has not reported, so that no step has seen it."""
+        reported = await self._changes()
+        missed = set(await self._changes(full_scan=True)).difference(reported)
+        return (await self._read(each for each in missed if each.path in self.entries and each.mode in REGULAR))[0]
+
     async def check_submodules(self) -> None:
         if self._submodules or ".gitmodules" in self.entries:
             self.omissions.moved_submodules = await moved_submodules(self.launch, self.entries)

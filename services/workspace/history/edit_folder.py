@@ -19,6 +19,7 @@ from wakeline.services.workspace.git.clone import Clone, File
 from wakeline.services.workspace.git.line_endings import LineEndings
 from wakeline.services.workspace.git.listings import DELETED, LINK, SUBMODULE, Entry
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees
+from wakeline.services.workspace.inside.moves import places_after_moves
 from wakeline.services.workspace.sandboxes.defaults import LITTER
 from wakeline.services.workspace.snapshots import changes
 from wakeline.services.workspace.snapshots.changes import Change
@@ -92,9 +93,11 @@ def _read_edit(clone: Clone, folder: Path, tree: str, secrets: Secrets) -> tuple
     given = safe_to_open(entries)
     present = _list_files(clone, folder, ())
     wanted = _list_files(clone, folder, (*LITTER, *EDITOR_TEMP_FILES), "--exclude-per-directory=.gitignore")
+    gone = [path for path in given if path not in present]
+    wanted |= present.intersection(places_after_moves(gone, wanted - given.keys()))
     new = {path for path in wanted if path not in given and not _runs_on_opening(path)}
     ignored = sorted(_list_files(clone, folder, LITTER) - new - given.keys())
-    found = [Change(path, DELETED, 0) for path in given if path not in present]
+    found = [Change(path, DELETED, 0) for path in gone]
     for path in sorted(new | (present & given.keys())):
         change = _change_at(folder, path)
         if path not in given or given[path] != Entry(change.mode, clone.blob_id(_content(folder, change))):

@@ -8,23 +8,23 @@ import ctypes
 import errno
 import os
 import stat
+from _thread import LockType
 from collections.abc import Sequence
 from contextlib import suppress
 
-from wakeline.services.workspace.inside.system_calls import Hearer
+from wakeline.services.workspace.inside import system_calls
 
 _WORKING_FOLDER, _EXCHANGE = -100, 0x2
 _MAX_PATH_BYTES = 4096
 
 
 class FolderRenames:
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, remaking: LockType) -> None:
         self._device = os.stat(root).st_dev
-        self.hearers: dict[str, Hearer] = {
-            "rename": self._rename,
-            "renameat": self._renameat,
-            "renameat2": self._renameat2,
-        }
+        self._remaking = remaking
+
+    def start(self) -> None:
+        system_calls.hear({"rename": self._rename, "renameat": self._renameat, "renameat2": self._renameat2})
 
     def _rename(self, thread: int, arguments: Sequence[int]) -> None:
         self._prepare(thread, _WORKING_FOLDER, arguments[0])
@@ -43,8 +43,12 @@ class FolderRenames:
             status = os.lstat(path := _path_given(thread, ctypes.c_int(descriptor).value, address))
             # An overlay counts one link for a folder that is in both layers.
             if stat.S_ISDIR(status.st_mode) and status.st_dev == self._device and status.st_nlink == 1:
-                _move(path, spare := _spare_beside(path))
-                os.rename(spare, path)
+                # The links in /proc end with the caller, which may be killed while its folder is in two places.
+                folder = os.path.realpath(path)
+                if os.path.samestat(status, os.lstat(folder)):
+                    with self._remaking:
+                        _move(folder, spare := _spare_beside(folder))
+                        os.rename(spare, folder)
 
 
 def _path_given(thread: int, descriptor: int, address: int) -> str:

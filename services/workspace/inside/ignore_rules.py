@@ -37,9 +37,16 @@ class IgnoreRules:
             found = self._git("", ["check-ignore", "--no-index", "-z", "--stdin"], asked.fileno(), ok=(0, 1))
         return {path.removeprefix("./") for path in found}
 
-    def _git(self, folder: str, arguments: list[str], stdin: int = 0, ok: tuple[int, ...] = (0,)) -> list[str]:
+    def listed_in(self, index: str) -> dict[str, str]:
+        """The blob id of each path in an index, such as the agent's."""
+        rows = (row.partition("\t") for row in self._git("", ["ls-files", "-z", "--stage"], GIT_INDEX_FILE=index))
+        return {path: fields.split()[1] for fields, _, path in rows}
+
+    def _git(
+        self, folder: str, arguments: list[str], stdin: int = 0, ok: tuple[int, ...] = (0,), **variables: str
+    ) -> list[str]:
         argv = ["git", "-C", f"{self._root}/{folder}", f"--git-dir={self._git_folder}", "--work-tree=.", *arguments]
-        environ = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
+        environ = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1", **variables}
         job = self._jobs.start(argv, environ, Capture(LISTING_BYTES), stderr=False, stdio=(stdin, 0))
         self._jobs.wait(lambda: job.ended, LISTING_SECONDS)
         if job.exit_code not in ok or job.output.tail:

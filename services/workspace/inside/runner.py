@@ -12,6 +12,7 @@ import resource
 import signal
 import sys
 import time
+from _thread import allocate_lock
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from typing import Any
 
     from wakeline.services.workspace.inside.agent import AgentRequests
-    from wakeline.services.workspace.inside.interception import Interception
     from wakeline.services.workspace.inside.streams import Bridge
 
 SEARCH_SECONDS = 30
@@ -52,7 +52,8 @@ class Runner:
         self._last_folder, self._followed = LastFolder(self._folder), ""
         self._max_bytes = max_bytes
         self._places = [root, os.environ["TMPDIR"]]
-        self._interception: Interception | None = None
+        self._remaking = allocate_lock()
+        """Held while a folder is remade for a rename, when its files are in two places."""
 
     def serve(self) -> None:
         try:
@@ -207,23 +208,18 @@ class Runner:
         self._files.expect(entries)
 
     def allow_folder_renames(self, _: bytes) -> None:
-        """For a tree that is an overlay. It must come before `watch`, and before any command."""
+        """For a tree that is an overlay. It covers only the commands that start later."""
         from wakeline.services.workspace.inside.folder_renames import FolderRenames
-        from wakeline.services.workspace.inside.interception import Interception
 
-        self._interception = Interception(FolderRenames(self._files.root).hearers)
-        if not self._interception.works:
-            raise OSError(errno.ENOSYS, "System calls cannot be intercepted")
+        FolderRenames(self._files.root, self._remaking).start()
 
     def watch(self, _: bytes, is_fresh: bool) -> None:
         """This is slow in a large tree, so it is done while the agent's model is first asked."""
-        from wakeline.services.workspace.inside.interception import Interception
-
-        self._interception = self._interception or Interception({})
-        self._after_replying.append(partial(self._files.watch, self._interception.may_have_linked, is_fresh=is_fresh))
+        self._after_replying.append(partial(self._files.watch, is_fresh=is_fresh))
 
     def changes(self, _: bytes, full_scan: bool) -> Reply:
-        return {}, json.dumps(self._files.changes(full_scan=full_scan)).encode()
+        with self._remaking:
+            return {}, json.dumps(self._files.changes(full_scan=full_scan)).encode()
 
     def ignored(self, _: bytes, path: str) -> Reply:
         """The file's path in the tree if git ignores it, or else nothing."""

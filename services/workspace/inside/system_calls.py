@@ -17,8 +17,8 @@ Hearer = Callable[[int, Sequence[int]], None]
 """Gets the caller's thread id and the call's arguments. The caller waits until it returns."""
 
 _NUMBERS = {
-    "x86_64": {"seccomp": 317, "link": 86, "linkat": 265, "rename": 82, "renameat": 264, "renameat2": 316},
-    "aarch64": {"seccomp": 277, "linkat": 37, "renameat": 38, "renameat2": 276},
+    "x86_64": {"seccomp": 317, "rename": 82, "renameat": 264, "renameat2": 316},
+    "aarch64": {"seccomp": 277, "renameat": 38, "renameat2": 276},
 }
 _MACHINE_IDS = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 _LOAD, _IF_EQUAL, _RETURN = 0x20, 0x15, 0x06

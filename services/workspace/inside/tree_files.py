@@ -10,6 +10,7 @@ from wakeline.services.workspace.inside.digests import new_digest
 from wakeline.services.workspace.inside.files import open_regular, read, remove, write
 from wakeline.services.workspace.inside.ignore_rules import IgnoreRules
 from wakeline.services.workspace.inside.mapped_files import mapped_files
+from wakeline.services.workspace.inside.moves import moved_in_the_index, places_after_moves
 from wakeline.services.workspace.inside.watcher import Watcher, holds_ignore_rules
 
 DELETED, LINK = "000000", "120000"
@@ -35,11 +36,12 @@ class TreeFiles:
         self._suspects: set[str] = set()
         """The paths to look at next, apart from those that the watcher names."""
         self._needs_a_scan = True
-        self._may_have_linked: Callable[[], bool] = lambda: False
         self._linked: set[str] = set()
         """Files with a second name, under which they can be changed."""
         self._mapped: set[str] = set()
         """Files that were mapped at the last look. On an overlay, no event comes even when the map is closed."""
+        self._index_stamp: Stamp | None = None
+        """That of the agent's git index when all files were last there. While it stays so, `git mv` has not run."""
 
     def expect(self, entries: dict[str, list[str]]) -> None:
         """Sets files, by mode and blob id, against which `changes` compares the folder."""
@@ -53,9 +55,9 @@ class TreeFiles:
             self._suspects.discard(path)
             self._needs_a_scan = self._needs_a_scan or self._describe(path)[0] is not None
 
-    def watch(self, may_have_linked: Callable[[], bool], *, is_fresh: bool) -> None:
+    def watch(self, *, is_fresh: bool) -> None:
         """Fresh files were just checked out, so they need not be read to know what they hold."""
-        self._watcher, self._may_have_linked = Watcher(self.root, self._rules), may_have_linked
+        self._watcher = Watcher(self.root, self._rules)
         trusted = {}
         for path, entry in self.expected.items() if is_fresh else ():
             with suppress(OSError):
@@ -87,21 +89,30 @@ class TreeFiles:
 
     def changes(self, *, full_scan: bool = False) -> list[Row]:
         """Each file that is not as expected."""
-        # No event names a file that gets a second name in an ignored folder, or that is written under that name.
-        may_be_linked = {*self.expected, *self._differing} if self._may_have_linked() else set(self._linked)
-        self._suspects |= may_be_linked
-        self._needs_a_scan |= full_scan or any(map(self._holds_other_rules, may_be_linked))
+        self._needs_a_scan |= full_scan or any(map(holds_ignore_rules, self._linked))
         self._find_suspects()
         self._linked = set()
         found = {row[0]: row for row in self._changed(self._suspects)}
         self._differing = {path: row for path, row in self._differing.items() if path not in self._suspects} | found
+        if moved := {row[0]: row for row in self._changed(self._moved_to_ignored_paths())}:
+            self._differing |= moved
+            self._needs_a_scan = True  # They may be in folders that are not watched yet.
         self._suspects = set(self._linked)
         return sorted(self._differing.values())
 
-    def _holds_other_rules(self, path: str) -> bool:
-        return holds_ignore_rules(path) and (
-            path in self._differing or self._describe(path)[0] != self.expected.get(path)
-        )
+    def _moved_to_ignored_paths(self) -> set[str]:
+        """Where the missing files may be now."""
+        gone = {path: self.expected[path][1] for path, mode, _ in self._differing.values() if mode == DELETED}
+        found = set(places_after_moves(gone, self._differing.keys() - self.expected.keys()) if gone else ())
+        with suppress(OSError):  # The agent may have deleted or damaged its git folder.
+            stamp = _stamp(os.lstat(index := f"{self.root}/.git/index"))
+            if not gone:
+                self._index_stamp = stamp
+            elif stamp is None or stamp != self._index_stamp:
+                listed = self._rules.listed_in(index)
+                left = {path: blob for path, blob in gone.items() if path not in listed}
+                found |= moved_in_the_index(left, {path: listed[path] for path in listed.keys() - self.expected.keys()})
+        return {path for path in found if path not in self.expected and path not in self._differing}
 
     def _new_paths(self) -> set[str]:
         paths = (path for path, _, _ in self.changes()) if self._watcher else self._rules.unignored()

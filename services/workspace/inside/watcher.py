@@ -2,7 +2,7 @@
 
 Every folder that can hold work is watched. Events only say where to look, and whatever they cannot vouch for means a
 full scan. The kernel is silent on two kinds of write: through a memory map, for which there is `mapped_files`, and
-through a hard link in an ignored folder, for which there is `interception`. Work is handed in only after a full scan.
+through a hard link that is in an ignored folder or is gone again. So work is handed in only after a full scan.
 """
 
 import errno

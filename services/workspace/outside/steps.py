@@ -9,6 +9,7 @@ from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.sandboxes.defaults import is_within
 from wakeline.services.workspace.snapshots.byproducts import is_scratch
 from wakeline.services.workspace.tools import calls
+from wakeline.services.workspace.tools.shell_writes import needs_a_scan
 from wakeline.services.workspace.workspace import StepChanges, Workspace
 
 
@@ -31,7 +32,8 @@ async def take_in(
 
     placeholders = workspace.placeholders(state.shown, secrets)
     # The step that ends a turn is none of these, so a pause or a hand-over comes after a scan.
-    scans = use.tool not in ("Bash", "Write", "Edit")
+    is_plain = use.tool in ("Bash", "Write", "Edit")
+    scans = not is_plain or needs_a_scan(str(use.input.get("command", "")), result.seconds, len(workspace.entries))
     changes = await workspace.snapshot(secrets, placeholders, full_scan=scans, takes=is_its_own)
     unsettled = omissions.unsettled(secrets)
     fields = {

@@ -27,7 +27,7 @@ from wakeline.services.workspace.snapshots.byproducts import has_a_byproducts_na
 from wakeline.services.workspace.snapshots.changes import IGNORED, describe
 from wakeline.services.workspace.tools.results import ToolOutput
 from wakeline.services.workspace.tools.shell import Shell
-from wakeline.services.workspace.tools.shell_writes import Target, written_by
+from wakeline.services.workspace.tools.shell_writes import Target, needs_a_scan, written_by
 from wakeline.services.workspace.tools.toolbox import Toolbox
 from wakeline.services.workspace.workspace import StepChanges, Workspace
 
@@ -159,8 +159,10 @@ async def _change_files(
     for path, is_forced in written:
         if is_an_edit or is_forced or not has_a_byproducts_name(path):
             await omissions.watch(path, is_forced=is_forced, is_scratch=not is_forced and is_scratch(path, wanted))
+    started = time.monotonic()
     answer = await toolbox.use(tool)
     command = tool.command if isinstance(tool, Bash) else ""
+    scans = needs_a_scan(command, time.monotonic() - started, len(workspace.entries))
     if not answer.is_error:
         omissions.rewritten(each.path for each in written)
     elif written and not session.settings.coder_calls_tools:
@@ -168,7 +170,7 @@ async def _change_files(
         omissions.refused(written[0].path, one_line(answer.text, 400))
     if (is_last := isinstance(tool, Finish)) or "git" in command:
         await workspace.check_submodules()
-    changes = await workspace.snapshot(toolbox.secrets, toolbox.placeholders, is_last=is_last)
+    changes = await workspace.snapshot(toolbox.secrets, toolbox.placeholders, is_last=is_last, full_scan=scans)
     is_lost = is_an_edit and changes.snapshot is None and any(each.reason != IGNORED for each in changes.left_out)
     return replace(answer, text=with_notes_on(changes, answer.text), is_error=answer.is_error or is_lost), changes
 

@@ -10,10 +10,16 @@ from tree_sitter import Node, Parser
 from wakeline.services.kit.grammars import grammar
 
 MAX_TARGETS = 50
+SLOW_SECONDS = 2
+FILES_A_SECOND = 5000
+"""A scan is about 20 times as fast as this, so it adds little to the command that it follows."""
 _PRINTERS = ("cat", "echo", "printf", "sed", "awk", "jq", "base64", "envsubst")
 _ON_EVERY_OPERAND = ("tee", "mkfifo", "mknod", "rm")
 _COPIERS = ("cp", "mv", "ln", "install")
 _MAY_WRITE = re.compile(rf">|\b({'|'.join((*_ON_EVERY_OPERAND, *_COPIERS))}|sed|perl|add|open|Path|writeFile\w*)\b")
+_HARD_LINK = re.compile(
+    r"\bln\s(?!-\w*s)|\bcp\s[^\n;|&]{0,200}?(?<=\s)(-[a-zA-Z]*l|--link)|\b(link(Sync)?|hardlink_to)\("
+)
 _IN_A_SCRIPT = re.compile(
     r"""\bopen\(\s*['"]([^'"\n]+)['"]\s*,\s*(?:mode=)?['"][wax]|\bPath\(['"]([^'"\n]+)['"]\)\.write_"""
     r"""|\bwriteFile(?:Sync)?\(\s*['"]([^'"\n]+)['"]"""
@@ -39,6 +45,14 @@ def written_by(command: str) -> list[Target]:
         paths = _operands(words[words.index("add") + 1 :]) if is_forced else _written(node, name, words)
         found += [Target(posixpath.normpath(posixpath.join(folder, path)), is_forced) for path in paths]
     return [each for each in dict.fromkeys(found) if not re.search(r"[$`*?~]", each.path)][:MAX_TARGETS]
+
+
+def needs_a_scan(command: str, seconds: float, file_count: int) -> bool:
+    """Whether the command may have made a hard link: it says so, or it ran for as long as a build or an install does.
+
+    The kernel does not tell a file's folder when the file gets a second name, or is written under that name.
+    """
+    return seconds >= max(SLOW_SECONDS, file_count / FILES_A_SECOND) or bool(_HARD_LINK.search(command))
 
 
 def _written(command: Node, name: str, words: list[str]) -> list[str]:

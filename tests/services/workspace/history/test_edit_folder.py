@@ -48,6 +48,15 @@ async def test_only_the_persons_changes_come_back(log, tmp_path):
     assert modes == {"was": "100644", "was/file": "000000", "run": "100755", 'é "new"': "120000"}
 
 
+async def test_an_ignored_file_of_the_tree_stays_in_it_when_its_folder_is_moved(log, tmp_path):
+    trees, folder, base = await open_folder(log, tmp_path, {"old/code": "x", "old/settings": "y"})
+    (folder / ".gitignore").write_text("settings\n")
+    (folder / "old").rename(folder / "new")
+    snapshot, ignored = await store_edit(log, trees, folder, base, base)
+
+    assert (set(trees.clone.entries(snapshot.tree)), ignored) == ({".gitignore", "new/code", "new/settings"}, [])
+
+
 async def test_an_edit_is_merged_with_what_the_task_has_done_since_or_refused(log, tmp_path):
     trees, folder, base = await open_folder(log, tmp_path, {"list": LINES})
     current = trees.clone.write_tree(base, [File("list", "100644", LINES.replace("0", "agent").encode())])

@@ -46,12 +46,12 @@ class GitRuns:
 class Folder:
     def __init__(self, root, git_folder):
         self.root, self.git_folder, self.runs, self.recorded = root, git_folder, GitRuns(), {}
-        self.processes, self.links = [], []
+        self.processes = []
         for path, content in TRACKED.items():
             files.write(str(root / path), content)
         self.watched = self._tree_files(self.runs)
         self.record((path, "100644", 0) for path in TRACKED)
-        self.watched.watch(lambda: bool(self.links and self.links.pop()), is_fresh=True)
+        self.watched.watch(is_fresh=True)
         self.runs.commands.clear()
 
     def _tree_files(self, runs):
@@ -186,7 +186,7 @@ def test_a_step_looks_only_at_what_was_touched(folder, monkeypatch):
     assert folder.runs.commands == ["check-ignore"]
 
     looked_at.clear()
-    assert len(folder.watched.changes()) == 3 and looked_at == []
+    assert len(folder.watched.changes()) == 3 and looked_at == [folder.root / ".git/index"]
 
 
 @pytest.mark.parametrize("name", ["b", "b.log", "new/b", "new/b.log"])
@@ -207,17 +207,6 @@ def test_a_full_scan_finds_a_link_that_the_kernel_is_silent_on_and_it_is_followe
     assert found == [("a", "100644", 5)] and folder.changes() == []
     append(link, None)
     assert folder.changed_paths() == ["a"]
-
-
-@pytest.mark.parametrize(("path", "changed"), [("a", ["a"]), (".gitignore", [".gitignore", "x.log"])])
-def test_after_a_link_was_heard_of_a_write_under_a_name_that_is_gone_is_found(folder, path, changed):
-    append(folder.root / "x.log", None)
-    assert folder.changes() == []
-    (link := folder.root.parent / "outside").hardlink_to(folder.root / path)
-    link.write_text("out/\n")
-    link.unlink()
-    folder.links.append(link)
-    assert folder.changed_paths() == changed
 
 
 def test_a_write_through_a_map_is_found_when_it_is_closed_although_no_time_has_changed(folder, monkeypatch):

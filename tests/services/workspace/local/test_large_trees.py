@@ -3,6 +3,9 @@
 import os
 import shutil
 from collections import Counter
+from itertools import takewhile
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -16,11 +19,14 @@ from wakeline.contracts.workspace import ChecksCompleted
 from wakeline.event_store.bases import find_names
 from wakeline.services.kit import paths
 from wakeline.services.kit.git import Git
+from wakeline.services.workspace.checks.checker import Checker
+from wakeline.services.workspace.checks.handler import ChecksHandler
 from wakeline.services.workspace.checks.trial import files_to_start
 from wakeline.services.workspace.git import queries
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.git.listings import DELETED, SUBMODULE, Entry, Listings
-from wakeline.services.workspace.sandboxes.sandbox import Declined, Sandbox
+from wakeline.services.workspace.local.tree_folder import TreeFolder
+from wakeline.services.workspace.sandboxes.sandbox import Declined, Sandbox, SandboxLost
 
 FILES = {
     ".gitattributes": "*.bat eol=crlf\n",
@@ -218,6 +224,58 @@ async def test_a_session_goes_on_when_the_whole_cache_is_deleted(bench, monkeypa
 
     after = await bench.bash("cat same/kept.txt edited.txt")
     assert (words(after), after.tree) == (["kept", "new"], tree)
+
+
+@pytest.mark.parametrize("large_tree", [5, 100])
+async def test_a_step_in_the_middle_of_the_caches_deletion_records_no_deletion(bench, monkeypatch, large_tree):
+    monkeypatch.setattr(paths, "LARGE_TREE", large_tree)
+    await bench.start(FILES)
+    tree = (await bench.bash("echo new > new.txt")).tree
+    seq = await bench.say(bench.use("Bash", command=WAIT))
+    mark = await waiting_mark(bench)
+
+    delete_as_far_as("files", mark.parent.parent)
+    (mark.parent.parent / "files/new.txt").unlink()
+    mark.unlink()
+
+    assert (await bench.first(ToolCompleted, seq)).tree == tree
+    after = await bench.bash("cat new.txt")
+    assert (words(after), after.tree) == (["new"], tree)
+
+
+def delete_as_far_as(name, folder):
+    """Deletes the files that `rm -r` would before it enters `name`."""
+    for entry in takewhile(lambda entry: entry.name != name, list(os.scandir(folder))):
+        if entry.is_file():
+            (folder / entry.name).unlink()
+
+
+def test_whatever_order_a_file_system_lists_in_the_record_comes_before_the_files(tmp_path, monkeypatch):
+    listdir = os.listdir
+    monkeypatch.setattr(
+        os,
+        "listdir",
+        lambda path: sorted(listdir(path), key=lambda name: ("7" not in name, len(name), name != "files")),
+    )
+    TreeFolder(tmp_path, None, SimpleNamespace(is_usable=False)).open(None, None)
+    assert {each.name for each in tmp_path.iterdir()} == {"below-7", "files"}
+
+
+async def test_a_folder_is_whole_after_the_command_that_renames_it_is_killed(bench):
+    await bench.start({f"big/{number}": "" for number in range(300)})
+    await bench.bash(f"{RENAME} big moved & until test -e .wakeline-*/ -o -e moved; do :; done; kill -9 $!")
+    after = await bench.bash("ls -A; ls * | wc -l")
+    assert words(after) in ([".git", "big", "300"], [".git", "moved", "300"])
+
+
+async def test_a_trial_whose_sandbox_fails_leaves_the_answer_to_the_real_check(bench, monkeypatch):
+    async def fail(*_):
+        raise SandboxLost("it needs a folder that the trial lacks")
+
+    monkeypatch.setattr(Checker, "command", fail)
+    monkeypatch.setattr(ChecksHandler, "_would_delay_planning", AsyncMock(return_value=True))
+    await bench.start(FILES, test="cat same/kept.txt")
+    assert (await bench.check(bench.base)).test.passed
 
 
 async def test_a_change_to_many_test_files_is_checked_with_one_listing_of_the_tree(bench, monkeypatch):

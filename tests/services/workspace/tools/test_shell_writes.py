@@ -1,6 +1,6 @@
 import pytest
 
-from wakeline.services.workspace.tools.shell_writes import written_by
+from wakeline.services.workspace.tools.shell_writes import needs_a_scan, written_by
 
 
 @pytest.mark.parametrize(
@@ -24,3 +24,18 @@ from wakeline.services.workspace.tools.shell_writes import written_by
 )
 def test_only_what_a_command_writes_by_hand_counts(command, paths):
     assert [each.path for each in written_by(command)] == paths
+
+
+@pytest.mark.parametrize("command", ["ln a b", "ln -f a b", "cp -al a b", "cp -r --link a b", "python -c 'os.link(a)'"])
+def test_a_command_that_may_make_a_hard_link_is_recognised(command):
+    assert needs_a_scan(command, 0, 100)
+
+
+@pytest.mark.parametrize("command", ["ln -sf a b", "cp a b; ls -l", "cp my-list b", "grep link a", "os.unlink(a)"])
+def test_other_commands_need_no_full_scan(command):
+    assert not needs_a_scan(command, 0, 100)
+
+
+def test_a_scan_follows_any_command_beside_which_it_is_quick():
+    runs = [(1, 100), (3, 100), (3, 50_000), (12, 50_000)]
+    assert [needs_a_scan("make", *run) for run in runs] == [False, True, False, True]
