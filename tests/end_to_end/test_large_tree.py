@@ -22,7 +22,8 @@ def test_on_a_large_tree_planning_starts_early_unless_the_test_command_cannot_ru
     assert len(world.model.requests) == asked
 
     late = "test ! -e assets || no-such-runner"
-    stopped = world.run(Crew({"T1": [bash("touch new.txt"), finish()]}), "--test", late)
+    twice = [bash("touch new.txt")] * 2  # The stop may cut one of them off.
+    stopped = world.run(Crew({"T1": [*twice, finish()]}), "--test", late)
     assert stopped.code == 3
     assert "no-such-runner: command not found" in world.data(stopped.session, "SESSION_SUSPENDED")[0]["reason"]
     resumed = world.cli("resume", stopped.session, "--test", "true", "--json", "--yes")
