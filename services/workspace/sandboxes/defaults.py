@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -90,6 +91,8 @@ def make_git_folders(
         git = clone.git.using(GIT_INDEX_FILE=str(own / "index"), GIT_WORK_TREE=str(own.parent))
         if index and index.exists():
             shutil.copyfile(index, own / "index")
+            # git would read again each file that was written in the same second as the index.
+            os.utime(own / "index", (time.time() + 1,) * 2)
             if converted := [file.path for file in contents.converted]:
                 git.run("update-index", "--force-remove", "-z", "--stdin", stdin=lines(converted, "\0"))
         git.run("read-tree", "--reset", head)
