@@ -29,19 +29,21 @@ def base_url_of(endpoint: ModelEndpoint) -> str:
 
 
 @lru_cache(maxsize=256)
-def url_for(base_url: str, api: str, model: str, *, streams: bool) -> httpx2.URL:
+def url_for(base_url: str, api: str, model: str, *, streams: bool, as_events: bool) -> httpx2.URL:
     """People give a base with the path or a part of it, as well as without. Only Gemini's path names the model."""
     path = _PATHS.get(api) or f"/models/{quote(model)}:{'streamGenerateContent' if streams else 'generateContent'}"
     base = httpx2.URL(base_url)
     start = base.path.rstrip("/").removesuffix(path)
-    return base.copy_with(path=(start.removesuffix("/v1") if path.startswith("/v1/") else start) + path)
+    url = base.copy_with(path=(start.removesuffix("/v1") if path.startswith("/v1/") else start) + path)
+    return url.copy_set_param("alt", "sse") if streams and as_events else url
 
 
 def key_of(endpoint: ModelEndpoint, environ: Mapping[str, str]) -> tuple[str, dict[str, str]]:
     """The key, and the header that carries it. Both are empty if there is none."""
     variable = endpoint.key_variable({} if endpoint.api_key else environ)
-    key, name = endpoint.api_key or environ.get(variable, "").strip(), _KEY_HEADERS.get(variable)
-    return key, ({name: key} if name else {"authorization": f"Bearer {key}"}) if key else {}
+    if not (key := endpoint.api_key or environ.get(variable, "").strip()):
+        return "", {}
+    return key, {_KEY_HEADERS[variable]: key} if variable in _KEY_HEADERS else {"authorization": f"Bearer {key}"}
 
 
 def with_headers(headers: Mapping[str, str], own: Mapping[str, str]) -> dict[str, str]:

@@ -55,6 +55,12 @@ class ModelCall:
     def streams(self) -> bool:
         return self.endpoint.parameters.stream and self.wants("stream")
 
+    @property
+    def cache_control(self) -> Json | None:
+        """Anthropic's mark for the end of a prefix to cache. None for a call that marks none."""
+        is_marked = self.marks_cache and self.wants("cache")
+        return present(type="ephemeral", ttl="1h" if self.cache == "long" else None) if is_marked else None
+
     def wants(self, option: Option) -> bool:
         return option not in self.declined
 

@@ -48,8 +48,7 @@ class Upstream:
 
     def url(self, route: Route, *, as_events: bool) -> httpx2.URL:
         """The only part that is the agent's is the name of an admitted model."""
-        url = url_for(self.base_url, route.format, route.model or "", streams=route.streams)
-        return url.copy_set_param("alt", "sse") if route.streams and as_events else url
+        return url_for(self.base_url, route.format, route.model or "", streams=route.streams, as_events=as_events)
 
     def headers(self, asked: Mapping[str, str]) -> dict[str, str]:
         headers = {"content-type": "application/json"}

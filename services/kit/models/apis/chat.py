@@ -60,7 +60,7 @@ def request(call: ModelCall) -> Json:
     messages = [_message(each, dropped, is_deepseek) for each in with_images_after_results(call.messages)]
     messages.insert(0, {"role": "system", "content": call.system})
     is_router = call.endpoint.provider == "openrouter"
-    if is_router and (control := _cache_control(call)):
+    if is_router and (control := call.cache_control):
         messages[0], messages[-1] = _marked(messages[0], control), _marked(messages[-1], control)
     return present(
         messages=messages,
@@ -70,11 +70,6 @@ def request(call: ModelCall) -> Json:
         stream=call.streams or None,
         stream_options={"include_usage": True} if call.streams and call.wants("usage") else None,
     )
-
-
-def _cache_control(call: ModelCall) -> Json | None:
-    is_marked = call.marks_cache and call.wants("cache")
-    return present(type="ephemeral", ttl="1h" if call.cache == "long" else None) if is_marked else None
 
 
 def _marked(message: ChatMessage, control: Json) -> ChatMessage:
@@ -93,7 +88,7 @@ def _for_openrouter(call: ModelCall) -> Json:
 
 def _for_litellm(call: ModelCall) -> Json:
     endpoint, is_router = call.endpoint, call.endpoint.provider == "openrouter"
-    control = None if is_router else _cache_control(call)
+    control = None if is_router else call.cache_control
     marks = [{"location": "message", "control": control} | place for place in ({"role": "system"}, {"index": -1})]
     # OpenAI's newer models take tools here only when they are told not to reason.
     is_openais = endpoint.provider in ("openai", "azure")

@@ -34,8 +34,7 @@ async def send(call: ModelCall, body: Json, headers: Mapping[str, str] = {}) -> 
     """Gives the reply's bytes. `body` lacks the model's name."""
     endpoint = call.endpoint
     name = endpoint.model.removeprefix(f"{endpoint.provider}/").removeprefix("responses/")
-    url = url_for(base_url_of(endpoint), endpoint.api, name, streams=True)
-    url = url.copy_set_param("alt", "sse") if endpoint.api == "gemini" else url
+    url = url_for(base_url_of(endpoint), endpoint.api, name, streams=True, as_events=endpoint.api == "gemini")
     sent = with_headers({**headers, **key_of(endpoint, os.environ)[1]}, call.headers)
     async with post(url, present(model=name, **body), sent) as response:
         yield response.aiter_bytes()

@@ -47,10 +47,10 @@ def request(call: ModelCall) -> Json:
         {"role": role, "content": [block for message in run for block in _blocks(call, message)]} for role, run in runs
     ]
     system = [_text(call.system)]
-    if call.marks_cache and call.wants("cache"):
+    if call.cache_control:
         # The server looks back only 20 blocks from a mark, so the place of the last request's mark gets one too.
         for blocks in (system, *[turn["content"] for turn in turns if turn["role"] == "user"][-2:]):
-            blocks[-1]["cache_control"] = present(type="ephemeral", ttl="1h" if call.cache == "long" else None)
+            blocks[-1]["cache_control"] = call.cache_control
     tools = [
         present(name=each["name"], description=each.get("description"), input_schema=each["parameters"])
         for each in call.functions
