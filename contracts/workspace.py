@@ -196,6 +196,10 @@ class ChecksCompleted(CheckEvent, wire="CHECKS_COMPLETED"):
     surroundings: tuple[str, ...] = ()
     """Which environment each folder had and why, and which ignored files were copied, in sentences for a person."""
 
+    @property
+    def lint_parts(self) -> tuple[CommandResult, ...]:
+        return self.lint.each_part if self.lint else ()
+
 
 class MergePrepared(Event, wire="MERGE_PREPARED"):
     """A task's work was merged three ways with the head. A conflicted file holds git's markers."""

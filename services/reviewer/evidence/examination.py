@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from wakeline.contracts.check_results import CommandResult
 from wakeline.contracts.evidence import NOT_LOOKED_FOR, Evidence, TaskEvidence
 from wakeline.contracts.reviewer import Judgement, Proof
 from wakeline.contracts.workspace import ChecksRequested
@@ -217,18 +216,15 @@ def _may_be_a_flake(judgement: JudgementDraft, before: Run, after: Run) -> bool:
     return is_nameless or any(before.tests.get(name) == "passed" for name in judgement.broken)
 
 
-def _lints(outcome: Outcome) -> Sequence[CommandResult]:
-    return outcome.checks.lint.each_part if outcome.checks.lint else ()
-
-
 def _may_have_gained_a_linter(before: Outcome, afters: Sequence[Outcome]) -> bool:
     """That a linter could not start in an earlier session does not excuse what it finds now."""
-    was_missing = before.checks.cached and any(part.cannot_run for part in _lints(before))
-    return was_missing and any(not (part.passed or part.cannot_run) for after in afters for part in _lints(after))
+    was_missing = before.checks.cached and any(part.cannot_run for part in before.checks.lint_parts)
+    parts = (part for after in afters for part in after.checks.lint_parts)
+    return was_missing and any(not (part.passed or part.cannot_run) for part in parts)
 
 
 def _idle_lints(after: Outcome) -> list[str]:
-    idle = [f"{part.title} ({one_line(part.cannot_run, 150)})" for part in _lints(after) if part.cannot_run]
+    idle = [f"{part.title} ({one_line(part.cannot_run, 150)})" for part in after.checks.lint_parts if part.cannot_run]
     return [f"This lint could not be run, so it checked nothing: {listed(idle, 5)}."] if idle else []
 
 

@@ -71,8 +71,7 @@ class CheckCache:
         analysis = checks.analysis
         # A missing linter must not cost a run of the base's tests in each session. The key can miss its installation,
         # so a change's own checks always try it, and the tester then asks for the base again.
-        parts = checks.lint.each_part if checks.lint else ()
-        lint = [part for part in parts if part.whole_output or not (is_base and part.cannot_run)]
+        lint = [part for part in checks.lint_parts if part.whole_output or not (is_base and part.cannot_run)]
         passed = all(result.passed for result in (checks.test, *lint, checks.command) if result)
         if not passed or (analysis and not analysis.is_conclusive):
             place.write_bytes(b"")
